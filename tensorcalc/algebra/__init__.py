@@ -1,0 +1,1 @@
+"""The expression graph: indices, nodes, simplifying constructors and one traversal."""
