@@ -1,0 +1,91 @@
+"""The one error that tensorcalc raises for bad input, and the place in the user's text that it points at."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_CONTEXT = 60  # characters shown on each side of the mistake in a long line
+
+
+class Span(NamedTuple):
+    """The characters text[start:end] of a whole source text, read from `file` if that is not empty."""
+
+    text: str
+    start: int
+    end: int
+    file: str = ""
+
+    @property
+    def line(self) -> int:
+        return self.text.count("\n", 0, self.start) + 1
+
+    @property
+    def column(self) -> int:
+        return self.start - self.text.rfind("\n", 0, self.start)
+
+    @property
+    def written(self) -> str:
+        return self.text[self.start : self.end]
+
+    def to(self, other: Span) -> Span:
+        """From the start of this span to the end of the other."""
+        return Span(self.text, self.start, other.end, self.file)
+
+    def excerpt(self) -> tuple[str, str]:
+        """The line where the span starts, and the carets that go under it."""
+        stop = self.text.find("\n", self.start)
+        stop = len(self.text) if stop < 0 else stop
+        end = min(self.end, stop, self.start + 2 * _CONTEXT)
+        before = self.text[self.start - self.column + 1 : self.start].lstrip()
+        marked, after = self.text[self.start : end], self.text[end:stop].rstrip()
+        if len(before) > _CONTEXT + 3:
+            before = "..." + before[-_CONTEXT:]
+        if len(after) > _CONTEXT + 3:
+            after = after[:_CONTEXT] + "..."
+        before, marked, after = map(_printable, (before, marked, after))
+        return before + marked + after, " " * _width(before) + "^" * max(_width(marked), 1)
+
+    def __repr__(self) -> str:
+        return f"Span({self.start}:{self.end})"
+
+
+class TensorCalcError(ValueError):
+    """A refusal: its `cause` in the user's names, the `span` of text at fault if there is one, and the `fix`."""
+
+    def __init__(self, cause: str, span: Span | None = None, fix: str = "") -> None:
+        super().__init__(cause, span, fix)
+        self.cause, self.span, self.fix = cause, span, fix
+
+    def __str__(self) -> str:
+        lines = [self.cause]
+        if self.span is not None:
+            place = f"{self.span.file}, line" if self.span.file else "line"
+            lines = [f"{place} {self.span.line}: {self.cause}", *("    " + row for row in self.span.excerpt())]
+        return "\n".join([*lines, self.fix] if self.fix else lines)
+
+    def __repr__(self) -> str:
+        return f"TensorCalcError({self.cause!r})"
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of a traceback."""
+        return f"TensorCalcError: {self}".split("\n")
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a slip for, if any is close."""
+    import difflib
+
+    by_case = {other.lower(): other for other in known}
+    close = difflib.get_close_matches(name.lower(), by_case, n=1)
+    return by_case[close[0]] if close else None
+
+
+def _printable(text: str) -> str:
+    """The text with control characters, which a terminal would obey, made harmless."""
+    return "".join(char if char.isprintable() else " " if char.isspace() else "?" for char in text)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(char) else 1 + (unicodedata.east_asian_width(char) in "WF") for char in text)

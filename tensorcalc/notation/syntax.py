@@ -1,0 +1,246 @@
+"""The syntax tree that the readers give and the printers take.
+
+Brackets leave no node: an `Add` or `Mul` directly inside another stands for a bracket. A reader knows nothing of the
+other statements, so it gives every bare name as an `Index` in a subscript and as a `Read` elsewhere. A `Program` then
+tells `Size`, `Pi`, `Delta`, `LeviCivita` and integer scalars from them, and fills in each `dim`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, Literal, Self, TypeAlias
+
+from ..algebra.indices import Dim
+from ..errors import Span
+
+
+@dataclass(frozen=True)
+class Node:
+    """Spans and dims are ignored by equality."""
+
+    span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+    def children(self) -> Iterator[Node]:
+        """The nodes directly inside this one, in the order of its fields."""
+        for name in self.__match_args__:
+            value = getattr(self, name)
+            if isinstance(value, Node):
+                yield value
+            elif type(value) is tuple:
+                yield from value
+
+    def map(self, change: Callable[[Any], Node]) -> Self:
+        """This node with `change` applied to each of its children."""
+        changes: dict[str, Any] = {}
+        for name in self.__match_args__:
+            value = getattr(self, name)
+            if isinstance(value, Node):
+                changes[name] = change(value)
+            elif value and type(value) is tuple:
+                changes[name] = tuple([change(child) for child in value])
+        return self.replace(**changes) if changes else self
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed."""
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **changes)
+        return copy
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, parents first."""
+        stack: list[Node] = [self]
+        while stack:
+            node = stack.pop()
+            yield node
+            stack += [*node.children()][::-1]
+
+
+# Subscripts are made of Index, Last, Size, whole Numbers, Add, Neg, Mul, lookups (Read) and padded lookups (Pad).
+
+
+@dataclass(frozen=True)
+class Index(Node):
+    name: str
+    dim: Dim | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Last(Node):
+    """The size of `dim`, less one."""
+
+    dim: Dim | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Colon(Node):
+    """The row or the column of the matrix in `logdet(C[k,:,:])`."""
+
+
+@dataclass(frozen=True)
+class Compare(Node):
+    """A condition between two subscripts; `op` is one of < <= > >= == !=."""
+
+    op: str
+    left: Node
+    right: Node
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    """Never negative: -2 is Neg(Number(2))."""
+
+    value: int | Fraction
+
+
+@dataclass(frozen=True)
+class Pi(Node):
+    pass
+
+
+@dataclass(frozen=True)
+class Size(Node):
+    """A name from a `shape` line."""
+
+    name: str
+    dim: Dim | None = field(default=None, compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Read(Node):
+    """A tensor at some subscripts, or a scalar."""
+
+    name: str
+    subs: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class Delta(Node):
+    subs: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class LeviCivita(Node):
+    subs: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Neg(Node):
+    body: Node
+
+
+@dataclass(frozen=True)
+class Add(Node):
+    """a - b is Add((a, Neg(b)))."""
+
+    terms: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Mul(Node):
+    """a / b * c is Mul((a, c), (b,)), and -a * b is Neg(Mul((a, b))). There is at least one factor."""
+
+    factors: tuple[Node, ...]
+    divisors: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pow(Node):
+    base: Node
+    exponent: Node
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """An elementwise function: f''(x) has two primes, and polygamma(n, x) two arguments."""
+
+    name: str
+    args: tuple[Node, ...]
+    primes: int = 0
+
+
+@dataclass(frozen=True)
+class Reduce(Node):
+    """op[indices: conds](body), for op among REDUCTIONS."""
+
+    op: str
+    indices: tuple[Index, ...]
+    body: Node
+    conds: tuple[Compare, ...] = ()
+
+
+@dataclass(frozen=True)
+class Softmax(Node):
+    """op[indices: conds](body), for op among NORMALISATIONS. The indices stay indices of the result."""
+
+    op: str
+    indices: tuple[Index, ...]
+    body: Node
+    conds: tuple[Compare, ...] = ()
+
+
+@dataclass(frozen=True)
+class Where(Node):
+    conds: tuple[Compare, ...]
+    body: Node
+
+
+@dataclass(frozen=True)
+class Pad(Node):
+    """The body, a Read, or zero where one of its own subscripts is out of range."""
+
+    body: Node
+
+
+@dataclass(frozen=True)
+class Matrix(Node):
+    """op(matrix)[subs], for op among MATRIX_FUNCTIONS. `matrix` has no subscripts, or exactly two Colons among them."""
+
+    op: str
+    matrix: Read
+    subs: tuple[Node, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diff(Node):
+    body: Node
+    variables: tuple[Read, ...]
+
+
+@dataclass(frozen=True)
+class Define(Node):
+    """target = body. It is the start of a recurrence if a subscript of the target is not an Index."""
+
+    target: Read
+    body: Node
+
+
+@dataclass(frozen=True)
+class Claim(Node):
+    left: Node
+    right: Node
+
+
+@dataclass(frozen=True)
+class Declare(Node):
+    """A keyword and its names. Only those of a `shape` line have subscripts: Sizes and Numbers."""
+
+    keyword: Literal["function", "shape", "symmetric", "integer"]
+    names: tuple[Read, ...]
+
+
+@dataclass(frozen=True)
+class Formula(Node):
+    """function name(parameter) = body, where the parameter is read as a scalar."""
+
+    name: str
+    parameter: str
+    body: Node
+
+
+Statement: TypeAlias = Define | Claim | Declare | Formula
+
+REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp")
+NORMALISATIONS = ("softmax", "log_softmax")
+MATRIX_FUNCTIONS = ("inv", "det", "logdet")
