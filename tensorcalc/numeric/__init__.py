@@ -1,0 +1,1 @@
+"""From the algebra to numbers: plan, source, run."""

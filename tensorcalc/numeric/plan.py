@@ -1,0 +1,303 @@
+"""A plan: the steps that compute some tensors, as plain data that names no array library.
+
+Every step is pure and writes new values. Axes are matched by label, as in einsum, and a label means something only
+within its step. An operand that lacks a label is broadcast along it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from ..algebra.indices import Affine, Dim, Index, Sub
+from ..algebra.nodes import Rational
+
+Kind: TypeAlias = Literal["real", "integer", "boolean", "number", "factors"]
+"""A "number" is a Python scalar, which takes the dtype of the array it meets. "factors" is a factorised matrix."""
+
+Labels: TypeAlias = tuple[Index, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """An array that one step writes. `name` is the user's name for it, if it has one."""
+
+    dims: tuple[Dim, ...]
+    kind: Kind = "real"
+    name: str = ""
+
+
+class Operand(NamedTuple):
+    """A value with a distinct label on each axis."""
+
+    value: Value
+    labels: Labels = ()
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    out: Operand
+    args: tuple[Operand, ...]
+
+    @property
+    def reads(self) -> list[Value]:
+        return [arg.value for arg in self.args]
+
+    @property
+    def writes(self) -> list[Value]:
+        return [self.out.value]
+
+
+@dataclass(eq=False, slots=True)
+class Number(Step):
+    """coef * Π size ** exponent."""
+
+    coef: float
+    powers: tuple[tuple[Dim, Rational], ...] = ()
+
+
+@dataclass(eq=False, slots=True)
+class Count(Step):
+    """An integer that depends on sizes alone."""
+
+    size: Affine
+
+
+@dataclass(eq=False, slots=True)
+class Range(Step):
+    """0, 1, 2, … along its one axis."""
+
+
+@dataclass(eq=False, slots=True)
+class Table(Step):
+    """Zero, but for the listed (position, number) entries."""
+
+    entries: tuple[tuple[tuple[int, ...], int], ...]
+
+
+@dataclass(eq=False, slots=True)
+class Fill(Step):
+    """A new array that holds its argument, broadcast."""
+
+
+@dataclass(eq=False, slots=True)
+class Map(Step):
+    """An elementwise operation: a key of `Library.templates`. At least one argument is an array."""
+
+    op: str
+
+
+@dataclass(eq=False, slots=True)
+class Call(Step):
+    """The derivative of this order of a function that the caller passes as a sequence of callables."""
+
+    function: str
+    order: int
+
+
+@dataclass(eq=False, slots=True)
+class Fold(Step):
+    """The reduction over the labels that the result lacks. Over nothing, it is 0, 1, -inf or inf."""
+
+    op: Literal["sum", "prod", "max", "min"]
+
+
+@dataclass(eq=False, slots=True)
+class Others(Step):
+    """At each position along `label`, the product of the entries at all other positions."""
+
+    label: Index
+
+
+@dataclass(eq=False, slots=True)
+class Contract(Step):
+    """The product of two arguments, summed over the labels that the result lacks, which both have."""
+
+
+@dataclass(eq=False, slots=True)
+class Gram(Step):
+    """Σ Z[k…, a…] * Z[k…, b…] * w[k…], where the first two arguments are one value, and w has only summed labels."""
+
+
+@dataclass(eq=False, slots=True)
+class View(Step):
+    """out[labels] = argument[subs]: a transpose, slice, diagonal or window. The subs are affine, and in range."""
+
+    subs: tuple[Sub, ...]
+
+
+@dataclass(eq=False, slots=True)
+class Place(Step):
+    """The first argument, with sign * the second added at [subs], for every value of the indices in the subs.
+
+    The subs are affine and in range, and may meet one entry many times. The second argument's labels are among them.
+    """
+
+    subs: tuple[Sub, ...]
+    sign: int
+
+
+@dataclass(eq=False, slots=True)
+class Pad(Step):
+    """The argument with (before, after) zeros on each axis."""
+
+    widths: tuple[tuple[Affine, Affine], ...]
+
+
+@dataclass(eq=False, slots=True)
+class Gather(Step):
+    """The first argument, with its `axes` read at the integer arguments that follow, which are in range.
+
+    The result has the labels of the integer arguments, then the first argument's other labels.
+    """
+
+    axes: Labels
+
+
+@dataclass(eq=False, slots=True)
+class Scatter(Step):
+    """The first argument, with sign * the second added where a Gather with the remaining arguments would read."""
+
+    axes: Labels
+    sign: int
+
+
+@dataclass(eq=False, slots=True)
+class Factor(Step):
+    """What the `Linalg` steps on one matrix share. The matrix, called `name`, is the last two axes."""
+
+    symmetric: bool
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Linalg(Step):
+    """A function of the first argument's matrix A, whose axes are in the argument's order.
+
+    "solve" is inv(A) @ B and "solve_transposed" is inv(A).T @ B, where A is one matrix, and the summed label of the
+    second argument B is the one that the result lacks. The result's other labels follow its first.
+    """
+
+    op: Literal["det", "logdet", "inv", "adjugate", "solve", "solve_transposed"]
+
+
+@dataclass(eq=False, slots=True)
+class Symmetric(Step):
+    """The argument, which is called `name`, once it is known to be symmetric in its last two axes."""
+
+    name: str
+
+
+@dataclass(eq=False, slots=True)
+class Within(Step):
+    """The integer argument, which is called `name`, once its entries are known to be at least 0 and below `size`."""
+
+    name: str
+    size: Affine
+
+
+@dataclass(eq=False, slots=True)
+class Fallback(Step):
+    """The argument, unless it holds a NaN: then `steps` are run, for `result`, whose axes are the same.
+
+    The argument is a fast masked product, in which an excluded inf may have leaked. The steps are exact.
+    """
+
+    steps: list[Step]
+    result: Value
+
+    @property
+    def reads(self) -> list[Value]:
+        return [self.args[0].value, *free_values(self.steps, [self.result])]
+
+
+class Slice(NamedTuple):
+    """In a loop, `inner` is `outer` at the current position of its `axis`."""
+
+    inner: Value
+    outer: Value
+    axis: int
+
+
+class Carry(NamedTuple):
+    """In a loop, `inner` is `initial` at first, and then what `next` was at the end of the previous pass."""
+
+    inner: Value
+    initial: Value
+    next: Value
+
+
+@dataclass(eq=False, slots=True)
+class Loop(Step):
+    """A scan along `dim`, whose steps may also read any earlier value. Its `out` and `args` are unused.
+
+    Each of `stacks` collects an inner value along axis 0 of an outer one. All carries move on at once.
+    """
+
+    dim: Dim
+    forward: bool
+    slices: list[Slice]
+    carries: list[Carry]
+    steps: list[Step]
+    stacks: list[Slice]
+
+    @property
+    def results(self) -> list[Value]:
+        """The values that outlive a pass."""
+        return [carry.next for carry in self.carries] + [stack.inner for stack in self.stacks]
+
+    @property
+    def invariants(self) -> list[Value]:
+        """The earlier values that each pass reads whole."""
+        own = {part.inner for part in self.slices} | {carry.inner for carry in self.carries}
+        return [value for value in free_values(self.steps, self.results) if value not in own]
+
+    @property
+    def reads(self) -> list[Value]:
+        return [part.outer for part in self.slices] + [carry.initial for carry in self.carries] + self.invariants
+
+    @property
+    def writes(self) -> list[Value]:
+        return [stack.outer for stack in self.stacks]
+
+
+class Bound(NamedTuple):
+    """A size that is the largest or smallest of some quotients: form // divisor."""
+
+    op: Literal["max", "min"]
+    quotients: tuple[tuple[Affine, int], ...]
+
+
+@dataclass(eq=False)
+class Plan:
+    """`steps` compute `outputs` from `inputs`, both by name and with their axes in the user's order.
+
+    A `general` plan is right for any sizes: `sizes` only steered its choices, and `bounds` defines, in order, the sizes
+    of its own. Any other plan is for `sizes` alone, and has them as plain numbers in its subscripts and `Number`s.
+    """
+
+    inputs: dict[str, Value]
+    steps: list[Step]
+    outputs: list[tuple[str, Value]]
+    sizes: Mapping[Dim, int]
+    bounds: Mapping[Dim, Bound]
+    general: bool
+
+    def shape(self, value: Value) -> tuple[int, ...]:
+        return tuple([self.sizes[dim] for dim in value.dims])
+
+
+def free_values(steps: Sequence[Step], results: Sequence[Value] = ()) -> list[Value]:
+    """The values that the steps and results need from elsewhere, each once."""
+    written = {value for step in steps for value in step.writes}
+    needed = [*(value for step in steps for value in step.reads), *results]
+    return [value for value in dict.fromkeys(needed) if value not in written]
+
+
+def every_step(steps: Sequence[Step]) -> Iterator[Step]:
+    """The steps, and those inside them."""
+    for step in steps:
+        yield step
+        if isinstance(step, Loop | Fallback):
+            yield from every_step(step.steps)
