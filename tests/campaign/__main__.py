@@ -1,0 +1,71 @@
+"""Compare tensorcalc with the oracle on generated specs, and print each disagreement, reduced."""
+
+import argparse
+import sys
+import time
+from collections import Counter
+from random import Random
+
+import torch
+
+from .generator import generate
+from .oracle import Unsuitable, evaluate
+from .reduction import reduced
+from .routes import ROUTES, fault
+from .text import bindings, spec_text
+
+
+def disagreement(case, route):
+    try:
+        return fault(case, route, evaluate(case))
+    except Unsuitable:
+        return None
+
+
+def report(seed, case, route, found, reduce):
+    if reduce:
+        deadline, kind = time.monotonic() + 20, found.kind
+        case = reduced(case, lambda c: time.monotonic() < deadline and (f := disagreement(c, route)) and f.kind == kind)
+        found = disagreement(case, route) or found
+    shapes = {tensor.name: tensor.shape for tensor in case.inputs} | bindings(case)
+    print(f"--- seed {seed} [{route}] {found.kind}: {found.detail}")
+    print(f"{spec_text(case)}\n# outputs {[tensor.name for tensor in case.outputs]}, inputs {shapes}\n", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.campaign", description=__doc__)
+    parser.add_argument("--seeds", default="0:200", help="A:B, or a list such as 3,17")
+    parser.add_argument("--routes", default="values", help=f"any of {','.join(ROUTES)}")
+    parser.add_argument("--examples", type=int, default=3, help="how many of each kind of fault to print")
+    parser.add_argument("--no-reduce", action="store_true", help="print the cases as generated")
+    args = parser.parse_args()
+    seeds = range(*map(int, args.seeds.split(":"))) if ":" in args.seeds else list(map(int, args.seeds.split(",")))
+    torch.set_num_threads(1)
+
+    counts, faults = Counter(), {}
+    for seed in seeds:
+        case = generate(Random(seed))
+        try:
+            expected = evaluate(case)
+        except Unsuitable:
+            counts["unsuitable"] += 1
+            continue
+        counts["compared"] += 1
+        for route in args.routes.split(","):
+            if found := fault(case, route, expected):
+                alike = faults.setdefault(f"[{route}] {found.kind}", [])
+                alike.append(seed)
+                if len(alike) <= args.examples:
+                    report(seed, case, route, found, not args.no_reduce)
+                break  # the later routes most often repeat it
+    for kind, alike in faults.items():
+        print(f"{len(alike):5} {kind}: seeds {','.join(map(str, alike[:12]))}")
+    failed = sum(map(len, faults.values()))
+    print(
+        f"{counts['compared']} specs compared, {failed} disagree; {counts['unsuitable']} more had no reliable reference"
+    )
+    return int(bool(faults))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,287 @@
+"""The reference: a dense evaluator of the campaign's tree, with derivatives by PyTorch's autograd.
+
+A value has one axis for each index in force, of length 1 where it does not depend on it. Every tensor has a nudge,
+a leaf of zeros added to it, and a derivative is a Jacobian with respect to that nudge.
+"""
+
+import functools
+import itertools
+import math
+import operator
+from dataclasses import dataclass, replace
+
+import torch
+
+from .scope import COMPARISONS
+from .tree import SOFTMAXES, Call, Diff, Index, Literal, Matrix, Operator, Read, Reduce, Size, Symbol, Where
+
+LARGEST = 1e5
+NEAR = 1e-7
+OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+class Unsuitable(Exception):
+    """The case has no answer that another evaluator could be held to: it overflows, or rounding decides a kink."""
+
+
+def evaluate(case):
+    """Every tensor of a case, by name."""
+    oracle = Oracle(case)
+    for block in case.blocks:
+        oracle.recurrence(block) if block.time else oracle.definition(*block.statements)
+    return {tensor.name: value.detach().numpy() for tensor, value in oracle.values.items()}
+
+
+def number(value):
+    return torch.tensor(value, dtype=torch.float64)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The indices in force with their positions, and the entries that no condition excludes."""
+
+    positions: dict
+    shape: tuple = ()
+    mask: torch.Tensor | None = None
+    argument: torch.Tensor | None = None
+
+    def binding(self, index, only=None):
+        values = torch.arange(index.dim.size) if only is None else torch.tensor([only])
+        positions = {other: at[..., None] for other, at in self.positions.items()}
+        positions[index] = values.reshape((1,) * len(self.shape) + values.shape)
+        return Frame(positions, self.shape + values.shape, None if self.mask is None else self.mask[..., None])
+
+    def ranked(self, value):
+        return value.reshape((1,) * len(self.shape)) if value.dim() == 0 else value
+
+    def guarded(self, value):
+        """A leaf with its excluded entries cut off, so that no NaN comes back through them."""
+        return self.ranked(value if self.mask is None else torch.where(self.mask, value, 1))
+
+    def refuses(self, wrong):
+        return bool((wrong if self.mask is None else wrong & self.mask).any())
+
+
+class Oracle:
+    def __init__(self, case):
+        self.functions = {function.name: function.body for function in case.functions}
+        self.values, self.nudges = {}, {}
+        self.extended = {}  # tensor of a recurrence -> (its values with the outside starts, time axis, first time)
+        for tensor in case.inputs:
+            data = torch.tensor(case.data[tensor.name])
+            self.values[tensor] = data if tensor.kind == "integer" else data + self.nudge(tensor)
+
+    def nudge(self, tensor):
+        zeros = self.nudges.setdefault(tensor, torch.zeros(tensor.shape, dtype=torch.float64, requires_grad=True))
+        return (zeros + zeros.mT) / 2 if tensor.symmetric else zeros
+
+    def definition(self, statement):
+        self.values[statement.tensor] = self.statement(statement) + self.nudge(statement.tensor)
+
+    def statement(self, statement, time=None, now=None):
+        frame = Frame({})
+        for sub in statement.subs:
+            frame = (
+                frame.binding(sub, now if sub == time else None) if isinstance(sub, Index) else frame.binding(time, 0)
+            )
+        value = self.value(statement.body, frame).expand(frame.shape)
+        if not (value.abs() < LARGEST).all():
+            raise Unsuitable
+        return value
+
+    def recurrence(self, block):
+        time, margin = block.time, 2
+        general = [s for s in block.statements if time in s.subs]
+        axes = {s.tensor: s.subs.index(time) for s in general}
+        starts = {
+            (s.tensor, s.subs[axes[s.tensor]].offset): self.statement(s, time)
+            for s in block.statements
+            if s not in general
+        }
+        rows = {}
+        for tensor, axis in axes.items():
+            blank = torch.zeros(tensor.shape[:axis] + (1,) + tensor.shape[axis + 1 :], dtype=torch.float64)
+            rows[tensor] = [starts.get((tensor, t), blank) for t in range(-margin, time.dim.size + margin)]
+            self.extended[tensor] = torch.cat(rows[tensor], axis), axis, -margin
+        for now in range(time.dim.size)[:: -1 if block.backwards else 1]:
+            for statement in general:
+                tensor, axis = statement.tensor, axes[statement.tensor]
+                row = starts[tensor, now] if (tensor, now) in starts else self.statement(statement, time, now)
+                rows[tensor][margin + now] = row + self.nudge(tensor).narrow(axis, now, 1)
+                self.extended[tensor] = torch.cat(rows[tensor], axis), axis, -margin
+        for tensor, axis in axes.items():
+            self.values[tensor] = self.extended[tensor][0].narrow(axis, margin, time.dim.size)
+
+    def position(self, sub, frame):
+        if isinstance(sub, Index):
+            return frame.positions[sub]
+        atom = lambda a: frame.positions[a] if isinstance(a, Index) else self.read(a, replace(frame, mask=None), frame)
+        return frame.ranked(sum((k * atom(a) for k, a in sub.terms), torch.tensor(sub.offset)))
+
+    def read(self, node, frame, checked=None):
+        at = [self.position(sub, checked or frame) for sub in node.subs]
+        if node.tensor in self.extended and not node.pad:
+            source, axis, first = self.extended[node.tensor]
+            at[axis] = at[axis] - first
+        else:
+            source = self.values[node.tensor]
+        value, outside = gather(source, at)
+        if node.pad:
+            value = torch.where(outside, 0, value)
+        elif (checked or frame).refuses(outside):
+            raise Unsuitable
+        return frame.guarded(value)
+
+    def restricted(self, node, frame):
+        """The frame under a node's conditions, and where those alone hold."""
+        kept = frame.ranked(torch.tensor(True))
+        if not node.conditions:
+            return frame, kept
+        for c in node.conditions:
+            kept = kept & COMPARISONS[c.op](self.position(c.left, frame), self.position(c.right, frame))
+        return replace(frame, mask=kept if frame.mask is None else kept & frame.mask), kept
+
+    def value(self, node, frame):
+        match node:
+            case Literal("u"):
+                return frame.argument
+            case Literal(text):
+                return frame.ranked(number(math.pi if text == "pi" else float(text)))
+            case Size(tensor, axis):
+                return frame.ranked(number(tensor.shape[axis]))
+            case Read():
+                return self.read(node, frame)
+            case Symbol(name):
+                at = [self.position(sub, frame) for sub in node.subs]
+                if name == "delta":
+                    return (at[0] == at[1]).double()
+                return math.prod(torch.sign(b - a) for a, b in itertools.combinations(at, 2)).double()
+            case Matrix(name, tensor):
+                return frame.guarded(
+                    gather(matrix(name, self.values[tensor]), [self.position(s, frame) for s in node.subs])[0]
+                )
+            case Operator("**", args=(base, Literal(text))):
+                return self.value(base, frame) ** float(text)
+            case Operator("**", args=(base, exponent)):
+                return torch.exp(self.value(exponent, frame) * torch.log(self.value(base, frame)))
+            case Operator("-", args=(only,)):
+                return -self.value(only, frame)
+            case Operator(op, args=(left, right)):
+                return OPERATORS[op](self.value(left, frame), self.value(right, frame))
+            case Call(name):
+                value = self.call(name, [self.value(arg, frame) for arg in node.args], frame)
+                if frame.refuses(value.abs() > LARGEST):
+                    raise Unsuitable
+                return value
+            case Where(args=(body,)):
+                inner, kept = self.restricted(node, frame)
+                return torch.where(kept, self.value(body, inner), 0)
+            case Reduce():
+                return self.reduction(node, frame)
+            case Diff(variables, args=(target,)):
+                value = self.value(target, frame)
+                for variable in variables:
+                    own = [
+                        torch.arange(n).reshape([-1 if a == b else 1 for b in range(value.dim())])
+                        for a, n in enumerate(value.shape)
+                    ]
+                    at = [self.position(sub, frame) for sub in variable.subs]
+                    value = frame.guarded(gather(jacobian(value, self.nudges[variable.tensor]), own + at)[0])
+                return value
+
+    def call(self, name, args, frame):
+        x = args[-1]
+        if name.rstrip("'") in self.functions:
+            x = x if x.requires_grad else x.clone().requires_grad_()
+            x = x.clone()
+            value = self.value(self.functions[name.rstrip("'")], replace(frame, argument=x))
+            for _ in range(name.count("'")):
+                (value,) = torch.autograd.grad(value.sum(), x, create_graph=True)
+            return value
+        if name in ("relu", "abs", "sign", "step", "maximum", "minimum"):
+            require_clear_kink(x - args[0] if len(args) == 2 else x, frame)
+        match name:
+            case "polygamma":
+                return torch.polygamma(int(args[0].item()), x)
+            case "softplus":
+                return torch.log1p(torch.exp(x))
+            case "step":
+                return (x > 0).double()
+            case "stop_gradient":
+                return x.detach()
+            case "sqrt":  # at 0 it is met only in entries that a later statement excludes
+                return torch.where(x == 0, 0, torch.sqrt(torch.where(x == 0, 1, x)))
+        return getattr(torch, name)(*args)
+
+    def reduction(self, node, frame):
+        inner = functools.reduce(Frame.binding, node.indices, frame)
+        inner, kept = self.restricted(node, inner)
+        body, kept = torch.broadcast_tensors(self.value(node.args[0], inner), kept)
+        rank = len(frame.shape)
+        shape = body.shape[:rank] + inner.shape[rank:]
+        body, kept = body.expand(shape).flatten(rank), kept.expand(shape).flatten(rank)
+        filled = lambda value: torch.where(kept, body, value)
+        match node.name:
+            case "sum":
+                return filled(0).sum(-1)
+            case "mean":
+                return filled(0).sum(-1) / kept.sum(-1)
+            case "prod":
+                return math.prod(filled(1).unbind(-1), start=torch.ones(shape[:rank], dtype=torch.float64))
+            case "max" | "min":
+                best = filled(-math.inf).amax(-1) if node.name == "max" else filled(math.inf).amin(-1)
+                require_clear_kink(filled(math.inf) - best[..., None], Frame({}))
+                return best
+        powers = torch.where(kept, torch.exp(filled(0)), 0)
+        if (filled(0).abs() > 50).any():
+            raise Unsuitable
+        if node.name not in SOFTMAXES:
+            return torch.log(powers.sum(-1))
+        total = torch.where(kept.any(-1), powers.sum(-1), 1)[..., None]
+        shares = powers / total if node.name == "softmax" else body - torch.log(total)
+        here = frame.positions[node.indices[0]][..., None] == torch.arange(shape[-1])
+        return frame.guarded(torch.where(here, shares, 0).sum(-1))
+
+
+def require_clear_kink(distance, frame):
+    if frame.refuses((distance != 0) & (distance.abs() < NEAR)):
+        raise Unsuitable
+
+
+def gather(source, at):
+    """The entries at these positions, and where those are out of range."""
+    if not at:
+        return source, torch.tensor(False)
+    outside = functools.reduce(operator.or_, ((p < 0) | (p >= n) for p, n in zip(at, source.shape, strict=True)))
+    if not source.numel():
+        return source.new_zeros(outside.shape), outside
+    return source[tuple(p.clamp(0, n - 1) for p, n in zip(at, source.shape))], outside
+
+
+def jacobian(value, nudge):
+    rows = None
+    if value.requires_grad and value.numel() and nudge.numel():
+        batched = value.numel() > 1
+        basis = torch.eye(value.numel(), dtype=torch.float64).reshape((-1,) * batched + value.shape)
+        (rows,) = torch.autograd.grad(
+            value, nudge, basis, create_graph=True, allow_unused=True, is_grads_batched=batched
+        )
+    shape = value.shape + nudge.shape
+    return torch.zeros(shape, dtype=torch.float64) if rows is None else rows.reshape(shape)
+
+
+def matrix(name, stack):
+    """Determinants are by cofactors, as autograd's own rules for them are not to be trusted at higher orders."""
+    if name == "inv":
+        return torch.linalg.inv(stack)
+
+    def minor(row, columns):
+        if len(columns) == 1:
+            return stack[..., row, columns[0]]
+        return sum(
+            (-1) ** n * stack[..., row, c] * minor(row + 1, columns[:n] + columns[n + 1 :])
+            for n, c in enumerate(columns)
+        )
+
+    determinant = minor(0, tuple(range(stack.shape[-1])))
+    return determinant if name == "det" else torch.log(determinant.abs())

@@ -1,0 +1,113 @@
+"""The ways from a spec's text to numbers, and the comparison of each with the oracle."""
+
+import re
+import traceback
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+import tensorcalc as tc
+
+from .text import bindings, spec_text
+from .tree import Diff, walk
+
+
+@dataclass(frozen=True)
+class Fault:
+    kind: str  # what a smaller case must reproduce
+    detail: str
+
+
+def arrays(case, convert=np.copy):
+    return {tensor.name: convert(case.data[tensor.name]) for tensor in case.inputs}
+
+
+def named(case, results):
+    return dict(zip(names(case), results if len(case.outputs) > 1 else [results], strict=True))
+
+
+def names(case):
+    return [tensor.name for tensor in case.outputs]
+
+
+def compiled(case, convert=np.copy, **options):
+    function = tc.parse(spec_text(case)).compile(*names(case), **options)
+    return named(case, function(**arrays(case, convert), **bindings(case)))
+
+
+def printed(case):
+    """Each derivative's formula, put in place of its statement."""
+    text, results = spec_text(case), {}
+    spec = tc.parse(text)
+    for statement in case.statements:
+        name, shape = statement.tensor.name, list(statement.tensor.shape)
+        if statement.tensor in case.outputs and any(isinstance(node, Diff) for node in walk(statement.body)):
+            formula = str(spec[name])
+            assert "diff(" not in formula, f"a diff is left in {formula}"
+            renamed = re.sub(rf"(?<![\w.]){name}\b", f"original_{name}", text)
+            again = tc.parse("\n".join([renamed, f"shape {name}{shape}" if shape else "", formula]))
+            results[name] = again[name](**arrays(case), **bindings(case))
+    return results
+
+
+def exported(case, backend="numpy", convert=np.copy):
+    module = {"__name__": "exported"}
+    exec(tc.parse(spec_text(case)).code(*names(case), backend=backend, **bindings(case)), module)
+    return named(case, module["evaluate"](**arrays(case, convert)))
+
+
+def to_torch(array):
+    import torch
+
+    return torch.tensor(array)
+
+
+def to_jax(array):
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    return jax.numpy.asarray(array)
+
+
+def on_dask(case):
+    import dask.array
+
+    results = compiled(case, lambda array: dask.array.from_array(array, chunks=2))
+    return dask.compute(results, scheduler="synchronous")[0]
+
+
+ROUTES = {
+    "values": compiled,
+    "printed": printed,
+    "code": exported,
+    "torch": lambda case: compiled(case, to_torch),
+    "jax": lambda case: compiled(case, to_jax),
+    "dask": on_dask,
+    "numba": lambda case: compiled(case, backend="numba"),
+    "torch-code": lambda case: exported(case, "torch", to_torch),
+    "jax-code": lambda case: exported(case, "jax", to_jax),
+}
+
+
+def fault(case, route, expected):
+    """How a route disagrees with the oracle's values, or None. A floating-point warning is a fault too."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", RuntimeWarning)
+            results = ROUTES[route](case)
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{place.filename.rpartition('/')[2]}:{place.name}"
+        return Fault(f"{type(error).__name__} in {where}", f"(line {place.lineno}) {error}"[:800])
+    scale = max(abs(value).max(initial=1) for value in expected.values())
+    for name, result in results.items():
+        got, want = np.asarray(result), expected[name]
+        if got.shape != want.shape:
+            return Fault("wrong shape", f"{name} has shape {got.shape}, not {want.shape}")
+        if not np.allclose(got, want, rtol=1e-7, atol=1e-9 * scale):
+            kind = "wrong number" if np.isfinite(got).all() else "not finite"
+            return Fault(
+                kind, f"{name} is {got.ravel()[:6]}, not {want.ravel()[:6]}: off by {abs(got - want).max():.3g}"
+            )
+    return None

@@ -1,0 +1,88 @@
+"""A seeded slice of the campaign, and checks of the campaign itself."""
+
+from random import Random
+
+import numpy as np
+import pytest
+
+from .generator import generate
+from .routes import fault
+from .text import spec_text
+from .tree import Diff, Read, Statement, free
+
+pytest.importorskip("torch", reason="the oracle runs on PyTorch")
+
+from .oracle import Unsuitable, evaluate  # noqa: E402
+from .reduction import reduced  # noqa: E402
+
+SLICES = {
+    "values": range(150),
+    "printed": range(150, 210),
+    "code": range(210, 270),
+    "torch": range(270, 330),
+    "torch-code": range(330, 350),
+    "jax": range(350, 365),
+    "jax-code": range(365, 370),
+    "dask": range(370, 395),
+    "numba": range(395, 400),
+}
+
+
+def solved(seeds):
+    for seed in seeds:
+        case = generate(Random(seed))
+        try:
+            yield seed, case, evaluate(case)
+        except Unsuitable:
+            continue
+
+
+@pytest.mark.parametrize("route", SLICES)
+def test_route_agrees_with_the_oracle(route):
+    if (library := route.partition("-")[0]) in ("jax", "dask", "numba"):
+        pytest.importorskip(library)
+    faults = {seed: fault(case, route, expected) for seed, case, expected in solved(SLICES[route])}
+    assert len(faults) > len(SLICES[route]) / 2
+    assert {seed: found for seed, found in faults.items() if found} == {}
+
+
+def test_the_specs_use_every_construct():
+    text = "\n".join(spec_text(generate(Random(seed))) for seed in range(400))
+    words = """sum[ mean[ prod[ max[ min[ logsumexp[ softmax[ log_softmax[ where[ pad( delta[ levi_civita[ inv( logdet(
+        :,:] symmetric shape integer function f' last last+1 -1, -2, label polygamma( maximum( stop_gradient("""
+    assert [word for word in words.split() if word not in text] == []
+
+
+def test_the_oracle_agrees_with_finite_differences():
+    """On the plain Jacobians by an input among the first specs."""
+    checked = 0
+    for _, case, values in solved(range(120)):
+        for statement in case.statements:
+            match statement:
+                case Statement(body=Diff((variable,), args=(Read() as target,))) if (
+                    variable.tensor in case.inputs
+                    and not variable.tensor.symmetric
+                    and len(free(statement.body)) == len(target.subs + variable.subs) == len(statement.subs)
+                    and set(target.subs + variable.subs) == set(statement.subs)
+                    and not any(
+                        word in spec_text(case) for word in ("stop", "max", "min", "relu", "abs", "sign", "step")
+                    )
+                ):
+                    point = case.data[variable.tensor.name]
+                    direction, ends = np.random.default_rng(0).normal(size=point.shape), []
+                    for step in (1e-6, -1e-6):
+                        case.data[variable.tensor.name] = point + step * direction
+                        ends.append(evaluate(case)[target.tensor.name])
+                    case.data[variable.tensor.name] = point
+                    order = [statement.subs.index(sub) for sub in target.subs + variable.subs]
+                    slope = np.tensordot(values[statement.tensor.name].transpose(order), direction, point.ndim)
+                    np.testing.assert_allclose((ends[0] - ends[1]) / 2e-6, slope, rtol=1e-5, atol=1e-6)
+                    checked += 1
+    assert checked >= 5
+
+
+def test_a_failing_case_is_reduced():
+    case = next(case for _, case, _ in solved(range(50)) if "softplus" in spec_text(case))
+    smallest = spec_text(reduced(case, lambda smaller: "softplus" in spec_text(smaller)))
+    assert "softplus" in smallest
+    assert len(smallest) < len(spec_text(case)) / 2
