@@ -57,7 +57,7 @@ class Node:
             stack += [*node.children()][::-1]
 
 
-# Subscripts are made of Index, Last, Size, whole Numbers, Add, Neg, Mul, lookups (Read) and padded lookups (Pad).
+# Subscripts are made of Index, Last, Size, whole Numbers, Add, Neg, Mul and lookups (Read).
 
 
 @dataclass(frozen=True)
@@ -188,7 +188,7 @@ class Where(Node):
 
 @dataclass(frozen=True)
 class Pad(Node):
-    """The body, a Read, or zero where one of its own subscripts is out of range."""
+    """The body (a Read, Delta or Matrix), or zero where a subscript is out of range, even one inside a lookup."""
 
     body: Node
 
@@ -244,3 +244,6 @@ Statement: TypeAlias = Define | Claim | Declare | Formula
 REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp")
 NORMALISATIONS = ("softmax", "log_softmax")
 MATRIX_FUNCTIONS = ("inv", "det", "logdet")
+_UNARY = "exp log log1p expm1 sqrt abs sign sin cos tan sinh cosh tanh atan erf lgamma digamma sigmoid softplus relu step"
+ELEMENTWISE = dict.fromkeys([*_UNARY.split(), "stop_gradient"], 1) | {"polygamma": 2, "maximum": 2, "minimum": 2}
+"""The built-in functions, and how many arguments each takes."""

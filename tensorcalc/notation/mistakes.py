@@ -1,0 +1,106 @@
+"""Messages for habits from other notations, which show the line as this one writes it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import Span, TensorCalcError
+from . import syntax as s
+from .printer import unparse
+from .tokens import KEYWORDS, TRANSPOSE, Token
+
+_DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]*\])")
+_MATMUL = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*@\s*\w+){1,6})((?:\s*[-+]\s*\w+)*)")
+_LETTERS = "ijklmnpqrsuvwabcdefgh"
+
+
+def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
+    """The error for a statement that the grammar cannot continue at `token`."""
+    whole = tokens[0].span.to(tokens[-1].span)
+    kinds = [other.type for other in tokens]
+    if "OTHER" in kinds:
+        return TensorCalcError("there is no @: indices say what is summed", tokens[kinds.index("OTHER")].span, _indexed(whole))
+    if tokens[0].value in KEYWORDS and kinds[1:2] in (["EQUALS"], ["LSQB"]):
+        token = tokens[0]
+    if not isinstance(token, Token):
+        if kinds[-1] in ("RPAR", "RSQB", "NAME", "NUMBER"):
+            fix = "Write claim … == …" if kinds[0] == "CLAIM" else "Write name = …, or start a comment with #."
+            return TensorCalcError("this line has no =", whole, fix)
+        fix = "Complete it. A statement goes on to the next line only inside brackets, or next to a + or -."
+        return TensorCalcError(f"the statement ends after {tokens[-1].value}", tokens[-1].span, fix)
+    at = tokens.index(token)
+    before = "".join(other.value for other in tokens[max(at - 3, 0) : at])
+    cause, fix = f"{token.value} cannot stand here", "Look for a missing or a spare operator or bracket."
+    if token.value in KEYWORDS:
+        cause, fix = f"{token.value} is a keyword, which starts a statement", f"For a name, write {token.value}_."
+    elif token.type == "PRIMES":
+        cause, fix = "only a function takes a prime, as in f'(x)", TRANSPOSE
+    elif token.type == "COMMA" and decimal_comma(whole):
+        fix = decimal_comma(whole)
+    elif token.value == "==" and kinds[0] != "CLAIM" and "EQUALS" not in kinds:
+        fix = f"Define a tensor with a single =, or check an equation with claim {whole.written}"
+    elif token.type == "EQUALS" and at:
+        fix = "A statement has one =. A name is defined once, and never updated."
+    elif token.type == "RELATION":
+        fix = "Compare indices in a condition, as in where[i<j](…), and values with step(a - b)."
+    elif token.type == "LSQB" and before in ("^-1", "**-1"):
+        fix = "Write inv(A)[i,j] for the inverse of a matrix, or 1 / A[i,j] for those of its entries."
+    elif token.type == "LSQB":
+        fix = "Subscripts go directly after a tensor's name, as in x[i]**2. Group with round brackets."
+    elif "COLON" in kinds[max(at - 1, 0) : at + 1]:
+        fix = "There are no slices. Shift an index, as in x[i+1], or restrict it, as in sum[i: i>0](x[i])."
+    return TensorCalcError(cause, token.span, fix)
+
+
+def decimal_comma(span: Span | None) -> str:
+    """The fix for a number written 0,5, if the span holds one."""
+    mended, count = _DECIMAL_COMMA.subn(r"\1.\2", span.written if span else "")
+    return f"Numbers take a decimal point, and no comma between thousands:\n    {mended}" if count else ""
+
+
+def _indexed(span: Span) -> str:
+    """The fix for a statement that holds an @."""
+    match = _MATMUL.fullmatch(span.written)
+    if not match:
+        return "Write A[i,j] * x[j] for a matrix times a vector, and A[i,j] * B[j,k] for two matrices."
+    target, names, rest = match[1], re.findall(r"\w+", match[2]), match[3]
+    letters = [letter for letter in _LETTERS if letter not in re.findall(r"\w+", span.written)] + [*"IJKLMNPQ"]
+    axes = [letters[at : at + 2] for at in range(len(names))]
+    if names[-1].islower():  # vectors are usually lower case, and matrices capitals
+        axes[-1].pop()
+    if names[0].islower():
+        axes[0].pop(0)
+    free = ",".join(letter for letter in letters if sum(letter in pair for pair in axes) == 1)
+    free = free and f"[{free}]"
+    product = " * ".join(f"{name}[{','.join(pair)}]" for name, pair in zip(names, axes))
+    rest = re.sub(r"(?<![\w.])[^\W\d]\w*", lambda name: name[0] + free, rest)
+    return f"If capitals are matrices and the rest vectors, write\n    {target}{free} = {product}{rest}"
+
+
+def unnamed_matrix(op: str, argument: s.Node, span: Span) -> TensorCalcError:
+    terms = argument.terms if isinstance(argument, s.Add) else ()
+    names = [term.body if isinstance(term, s.Neg) else term for term in terms]
+    body = "…"
+    if names and all(isinstance(name, s.Read) and not name.subs for name in names):
+        body = re.sub(r"\w+", r"\g<0>[i,j]", unparse(argument))
+    name = "M_" if "M" in re.findall(r"\w+", span.written) else "M"
+    use = f"{op}({name})" + "[i,j]" * (op == "inv")
+    fix = f"Name the matrix on a line of its own,\n    {name}[i,j] = {body}\nand write {use}."
+    return TensorCalcError(f"{op} takes the name of one matrix", span, fix)
+
+
+def underscored(statement: s.Node, indices: Iterable[str]) -> str:
+    """The fix for W_ij where W[i,j] was meant, if a scalar's name ends in one of these indices."""
+    wanted = set(indices)
+
+    def mend(node: s.Node) -> s.Node:
+        if isinstance(node, s.Read) and not node.subs:
+            name, _, suffix = node.name.rpartition("_")
+            if name and len(suffix) <= 4 and suffix.isalpha() and wanted.intersection(suffix):
+                return s.Read(name, tuple(map(s.Index, suffix)))
+        return node.map(mend)
+
+    mended = mend(statement)
+    return f"Subscripts go in square brackets:\n    {unparse(mended)}" if mended != statement else ""
