@@ -6,7 +6,21 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
-from .indices import Affine, Atom, Dim, Index, Lookup, Renaming, Sub, as_affine, combine, indices_in, last, order, rename
+from .indices import (
+    Affine,
+    Atom,
+    Dim,
+    Index,
+    Lookup,
+    Renaming,
+    Sub,
+    as_affine,
+    combine,
+    indices_in,
+    last,
+    order,
+    rename,
+)
 
 Op: TypeAlias = Literal["==", "!=", ">="]
 

@@ -122,11 +122,16 @@ class Node:
 
 
 class Label(NamedTuple):
-    """What the user calls a tensor, and declares of it. A `shift` marks `h[t+shift]`, with h's start filled in."""
+    """What the user calls a tensor, and declares of it.
+
+    A `shift` marks `h[t+shift]`, with h's start filled in. A `free` definition may be nudged entry by entry, so it
+    does not have its body's symmetries; all are free as written.
+    """
 
     name: str
     symmetric: bool = False
     shift: int = 0
+    free: bool = False
 
 
 class Tensor(Node):
@@ -161,11 +166,11 @@ class State(Tensor):
     Along axis `time`, each position depends only on earlier ones if `forward`, else only on later ones.
     """
 
-    __slots__ = ("forward", "time")
+    __slots__ = ("forward", "salt", "time")
 
     def __init__(self, name: str, dims: tuple[Dim, ...], time: int, forward: bool, salt: int = 0) -> None:
         super().__init__(Label(name), dims)
-        self.time, self.forward = time, forward
+        self.time, self.forward, self.salt = time, forward, salt
         self.key = hash((self.key, time, forward, salt))
 
     def tie(self, body: Expr) -> None:

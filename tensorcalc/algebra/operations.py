@@ -1,0 +1,132 @@
+"""Constructors for tensors with a name and for the nonlinear kinds of node."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from fractions import Fraction
+from typing import Any
+
+from . import identities, products, reads
+from .canonical import close, group, swap
+from .conditions import Cond, conjunction
+from .indices import Affine, Dim, Index, Sub
+from .nodes import (
+    ONE,
+    ZERO,
+    Apply,
+    Diff,
+    Expr,
+    Function,
+    Input,
+    Label,
+    LeviCivita,
+    Matrix,
+    Named,
+    Node,
+    Reduce,
+    Softmax,
+    Symmetry,
+)
+
+NEVER = Cond("==", Affine(1))
+
+
+def tensor(name: str, dims: Sequence[Dim] = (), symmetric: bool = False) -> Input:
+    """An input."""
+    return Input.intern(Label(name, symmetric), tuple(dims), symmetries=_declared(len(dims), symmetric))
+
+
+def named(name: str, indices: Sequence[Index], body: Expr, symmetric: bool = False, shift: int = 0) -> Named:
+    """The definition `name[indices] = body`."""
+    return labelled(Label(name, symmetric, shift, free=True), indices, body)
+
+
+def labelled(label: Label, indices: Sequence[Index], body: Expr) -> Named:
+    """A definition. It has the symmetries of its body unless its label is `free`."""
+    dims = tuple([index.dim for index in indices])
+    body = reads.substitute(body, {index: index.dim.slot(p) for p, index in enumerate(indices)})
+    symmetries = _declared(len(dims), label.symmetric)
+    if body.node.symmetries and not label.free:
+        symmetries = group([*symmetries, *inherited(dims, body)])
+    return Named.intern(label, dims, (body,), symmetries=symmetries)
+
+
+def inherited(dims: tuple[Dim, ...], body: Expr) -> list[Symmetry]:
+    """The symmetries that a tensor has through a body written in its axes."""
+    if not reads.is_plain(body.node, body.subs):
+        return []
+    axes = [dim.slot(p) for p, dim in enumerate(dims)]
+    found = []
+    for permutation, sign in body.node.symmetries:
+        image = {sub: body.subs[p] for sub, p in zip(body.subs, permutation)}
+        found.append((tuple(axes.index(image.get(axis, axis)) for axis in axes), sign))  # type: ignore[arg-type]
+    return found
+
+
+def share(expr: Expr) -> Expr:
+    """The same value as a helper, which products will not take apart."""
+    if isinstance(expr.node, Input | Named) or not expr.node.children:
+        return expr
+    return reads.read(labelled(Label(""), expr.node.axes, expr.node.whole), expr.subs, expr.coef)
+
+
+def _declared(rank: int, symmetric: bool) -> tuple[Symmetry, ...]:
+    return (swap(rank, rank - 2, rank - 1),) if symmetric else ()
+
+
+def levi_civita(dims: Sequence[Dim], subs: Sequence[Sub]) -> Expr:
+    exchanges = [swap(len(dims), p, p + 1, -1) for p in range(len(dims) - 1) if dims[p] is dims[p + 1]]
+    if len(set(subs)) < len(subs):
+        return ZERO
+    return reads.read(LeviCivita.intern(None, tuple(dims), symmetries=group(exchanges)), subs)
+
+
+def _fixed(kind: type[Node], op: Any, children: Sequence[Expr], **options: Any) -> Expr:
+    """A node whose children keep their places."""
+    tags = [hash((position, abs(child.coef))) for position, child in enumerate(children)]
+    return close(kind, lambda renamed: (1, op, tuple(renamed)), children, tags, **options)
+
+
+def apply(function: Function | str, *args: Expr) -> Expr:
+    """An elementwise function; a string names a built-in."""
+    if isinstance(function, str):
+        function = Function(function)
+    if function == Function("sqrt"):
+        return products.power(args[0], Fraction(1, 2))
+    if function == Function("pow") and args[1].node is ONE.node:
+        return products.power(args[0], args[1].coef)
+    return identities.of_function(function, args) or _fixed(Apply, function, args)
+
+
+def _tidy(conds: Iterable[Cond]) -> list[Cond]:
+    kept = conjunction(conds)
+    return [NEVER] if kept is None else kept
+
+
+def reduce(kind: str, body: Expr, bound: Sequence[Index], conds: Iterable[Cond] = ()) -> Expr:
+    """prod, max, min or logsumexp over `bound`. Products are nested, so that each runs over one index."""
+    conds = _tidy(conds)
+    if kind == "prod" and len(bound) > 1:
+        inner = [cond for cond in conds if bound[-1] in cond.indices]
+        body = reduce(kind, body, bound[-1:], inner)
+        return reduce(kind, body, bound[:-1], [cond for cond in conds if cond not in inner])
+    return _fixed(Reduce, kind, [body], conds=conds, bound=bound)
+
+
+def softmax(
+    body: Expr, bound: Sequence[Index], at: Sequence[Sub], conds: Iterable[Cond] = (), kind: str = "softmax"
+) -> Expr:
+    """softmax or log_softmax of the body along `bound`, read `at` these positions."""
+    return _fixed(Softmax, kind, [body], conds=_tidy(conds), bound=bound, at=at, ordered=True)
+
+
+def matrix(kind: str, body: Expr, bound: Sequence[Index], at: Sequence[Sub] = ()) -> Expr:
+    """det, logdet, or inv or adjugate read `at` a row and column, of the matrix whose row and column are `bound`."""
+    row, column = bound
+    symmetric = at and reads.substitute(body, {row: column, column: row}) == body
+    return _fixed(Matrix, kind, [body], bound=bound, at=at, swaps=[(row, column)] if symmetric else [], ordered=True)
+
+
+def diff(of: Expr, *variables: Expr) -> Expr:
+    """The derivative of `of`, not yet worked out, by reads of inputs or definitions."""
+    return _fixed(Diff, None, [of, *variables])
