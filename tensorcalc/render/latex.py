@@ -1,0 +1,240 @@
+"""Statements as LaTeX that compiles with amsmath, and that `notation.latex` reads back."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ..notation import syntax, unparse
+from ..notation.syntax import Call, Claim, Compare, Declare, Define, Formula, Index, Node, Number, Pow, Read, Reduce
+from .breaking import rows, width
+from .naming import GREEK
+from .printing import BREAK, Level, Printed, Printer
+from .terms import free_indices
+
+_COMMANDS = {
+    **{name: "\\" + name for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min")},
+    **{"atan": r"\arctan", "maximum": r"\max", "minimum": r"\min"},
+}
+_BIG = {"sum": r"\sum", "prod": r"\prod", "mean": r"\operatorname*{mean}"}
+_SYMBOLS = {letter: "\\" + name for name, letter in GREEK.items()}
+_SYMBOLS |= {"∂⁺": r"\partial^{+}", "ₓ": r"{}_{\times}", "Σ": r"\sum"}
+_SYMBOL = re.compile("|".join(_SYMBOLS))
+_SQUARED_ON_THE_NAME = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_LETTER = re.compile(r"[A-Za-z]|\\[A-Za-z]+")
+_TALL = re.compile(r"\\(frac|sum|prod)(?![A-Za-z])")
+_OPENS = re.compile(r"(\\[Bb]igg?l)?\(")
+_BARE_NAME = re.compile(r"\\?[A-Za-z]+(\{[^{}]*\})?(_\{[0-9]+\}|\^\{\([^()]*\)\})?")
+_WIDEST_NUMERATOR = 34
+
+
+def latex(statements: Iterable[Node], einstein: bool = False) -> str:
+    """The statements, whose sums are all explicit, without `$`. With `einstein`, paired indices lose their Σ."""
+    statements = list(statements)
+    equations = [statement for statement in statements if not isinstance(statement, Declare)]
+    comments = [unparse(statement) for statement in statements if isinstance(statement, Declare)]
+    if any(map(_has_position, equations)):
+        comments.insert(0, "positions count from 0")
+    return "".join(f"% {comment}\n" for comment in comments) + _equations(equations, einstein)
+
+
+def display(statements: Iterable[Node], einstein: bool = False) -> str:
+    """What a notebook shows: the equations between `$$`, without the declarations."""
+    return f"$$\n{_equations([s for s in statements if not isinstance(s, Declare)], einstein)}\n$$"
+
+
+def expression(node: Node) -> str:
+    """One expression, on one line."""
+    return Latex([node]).side(node).replace(BREAK, "")
+
+
+def prose(text: str) -> str:
+    """Words, the user's names among them, as text inside mathematics."""
+    escaped = re.sub(r"[_#$%&{}]", r"\\\g<0>", re.sub(r"[\\^~]", " ", text))
+    return rf"\text{{{_SYMBOL.sub(lambda match: f'${_SYMBOLS[match[0]]}$', escaped)}}}"
+
+
+def aligned(lines: Sequence[tuple[str, str, str]], notes: Sequence[str] = ()) -> str:
+    """Lines of (left side, relation and right side, remark), one under another, the long ones broken; then the notes."""
+    broken = [(left.replace(BREAK, ""), rows(right), remark) for left, right, remark in lines]
+    if len(broken) == 1 and len(broken[0][1]) == 1 and not broken[0][2] and not notes:
+        return f"{broken[0][0]} {broken[0][1][0]}".strip()
+    texts = []
+    for left, (first, *rest), remark in broken:
+        texts += [f"{left} &{first}".strip() + (f" && {remark}" if remark else ""), *(rf"&\quad {row}" for row in rest)]
+    texts += [rf"&\quad {prose(f'({note})')}" for note in notes]
+    return "\\begin{aligned}\n" + " \\\\\n".join(texts) + "\n\\end{aligned}" if texts else ""
+
+
+def _equations(statements: list[Node], einstein: bool) -> str:
+    printer = Latex(statements)
+    return aligned([(*printer.equation(statement, einstein), "") for statement in statements])
+
+
+def _has_position(statement: Node) -> bool:
+    """Whether a subscript or a bound is a fixed position, whose meaning depends on where counting starts."""
+    for node in statement.walk():
+        subs = (node.left, node.right) if isinstance(node, Compare) else getattr(node, "subs", ())
+        for sub in subs:
+            if not any(isinstance(part, Index | Read | syntax.Colon) for part in sub.walk()):
+                return True
+    return False
+
+
+class Latex(Printer):
+    MINUS, PARTIAL, DOT = "-", r"\partial ", r"\cdot"
+    RELATIONS = {"<": " < ", "<=": r" \le ", ">": " > ", ">=": r" \ge ", "==": " = ", "!=": r" \neq "}
+
+    def equation(self, statement: Node, einstein: bool = False) -> tuple[str, str]:
+        """The left side, and the relation with the right side."""
+        if isinstance(statement, Formula):
+            mapping = rf"\colon {self.side(Read(statement.parameter))} \mapsto {self.side(statement.body)}"
+            return self.function(statement.name), mapping
+        assert isinstance(statement, Define | Claim)
+        left, right = statement.children()
+        relation = r"\overset{?}{=}" if isinstance(statement, Claim) and isinstance(left, Read) else "="
+        return self.side(left), f"{relation} {self.side(right, left)}"
+
+    def brackets(self, text: str) -> str:
+        """Of a fixed size, unlike \\left and \\right, so that a line may break between them."""
+        if self.in_script:
+            return f"({text})"
+        size = r"\bigg" if r"\Bigl" in text else r"\Big" if _TALL.search(text) else r"\big" if _nests(text) else ""
+        return f"{size}l({text}{size}r)" if size else f"({text})"
+
+    def name(self, name: str, scalar: bool = False) -> Printed:
+        text = self.names.latex(name, scalar)
+        return Printed(text, Level.POWER if "^" in text or text.endswith("'") else Level.ATOM)
+
+    def function(self, name: str) -> str:
+        if name == "sigmoid" and not (self.uses["sigma"] or self.uses["σ"]):
+            return r"\sigma"
+        text = self.names.latex(name)
+        if _LETTER.fullmatch(text) and text != r"\sigma":
+            return text
+        escaped = name.replace("_", r"\_")
+        return _COMMANDS.get(name, rf"\operatorname{{{escaped}}}" if name.isascii() else rf"\text{{{escaped}}}")
+
+    def subscripted(self, head: str, subs: Sequence[Node]) -> str:
+        return f"{head}_{{{self.listed(subs, tight=True)}}}"
+
+    def listed(self, subs: Sequence[Node], tight: bool = False) -> str:
+        texts = [self.script(sub).replace(BREAK, "") for sub in subs]
+        if tight and all(isinstance(sub, Index) and _LETTER.fullmatch(text) for sub, text in zip(subs, texts)):
+            return (" " if any(text[0] == "\\" for text in texts) else "").join(texts)
+        return ",".join(texts)
+
+    def operator(self, node: Reduce | syntax.Softmax) -> str:
+        below = self.listed(node.indices)
+        if node.conds:
+            conds = r",\, ".join(self.script(cond) for cond in node.conds)
+            implied = [name for name in free_indices(*node.conds) if name not in self.bound]
+            speaks_for_itself = len(node.conds) == 1 and sorted(implied) == sorted(i.name for i in node.indices)
+            below = conds if speaks_for_itself and _leads(node) else rf"{below} \,:\, {conds}"
+        return f"{_BIG.get(node.op) or self.function(node.op)}_{{{below}}}"
+
+    def times(self, left: Printed, right: Printed) -> str:
+        if right.text[0].isdigit() or (_OPENS.match(right.text) and self.looks_applied(left.text)):
+            return rf" {BREAK}\cdot "
+        if self.in_script and left.text.isdigit():
+            return ""
+        upright = (r"\mathrm", r"\text", "[")
+        spaced = left.text.startswith(upright) or right.text.startswith(upright) or left.text.endswith(")")
+        return rf" {BREAK}\, " if spaced and not self.in_script else f" {BREAK}"
+
+    def looks_applied(self, left: str) -> bool:
+        """Whether this factor, before a bracket, would look like a function."""
+        return _BARE_NAME.fullmatch(left) is not None
+
+    def on_top(self, factor: Node) -> bool:
+        """Whether a factor may stand in a numerator."""
+        tall = Reduce | syntax.Where | syntax.Diff
+        return not any(isinstance(node, tall) or getattr(node, "divisors", ()) for node in factor.walk())
+
+    def quotient(self, factors: list[Node], divisors: Sequence[Node]) -> Printed:
+        if self.in_script:
+            return super().quotient(factors, divisors)
+        below = self.factors(divisors).text
+        if _TALL.search(below):
+            count = len(factors)
+        elif all(isinstance(divisor, Number) for divisor in divisors) and not _is_small(factors):
+            count = sum(isinstance(factor, Number) for factor in factors)
+        else:
+            count = next((at for at, factor in enumerate(factors) if not self.on_top(factor)), len(factors))
+        above = self.factors(factors[:count] or [Number(1)]).text
+        while count and width(above) > _WIDEST_NUMERATOR:
+            count -= 1
+            above = self.factors(factors[:count] or [Number(1)]).text
+        fraction = Printed(rf"\frac{{{above}}}{{{below}}}".replace(BREAK, ""), Level.PRODUCT)
+        rest = [self.factor(factor, at == len(factors)) for at, factor in enumerate(factors[count:], count + 1)]
+        return self.product([fraction, *rest])
+
+    def power(self, base: str, exponent: Node) -> str:
+        return f"{base}^{{{self.script(exponent).replace(BREAK, '')}}}"
+
+    def derivative(self, order: int, direct: bool, body: Node, variables: str) -> Printed:
+        head = rf"\partial^{{{order}}}" if order > 1 else r"\partial^{+}" if direct else r"\partial"
+        variables = variables.replace(r" \partial", r" \, \partial")
+        if isinstance(body, Read):
+            return Printed(rf"\frac{{{head} {self.print(body).text}}}{{{variables}}}", Level.PRODUCT)
+        return Printed(rf"\frac{{{head}}}{{{variables}}}" + self.brackets(self.print(body).text), Level.PRODUCT)
+
+    def inverse(self, matrix: Printed) -> str:
+        return self.wrap(matrix, Level.ATOM) + "^{-1}"
+
+    def determinant(self, op: str, matrix: Printed) -> Printed:
+        return Printed(rf"\det {matrix.text}" if op == "det" else rf"\log \lvert \det {matrix.text} \rvert", Level.OPEN)
+
+    def _pi(self, node: Node) -> Printed:
+        return Printed(r"\pi")
+
+    def _delta(self, node: syntax.Delta) -> Printed:
+        return Printed(self.subscripted(r"\delta", node.subs))
+
+    def _levicivita(self, node: syntax.LeviCivita) -> Printed:
+        return Printed(self.subscripted(r"\varepsilon", node.subs))
+
+    def _pow(self, node: Pow) -> Printed:
+        base, exponent = node.base, node.exponent
+        counts = isinstance(exponent, Number) and exponent.value.denominator == 1
+        if counts and isinstance(base, Call) and base.name in _SQUARED_ON_THE_NAME:
+            return Printed(self.applied(self.power(self.function(base.name), exponent), *base.args).text, Level.POWER)
+        text = self.at(base, Level.ATOM)
+        if isinstance(base, Read) and text[-1] != ")" and self._misread(base, exponent):
+            text = self.brackets(text)
+        return Printed(self.power(text, exponent), Level.POWER)
+
+    def _misread(self, base: Read, exponent: Node) -> bool:
+        """Whether the power would look like an exponential, an inverse or an upper index."""
+        if base == Read("e"):
+            return True
+        if base.subs:
+            return not isinstance(exponent, Number)
+        return isinstance(exponent, Read) and not exponent.subs and self.uses[exponent.name] < 2
+
+    def _call(self, node: Call) -> Printed:
+        argument = node.args[0]
+        if node.name == "sqrt":
+            return Printed(rf"\sqrt{{{self.print(argument).text}}}".replace(BREAK, ""), Level.POWER)
+        if node.name == "abs":
+            text = self.print(argument).text
+            size = r"\Big" if _TALL.search(text) else ""
+            return Printed(rf"{size}l\lvert {text} {size}r\rvert" if size else rf"\lvert {text} \rvert")
+        if node.name == "log" and not node.primes and isinstance(argument, Read):
+            return Printed(rf"\log {self.print(argument).text}", Level.OPEN)
+        text = self.applied(self.function(node.name) + "'" * node.primes, *node.args).text
+        return Printed(text, Level.POWER if node.name in _COMMANDS else Level.ATOM)
+
+
+def _nests(text: str) -> bool:
+    """Whether the text has brackets of its own, those of labels such as W^{(1)} aside."""
+    return re.search(r"(?<!\^\{)\(", text) is not None
+
+
+def _is_small(factors: Sequence[Node]) -> bool:
+    return len(factors) == 1 and isinstance(factors[0], Read | syntax.Size | syntax.Pi)
+
+
+def _leads(node: Reduce | syntax.Softmax) -> bool:
+    """Whether the condition starts with a bound index, as j ≠ i does under a sum over j."""
+    return node.conds[0].left in node.indices

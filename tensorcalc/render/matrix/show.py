@@ -1,0 +1,88 @@
+"""Prints matrix algebra, in Unicode and in LaTeX."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...notation.syntax import Colon, Node, Number
+from ..latex import Latex
+from ..printing import BREAK, Level, Printed, Printer
+from .tree import MASKS, MATRIX, SCALAR, Array, Chain, Entrywise, EntrywisePower, Operator, Transposed, shape
+
+_KEEP_THEIR_NAME = ("diag", "tr", "onehot", *MASKS)
+
+
+def operator_name(node: Operator) -> str:
+    """Reductions and softmax say so when they work on each row of a matrix."""
+    by_rows = node.name not in (*_KEEP_THEIR_NAME, "inv", "det", "logdet", "cross") and shape(node.body) == MATRIX
+    return "row" + node.name if by_rows else node.name
+
+
+class MatrixPrinter(Printer):
+    ONES, IDENTITY, OTHER_IDENTITY, TIMES, OVER = "𝟙", "I", "𝕀", "⊙", "⊘"
+    TRANSPOSED, INVERSE_TRANSPOSED, CROSS = "ᵀ", "⁻ᵀ", "[{}]ₓ"
+
+    def entrywise_power(self, exponent: Node) -> str:
+        return f"^{self.TIMES}{self.at(exponent, Level.ATOM)}"
+
+    def factor(self, node: Node, last: bool) -> Printed:
+        if isinstance(node, Chain) and shape(node) == SCALAR and not last:
+            return Printed(self.brackets(self.print(node).text))
+        return super().factor(node, last)
+
+    def ordered(self, factors: Iterable[Node]) -> list[Node]:
+        return sorted(super().ordered(factors), key=lambda factor: shape(factor) != SCALAR)
+
+    def _array(self, node: Array) -> Printed:
+        head = self.name(node.read.name)
+        subs = [sub for sub in node.read.subs if node.colons or not isinstance(sub, Colon)]
+        return Printed(self.subscripted(head.text, subs), head.level) if subs else head
+
+    def _ones(self, node: Node) -> Printed:
+        return Printed(self.ONES)
+
+    def _identity(self, node: Node) -> Printed:
+        return Printed(self.OTHER_IDENTITY if self.uses["I"] else self.IDENTITY)
+
+    def _transposed(self, node: Transposed) -> Printed:
+        if isinstance(node.body, Operator) and node.body.name == "inv":
+            return Printed(self.at(node.body.body, Level.ATOM) + self.INVERSE_TRANSPOSED, Level.POWER)
+        return Printed(self.at(node.body, Level.ATOM) + self.TRANSPOSED, Level.POWER)
+
+    def _chain(self, node: Chain) -> Printed:
+        texts = [self.at(factor, Level.POWER) for factor in node.factors]
+        return self.product([Printed(text) for text in texts])
+
+    def _entrywise(self, node: Entrywise) -> Printed:
+        text = f" {BREAK}{self.TIMES} ".join(self.at(factor, Level.PRODUCT) for factor in node.factors)
+        if node.divisors:
+            divisor = node.divisors[0] if len(node.divisors) == 1 else Entrywise(node.divisors)
+            text += f" {BREAK}{self.OVER} {self.at(divisor, Level.POWER)}"
+        return Printed(text, Level.ENTRYWISE)
+
+    def _entrywisepower(self, node: EntrywisePower) -> Printed:
+        return Printed(self.at(node.base, Level.ATOM) + self.entrywise_power(node.exponent), Level.POWER)
+
+    def _operator(self, node: Operator) -> Printed:
+        if node.name == "inv":
+            return Printed(self.inverse(self.print(node.body)), Level.POWER)
+        if node.name in ("det", "logdet"):
+            return self.determinant(node.name, self.print(node.body))
+        if node.name == "cross":
+            return Printed(self.CROSS.format(self.print(node.body).text))
+        return self.applied(self.function(operator_name(node)), node.body)
+
+
+class MatrixLatex(MatrixPrinter, Latex):
+    ONES, OTHER_IDENTITY, TIMES, OVER = r"\mathbf{1}", r"\mathbb{I}", r"\odot", r"\oslash"
+    TRANSPOSED, INVERSE_TRANSPOSED, CROSS = r"^{\top}", r"^{-\top}", r"[{}]_{{\times}}"
+
+    def entrywise_power(self, exponent: Node) -> str:
+        text = self.script(exponent).replace(BREAK, "")
+        return rf"^{{{self.TIMES} {text if isinstance(exponent, Number) or len(text) == 1 else f'({text})'}}}"
+
+    def on_top(self, factor: Node) -> bool:
+        return shape(factor) == SCALAR and super().on_top(factor)
+
+    def looks_applied(self, left: str) -> bool:
+        return False

@@ -1,0 +1,247 @@
+"""From index notation to matrix algebra, with as few indices as possible kept as subscripts."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...notation import Program, syntax, unparse
+from ...notation.syntax import Add, Call, Colon, Compare, Define, Index, Node, Number, Pow, Read, Reduce, Where
+from ..terms import free_indices, is_sum, join, plus, split, summed
+from .network import Network, NoForm, Piece
+from .tree import ALL_ONES, Array, EntrywisePower, Identity, Ones, Operator, diag, scaled, transpose
+
+_MASK_OF = {">=": "tril", "<=": "triu", ">": "stril", "<": "striu", "!=": "offdiag"}
+_MOST_ATTEMPTS = 100
+_MOST_TERMS = 16
+
+
+class Equation(NamedTuple):
+    """`axes` are the indices of the definition that became the rows and the columns."""
+
+    left: Node
+    right: Node
+    axes: tuple[str, ...]
+
+    @property
+    def has_arrays(self) -> bool:
+        return any(isinstance(node, Array) for side in self[:2] for node in side.walk())
+
+
+def time_indices(program: Program, statement: Node) -> frozenset[str]:
+    """The indices that run along the axis of a recurrence."""
+    found = set()
+    for node in statement.walk():
+        if isinstance(node, Index) and node.dim is not None and node.dim.time:
+            found.add(node.name)
+        elif isinstance(node, Read):
+            dims = program.dims.get(node.name, ())
+            found |= {sub.name for sub, dim in zip(node.subs, dims) if dim.time and isinstance(sub, Index)}
+    return frozenset(found)
+
+
+def equation(program: Program, statement: Define, kept: frozenset[str], hadamard: bool, turn: bool = False) -> Equation:
+    """The statement, or with `turn` its transpose, with `kept` and the fewest further indices left as subscripts."""
+    queue, seen, first = deque([kept]), {kept}, None
+    while queue and len(seen) - len(queue) < _MOST_ATTEMPTS:
+        attempt = queue.popleft()
+        try:
+            result = Translator(program, attempt, hadamard).equation(statement, turn)
+        except NoForm as failure:
+            first = first or failure
+            for remedy in failure.remedies:
+                if (wider := attempt.union(remedy)) not in seen:
+                    seen.add(wider)
+                    queue.append(wider)
+        else:
+            if first is None or result.has_arrays:
+                return result
+    assert first is not None
+    raise first
+
+
+class Translator:
+    """Every index that is not `kept` becomes an axis of a vector or a matrix."""
+
+    def __init__(self, program: Program, kept: frozenset[str], hadamard: bool) -> None:
+        self.program, self.kept, self.hadamard = program, kept, hadamard
+        self.terms_left = _MOST_TERMS
+
+    def equation(self, statement: Define, turn: bool) -> Equation:
+        left, axes, _ = self._read(statement.target)
+        if split(statement.body).coef == 0:
+            right: Node = Number(0)
+        elif turn and len(axes) == 1:
+            right = transpose(self.tree(statement.body, axes))
+        else:
+            right = self.tree(statement.body, axes[::-1] if turn else axes)
+        return Equation(transpose(left) if turn else left, right, axes)
+
+    def axes(self, *nodes: Node) -> tuple[str, ...]:
+        return tuple(name for name in free_indices(*nodes) if name not in self.kept)
+
+    def tree(self, node: Node, axes: tuple[str, ...]) -> Node:
+        """The node's values along these axes, repeated along those that it does not have."""
+        if isinstance(node, Add) and set(self.axes(node)) == set(axes):
+            return plus(self.tree(term, axes) for term in node.terms)
+        return self._product(node, (), axes)
+
+    def _product(self, node: Node, bound: Sequence[Index], axes: tuple[str, ...]) -> Node:
+        """The sum over `bound` of a product, with the sums among its factors opened."""
+        coef, pending, divisors = split(node)
+        taken, bound = {*axes, *(index.name for index in bound)}, list(bound)
+        factors: list[Node] = []
+        while pending:
+            factor = pending.pop(0)
+            if isinstance(factor, Reduce) and self._opens(factor, taken):
+                bound += factor.indices
+                taken |= {index.name for index in factor.indices}
+                factor = Where(factor.conds, factor.body) if factor.conds else factor.body
+            elif not (isinstance(factor, Where) and factor.body != Number(1) and self.axes(*factor.conds)):
+                factors.append(factor)
+                continue
+            if isinstance(factor, Where) and self.axes(*factor.conds):
+                factors += [Where((cond,), Number(1)) for cond in factor.conds]
+                factor = factor.body
+            inner = split(factor)
+            coef, pending, divisors = coef * inner.coef, inner.factors + pending, divisors + inner.divisors
+        for at, factor in enumerate(factors):
+            if isinstance(factor, Add) and len(self.axes(factor)) > 2 and self.terms_left >= len(factor.terms):
+                self.terms_left -= len(factor.terms)
+                terms = [join(coef, [*factors[:at], term, *factors[at + 1 :]], divisors) for term in factor.terms]
+                return plus(self._product(term, bound, axes) for term in terms)
+        used = self.axes(*factors, *divisors)
+        pieces = [Piece(self._size(index), ()) for index in bound if index.name not in used]
+        pieces += [piece for factor in factors for piece in self._pieces(factor)]
+        pieces += [self._piece(divisor)._replace(divides=True) for divisor in divisors]
+        names = [index.name for index in bound if index.name in used]
+        return scaled(join(coef, []), Network(pieces, self.hadamard).contract(names, axes))
+
+    def _opens(self, node: Reduce, taken: set[str]) -> bool:
+        return is_sum(node) and not any(index.name in self.kept or index.name in taken for index in node.indices)
+
+    def _size(self, index: Index) -> Node:
+        for name, dim in self.program.sizes.items():
+            if dim is index.dim:
+                return syntax.Size(name)
+        raise NoForm(f"it needs the size of {index.name}, which has no name", [index.name])
+
+    def _pieces(self, node: Node) -> list[Piece]:
+        if isinstance(node, Where) and len(node.conds) > 1 and node.body == Number(1):
+            return [self._piece(Where((cond,), node.body)) for cond in node.conds]
+        if isinstance(node, syntax.LeviCivita) and len(axes := self.axes(node)) == len(node.subs) == 3:
+            self._positions(node, node.subs)
+            return [Piece(node, axes)]
+        return [self._piece(node)]
+
+    def _piece(self, node: Node) -> Piece:
+        """One factor, along its own axes."""
+        axes = self.axes(node)
+        if len(axes) > 2:
+            why = f"{unparse(node)} has the {len(axes)} indices {', '.join(axes)}, and a matrix has two"
+            raise NoForm(why, *([name] for name in axes))
+        match node:
+            case Read():
+                return self._read(node)
+            case syntax.Pad(body=Read() as read):
+                if axes and all(isinstance(sub, Index) for sub in read.subs):
+                    raise NoForm(f"{unparse(node)} changes the length of an axis", *([name] for name in axes))
+                piece = self._read(read)
+                return piece._replace(tree=syntax.Pad(piece.tree))
+            case syntax.Delta() if axes:
+                return self._delta(node, *node.subs)
+            case Where(conds=(cond,), body=Number(value=1)) if axes:
+                return self._mask(cond)
+            case syntax.Matrix():
+                return self._matrix_function(node)
+            case syntax.Softmax():
+                return self._along(node, axes)
+            case Reduce():
+                return Piece(self._sum(node, axes), axes) if is_sum(node) else self._along(node, axes)
+            case Where():
+                self._require_kept(node, *node.conds)
+                return Piece(node.replace(body=self.tree(node.body, axes)), axes)
+            case Add():
+                return Piece(self.tree(node, axes), axes)
+            case Call() | Pow():
+                mapped = node.map(lambda part: self.tree(part, axes if self.axes(part) else ()))
+                return Piece(EntrywisePower(*mapped.children()) if axes and isinstance(node, Pow) else mapped, axes)
+        self._require_kept(node, node)
+        return Piece(node, ())
+
+    def _require_kept(self, whole: Node, *parts: Node) -> None:
+        if axes := self.axes(*parts):
+            raise NoForm(f"{unparse(whole)} picks entries by their positions", axes)
+
+    def _positions(self, whole: Node, subs: Sequence[Node]) -> list[int]:
+        """Where the subscripts are axes. Any other subscript may hold only kept indices."""
+        self._require_kept(whole, *(sub for sub in subs if not isinstance(sub, Index)))
+        return [at for at, sub in enumerate(subs) if isinstance(sub, Colon) or self.axes(sub)]
+
+    def _read(self, read: Read) -> Piece:
+        positions, axes = self._positions(read, read.subs), self.axes(read)
+        if not positions:
+            return Piece(read, ())
+        if len(positions) > 2:
+            raise NoForm(f"{unparse(read)} has more than two axes", *([name] for name in axes))
+        rank, dims = len(read.subs), self.program.dims.get(read.name, ())
+        inner = [at for at in range(positions[0], rank) if at not in positions]
+        array = Array(
+            Read(read.name, tuple(Colon() if at in positions else sub for at, sub in enumerate(read.subs))),
+            symmetric=read.name in self.program.symmetric and positions == [rank - 2, rank - 1],
+            colons=not all(at < len(dims) and dims[at].time for at in inner),
+        )
+        return Piece(diag(array) if len(axes) == 1 < len(positions) else array, axes)
+
+    def _delta(self, whole: Node, first: Node, second: Node) -> Piece:
+        if not (isinstance(first, Index) and self.axes(first)):
+            first, second = second, first
+        if not isinstance(first, Index) or first.name in self.kept:
+            self._require_kept(whole, whole)
+        if isinstance(second, Index) and self.axes(second):
+            return Piece(Ones() if first == second else Identity(), self.axes(whole))
+        if isinstance(second, Read) and len(axes := self.axes(second, first)) == 2 > len(self.axes(second)):
+            return Piece(Operator("onehot", self._read(second).tree, 2), axes)
+        self._require_kept(whole, second)
+        return Piece(Operator("onehot", second, 1), self.axes(first))
+
+    def _mask(self, cond: Compare) -> Piece:
+        left, right, axes = cond.left, cond.right, self.axes(cond)
+        if not (isinstance(left, Index) and isinstance(right, Index) and len(axes) == 2):
+            self._require_kept(cond, cond)
+        return Piece(Identity() if cond.op == "==" else Operator(_MASK_OF[cond.op], ALL_ONES, 2), axes)
+
+    def _matrix_function(self, node: syntax.Matrix) -> Piece:
+        self._require_kept(node, node.matrix)
+        matrix = self._read(node.matrix).tree
+        if node.op != "inv":
+            return Piece(Operator(node.op, matrix, 0), ())
+        positions, axes = self._positions(node, node.subs), self.axes(node)
+        if len(positions) == 1:
+            raise NoForm(f"{unparse(node)} is part of an inverse", axes)
+        inverse = Operator("inv", matrix, 2)
+        return Piece(inverse if len(axes) == 2 else diag(inverse) if axes else node, axes)
+
+    def _sum(self, node: Reduce, axes: tuple[str, ...]) -> Node:
+        kept = [index for index in node.indices if index.name in self.kept]
+        inner = [index for index in node.indices if index.name not in self.kept]
+        if not kept:
+            return self._product(node, (), axes)
+        self._require_kept(node, *node.conds)
+        return summed(kept, self._product(node.body, inner, axes), node.conds)
+
+    def _along(self, node: Reduce | syntax.Softmax, axes: tuple[str, ...]) -> Piece:
+        """A reduction or a softmax: over kept indices, or along the last axis of a vector or a matrix."""
+        along = self.axes(*node.indices)
+        if not along:
+            if axes and node.op != "mean" and isinstance(node, Reduce):
+                raise NoForm(f"{node.op}[{unparse(node.indices[0])}] works entry by entry", axes)
+            self._require_kept(node, *node.conds)
+            return Piece(node.replace(body=self.tree(node.body, axes)), axes)
+        rows = tuple(name for name in axes if name not in along)
+        if node.conds or len(node.indices) > 1 or len(rows) > 1:
+            remedies = [along] if node.conds or len(node.indices) > 1 else [[name] for name in rows]
+            raise NoForm(f"{unparse(node)} does not run along the rows of a matrix", *remedies)
+        axes = rows if isinstance(node, Reduce) else rows + along
+        return Piece(Operator(node.op, self.tree(node.body, rows + along), len(axes)), axes)

@@ -1,0 +1,126 @@
+"""The chain rule through the user's names, for one first derivative."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from ...notation.syntax import Define, Diff, Index, Mul, Neg, Node, Number, Read, Reduce
+from ..printing import Direct
+from ..terms import free_indices, is_sum, plus, split, summed, times
+from .local import Workshop
+
+ROOT = ""
+"""Stands for what is differentiated, when that is an expression or part of a recurrence."""
+
+
+class Link(NamedTuple):
+    """One factor of the chain rule in three forms: as it is shown, as valid notation, and worked out."""
+
+    shown: Node
+    written: Node
+    worked: Node
+
+
+def combined(links: Iterable[Link], combine: Callable[[list[Node]], Node]) -> Link:
+    return Link(*map(combine, map(list, zip(*links)))) if (links := list(links)) else Link(*[Number(0)] * 3)
+
+
+class Paths:
+    """The names through which a diff's body depends on its variable, from the body backwards."""
+
+    def __init__(self, workshop: Workshop, diff: Diff) -> None:
+        self.workshop, self.diff, program = workshop, diff, workshop.program
+        self.variable, body = diff.variables[0].name, diff.body
+        named = isinstance(body, Read) and body.name in program.definitions and body.name != self.variable
+        self.root = body.name if isinstance(body, Read) and named and body.name not in program.starts else ROOT
+        if self.root in program.recurrences:
+            self.root = ROOT
+        self._readers: dict[str, list[str]] = {self.root: []}
+        pending = [self.root]
+        while pending:
+            reader = pending.pop()
+            bodies = [body] if reader == ROOT else [statement.body for statement in workshop.definition(reader)]
+            for name in workshop.reads(*bodies):
+                if name not in self._readers and name in program.definitions:
+                    pending.append(name)
+                self._readers.setdefault(name, []).append(reader)
+        between = self._above(self.variable) - {self.root, self.variable}
+        ordered = [name for group in program.order for name in group if name in between]
+        self.names = ordered[::-1]
+
+    def readers(self, name: str) -> list[str]:
+        return self._readers.get(name, [])
+
+    def _above(self, name: str) -> set[str]:
+        """Everything that depends on the name."""
+        found: set[str] = set()
+        pending = [name]
+        while pending:
+            new = [reader for reader in self.readers(pending.pop()) if reader not in found]
+            found.update(new)
+            pending += new
+        return found
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the chain rule fits on a line: a few names, each of which reads the variable and no other."""
+        recurrences = self.workshop.program.recurrences
+        flat = all(self.readers(name) == [self.root] for name in self.names)
+        return flat and len(self.names) <= 3 and not any(name in recurrences for name in [*self.names, self.variable])
+
+    def link(self, reader: str, subs: tuple[Node, ...], variable: Read, used: set[str]) -> Link:
+        """The derivative of reader[subs] by something that it reads, every other name held fixed."""
+        diff = Diff(self.diff.body if reader == self.root else Read(reader, subs), (variable,))
+        worked = self.workshop.apart(self.workshop.work_out(diff, reader or None), used)
+        if any(reader in self.readers(name) for name in self._above(variable.name)):
+            return Link(Direct(diff.body, diff.variables), worked, worked)
+        return Link(diff, diff, worked)
+
+    def expanded(self, used: set[str]) -> Link:
+        """The derivative as a sum over its short paths."""
+        variable, terms = self.diff.variables[0], []
+        for reader in sorted(self.readers(self.variable), key=lambda name: name != self.root):
+            if reader == self.root:
+                terms.append(self.link(reader, (), variable, used))
+                continue
+            indices = self.workshop.letters(self.workshop.program.index_names[reader], used)
+            links = [self.link(reader, indices, variable, used), self.link(self.root, (), Read(reader, indices), used)]
+            terms.append(combined(links, lambda factors: summed(indices, times(*factors))))  # noqa: B023
+        return combined(terms, total)
+
+
+def total(terms: list[Node]) -> Node:
+    return plus(term for term in terms if split(term).coef)
+
+
+def replaced(node: Node, old: Node, new: Node) -> Node:
+    return new if node is old else node.map(lambda child: replaced(child, old, new))
+
+
+def is_seeded(statement: Define, diff: Diff) -> bool:
+    """Whether the statement is the diff times things, summed, with an entry for each of the variable's."""
+    subs = diff.variables[0].subs
+    rest = replaced(statement.body, diff, diff.body)
+    own = {sub.name for sub in subs if isinstance(sub, Index) and sub in statement.target.subs}
+    others = {part.name for part in rest.walk() if isinstance(part, Index)}
+    return len(own) == len(subs) and not own & others and _is_linear(statement.body, diff)
+
+
+def _is_linear(node: Node, diff: Diff) -> bool:
+    if isinstance(node, Neg) or (isinstance(node, Reduce) and is_sum(node)):
+        return _is_linear(node.body, diff)
+    return node is diff or (isinstance(node, Mul) and any(_is_linear(factor, diff) for factor in node.factors))
+
+
+def barred(name: str) -> str:
+    """The usual name of the signal at a tensor: its own under a bar."""
+    return re.sub(r"([0-9]*)$", r"_bar\1", name, count=1)
+
+
+def open_indices(body: Node, diff: Diff) -> list[Index]:
+    """The free indices of an expression around the diff, other than the variable's."""
+    rest = replaced(body, diff, diff.body)
+    first = {part.name: part for part in reversed([*rest.walk()]) if isinstance(part, Index)}
+    return [first[name] for name in free_indices(rest)]

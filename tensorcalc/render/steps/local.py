@@ -1,0 +1,154 @@
+"""Local derivatives: one definition differentiated with every name that it reads held fixed.
+
+The definition is put in a small program of its own, where those names are inputs, and the calculus does the rest.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+
+from ...algebra.indices import Dim
+from ...notation import Program
+from ...notation.syntax import Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size
+from ..formulas import formula
+from ..terms import free_indices
+
+_INDEX_LETTERS = "ijklmnprstuvahxo"
+_SIZE_LETTERS = "NMKTDPQ"
+_RESULT, _GIVEN, _OWN = "worked__out", "__given", "__own"
+
+
+def names_in(*nodes: Node) -> list[str]:
+    """The tensors that the nodes read."""
+    return list(dict.fromkeys(part.name for node in nodes for part in node.walk() if isinstance(part, Read)))
+
+
+def indices_in(*nodes: Node) -> set[str]:
+    return {part.name for node in nodes for part in node.walk() if isinstance(part, Index)}
+
+
+def renamed(node: Node, kind: type[Read | Index | Size], names: Mapping[str, str]) -> Node:
+    node = node.map(lambda child: renamed(child, kind, names))
+    return node.replace(name=names[node.name]) if isinstance(node, kind) and node.name in names else node
+
+
+class Workshop:
+    """Hands out names, and collects in `additions` the statements that give them their meaning."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.taken = {*program.dims, *program.sizes, *program.functions}
+        self.additions: list[Node] = []
+        self.dims: dict[str, tuple[Dim, ...]] = {}
+        self._size_names: dict[Dim, str] = {}
+
+    def fresh(self, name: str) -> str:
+        name = next(n for n in itertools.chain([name], (f"{name}{k}" for k in itertools.count(2))) if n not in self.taken)
+        self.taken.add(name)
+        return name
+
+    def letters(self, wanted: Iterable[str], used: set[str]) -> tuple[Index, ...]:
+        """Indices that are not yet `used`, with the `wanted` names where those are free. Adds them to `used`."""
+        indices = []
+        for name in wanted:
+            after = _INDEX_LETTERS.find(name) + 1
+            numbered = (f"i{k}" for k in itertools.count(1))
+            choices = itertools.chain([name], _INDEX_LETTERS[after:], _INDEX_LETTERS[:after], numbered)
+            name = next(choice for choice in choices if choice not in used and choice not in self.taken)
+            used.add(name)
+            indices.append(Index(name))
+        return tuple(indices)
+
+    def apart(self, node: Node, used: set[str]) -> Node:
+        """The node with none of its summed indices among those `used`."""
+        if isinstance(node, Reduce):
+            old = [index.name for index in node.indices]
+            used = set(used)
+            avoided = used | (indices_in(node) - set(old))
+            new = [index.name for index in self.letters(old, avoided)]
+            used.update(new)
+            node = renamed(node, Index, dict(zip(old, new)))
+        return node.map(lambda child: self.apart(child, used))
+
+    def adopt(self, statements: Sequence[Node], name: str) -> list[Node]:
+        """The formula of `name`, with names for its helpers and sizes that nothing else here has."""
+        helpers = dict.fromkeys(s.target.name for s in statements if isinstance(s, Define) and s.target.name != name)
+        declared = [part for s in statements if isinstance(s, Declare) for part in s.walk()]
+        sizes = dict.fromkeys(p.name for p in declared if isinstance(p, Size) and p.name not in self.program.sizes)
+        tensors, numbers = ({old: self.fresh(old) for old in names} for names in (helpers, sizes))
+        return [renamed(renamed(statement, Read, tensors), Size, numbers) for statement in statements]
+
+    def starts(self, name: str, outside: bool) -> list[Define]:
+        """The starts that lie outside the tensor, or else those that are elements of it."""
+        forward = self.program.start_axis.get(name, (0, True))[1]
+        starts = self.program.starts.get(name, {})
+        return [start for at, start in starts.items() if (at < 0 if forward else at > 0) == outside]
+
+    def definition(self, name: str) -> list[Define]:
+        return [self.program.definitions[name], *self.starts(name, outside=False)]
+
+    def reads(self, *bodies: Node) -> list[str]:
+        """The tensors that the bodies read, and those that they see through the start of a recurrence."""
+        names = dict.fromkeys(names_in(*bodies))
+        pending = list(names)
+        while pending:
+            found = names_in(*(start.body for start in self.starts(pending.pop(), outside=True)))
+            pending += [name for name in found if name not in names]
+            names.update(dict.fromkeys(found))
+        return list(names)
+
+    def work_out(self, expression: Node, through: str | None = None) -> Node:
+        """The expression without its diffs. They are of `through`, or of an expression, and see through no name."""
+        statements: list[Node] = []
+        aliases: dict[str, str] = {}
+        if through is not None:
+            aliases[through + _OWN] = through
+            expression = _of_own(expression)
+            statements += [s.replace(target=s.target.replace(name=through + _OWN)) for s in self.definition(through)]
+        result = Read(_RESULT, tuple(map(Index, free_indices(expression))))
+        statements.append(Define(result, expression))
+        read = [name for name in self.reads(*(s.body for s in statements if isinstance(s, Define))) if name not in aliases]
+        for name in read:
+            if starts := self.starts(name, outside=True):
+                aliases[name + _GIVEN] = name
+                target = self.program.definitions[name].target
+                statements += [*starts, Define(target, target.replace(name=name + _GIVEN))]
+        shapes = [self._shape(aliases.get(name, name)).replace(name=name) for name in [*read, *aliases]]
+        declared = [Declare("shape", (shape,)) for shape in shapes if shape.subs] + self._declarations(read)
+        small = Program([*declared, *statements])
+        worked = [renamed(statement, Read, aliases) for statement in formula(small, _RESULT, explicit=True)]
+        *helpers, main = self.adopt(worked, _RESULT)
+        assert isinstance(main, Define)
+        used = {part.name for node in (*helpers, main) for part in node.walk() if isinstance(part, Size)}
+        for shape in (shape for shape in shapes if shape.name in read):
+            if any(isinstance(s, Size) and s.name in used and s.name not in self.program.sizes for s in shape.subs):
+                self.additions.append(Declare("shape", (shape,)))
+        self.additions += helpers
+        return renamed(main.body, Index, dict(zip(free_indices(main.target), free_indices(result))))
+
+    def _shape(self, name: str) -> Read:
+        return Read(name, tuple(map(self._size, self.dims.get(name) or self.program.dims.get(name, ()))))
+
+    def _size(self, dim: Dim) -> Node:
+        if dim.name in self.program.sizes:
+            return Size(dim.name)
+        if dim.fixed is not None:
+            return Number(dim.fixed)
+        if dim not in self._size_names:
+            self._size_names[dim] = self.fresh(next((n for n in _SIZE_LETTERS if n not in self.taken), "N"))
+        return Size(self._size_names[dim])
+
+    def _declarations(self, read: Sequence[str]) -> list[Node]:
+        program = self.program
+        functions: list[Node] = [f or Declare("function", (Read(name),)) for name, f in program.functions.items()]
+        symmetric = [Declare("symmetric", (Read(name),)) for name in read if name in program.symmetric]
+        scalars = [name for name in read if name in program.integers and not program.dims[name]]
+        return [*functions, *symmetric, *(Declare("integer", (Read(name),)) for name in scalars)]
+
+
+def _of_own(node: Node) -> Node:
+    """A recurrence may read itself: the tensor that is differentiated needs a name apart from the one that is read."""
+    if isinstance(node, Diff) and isinstance(node.body, Read):
+        return node.replace(body=node.body.replace(name=node.body.name + _OWN))
+    return node.map(_of_own)
