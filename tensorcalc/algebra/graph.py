@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 from . import build
 from .nodes import Expr, Node, State
 
+T = TypeVar("T")
 Edges = Callable[[Node], Iterable[Node]]
 Rule = Callable[[Node, list[Expr]], Expr | None]
 """Given a node and its rewritten children, its new value in the node's own axes; None just rebuilds it."""
@@ -16,15 +18,14 @@ def below(node: Node) -> list[Node]:
     return [child.node for child in node.children]
 
 
-def components(roots: Iterable[Node], edges: Edges = below, done: Container[Node] = ()) -> Iterator[list[Node]]:
-    """What the roots reach, dependencies first: single nodes, and recurrences whole (Tarjan's algorithm).
-
-    A recurrence lists its states first, then its other nodes in dependency order. Nodes in `done` are not entered.
-    """
-    number: dict[Node, int] = {}
-    low: dict[Node, int] = {}  # of the nodes whose component is still open
-    pending: list[Node] = []
-    path: list[tuple[Node | None, Iterator[Node]]] = [(None, iter(roots))]
+def strongly_connected(
+    roots: Iterable[T], edges: Callable[[T], Iterable[T]], done: Container[T] = ()
+) -> Iterator[list[T]]:
+    """The strongly connected components that the roots reach outside `done`, dependencies first (Tarjan)."""
+    number: dict[T, int] = {}
+    low: dict[T, int] = {}  # of the nodes whose component is still open
+    pending: list[T] = []
+    path: list[tuple[T | None, Iterator[T]]] = [(None, iter(roots))]
     while path:
         node, neighbours = path[-1]
         for other in neighbours:
@@ -45,11 +46,17 @@ def components(roots: Iterable[Node], edges: Edges = below, done: Container[Node
                 low[parent] = min(low[parent], low[node])
                 continue
             members = [pending.pop()]
-            while members[-1] is not node:
+            while members[-1] != node:
                 members.append(pending.pop())
             for member in members:
                 del low[member]
-            yield members if len(members) == 1 else _cut(members[::-1], edges)
+            yield members[::-1]
+
+
+def components(roots: Iterable[Node], edges: Edges = below, done: Container[Node] = ()) -> Iterator[list[Node]]:
+    """Single nodes, and recurrences whole: their states first, then their other nodes in dependency order."""
+    for members in strongly_connected(roots, edges, done):
+        yield members if len(members) == 1 else _cut(members, edges)
 
 
 def _cut(members: list[Node], edges: Edges) -> list[Node]:
