@@ -104,10 +104,11 @@ class Fold(Step):
 
 
 @dataclass(eq=False, slots=True)
-class Others(Step):
-    """At each position along `label`, the product of the entries at all other positions."""
+class Prefix(Step):
+    """The sums or products of the first 0, 1, …, n entries along `axis`, which is one longer in the result."""
 
-    label: Index
+    op: Literal["sum", "prod"]
+    axis: int
 
 
 @dataclass(eq=False, slots=True)
@@ -187,14 +188,6 @@ class Symmetric(Step):
     """The argument, which is called `name`, once it is known to be symmetric in its last two axes."""
 
     name: str
-
-
-@dataclass(eq=False, slots=True)
-class Within(Step):
-    """The integer argument, which is called `name`, once its entries are known to be at least 0 and below `size`."""
-
-    name: str
-    size: Affine
 
 
 @dataclass(eq=False, slots=True)

@@ -1,0 +1,248 @@
+"""A function of a spec's inputs. It plans once for each set of shapes, and then only runs."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..errors import TensorCalcError, nearest
+from . import arrays, runtime
+from .cost import Estimate, in_units, memory_limit, size_in_bytes
+from .emit import load
+from .inplace import InPlaceEmitter
+from .numpy_library import NUMPY
+from .plan import Plan
+from .planner import Job, Planner
+
+if TYPE_CHECKING:
+    from ..notation import Program
+
+BACKENDS = ("numpy", "numba")
+FOREIGN = ("torch", "jax", "jaxlib", "cupy", "dask")
+KEPT = 64  # entries in each cache of a compiled function
+
+Kept = TypeVar("Kept")
+
+
+class Arguments(NamedTuple):
+    """The keywords of a call, by what they are."""
+
+    tensors: dict[str, Any]
+    sizes: dict[str, int]
+    formulas: dict[str, Any]
+    callables: dict[str, Sequence[Callable[[Any], Any]]]
+
+
+class Compiled:
+    """Call it with the inputs by keyword, for one array, or a tuple of them in the order of `names`."""
+
+    def __init__(self, program: Program, names: Sequence[str], backend: str = "numpy") -> None:
+        if backend not in BACKENDS:
+            fix = 'Use "numpy" or "numba". Arrays of PyTorch, JAX, CuPy and Dask choose their own library.'
+            raise TensorCalcError(f"there is no back end {backend!r}", fix=fix)
+        if not names:
+            raise TensorCalcError("there is nothing to compute", fix="Name at least one definition.")
+        self.program, self.names, self.backend = program, tuple(names), backend
+        self._planners: dict[Hashable, Planner] = {}
+        self._jobs: dict[Hashable, Job] = {}
+        self._runners: dict[Hashable, _Runner] = {}
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Compiled, (self.program, self.names, self.backend)
+
+    def __repr__(self) -> str:
+        return f"<compiled {', '.join(self.names)}>"
+
+    def __call__(self, /, **inputs: Any) -> Any:
+        key = []
+        for name, value in inputs.items():
+            kind = type(value)
+            if kind is np.ndarray:
+                key.append((name, value.shape, value.dtype))
+            elif kind is float or kind is int or kind is str:
+                key.append((name, kind, value if kind is str or name in self.program.sizes else None))
+            else:
+                return self._call_with_any(inputs)
+        runner = self._runners.get(tuple(key))
+        return (runner or self._cached(self._runners, tuple(key), lambda: self._runner(inputs)))(inputs)
+
+    def _call_with_any(self, inputs: dict[str, Any]) -> Any:
+        if any(is_foreign(value) for value in inputs.values()):
+            from . import foreign
+
+            return foreign.call(self, inputs)
+        tensors, sizes, formulas, callables = self.arguments(inputs)
+        tensors = {name: self._array(name, value) for name, value in tensors.items()}
+        kinds = [(name, np.shape(value), getattr(value, "dtype", None)) for name, value in tensors.items()]
+        key = (*kinds, *sizes.items(), *formulas.items(), *callables)
+        inputs = tensors | sizes | formulas | callables
+        return self._cached(self._runners, key, lambda: self._runner(inputs))(inputs)
+
+    def plan(self, /, **inputs: Any) -> Estimate:
+        """The steps for these inputs, with their operation counts and peak memory. Nothing is computed."""
+        job, dtype = self._native(inputs)
+        return Estimate(_accelerated(job.plan, dtype, self.backend)[1], dtype.itemsize)
+
+    def arguments(self, inputs: Mapping[str, Any]) -> Arguments:
+        """Sort the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
+        program, found = self.program, Arguments({}, {}, {}, {})
+        known = set(program.inputs)
+        for name, value in inputs.items():
+            if name in known:
+                found.tensors[name] = value
+            elif name in program.sizes:
+                found.sizes[name] = self._size(name, value)
+            elif name not in program.functions or program.functions[name] is not None:
+                raise self._unknown(name)
+            elif isinstance(value, list | tuple) and value and all(map(callable, value)):
+                found.callables[name] = value
+            elif isinstance(value, str) or type(value).__module__.startswith("sympy"):
+                found.formulas[name] = value
+            elif callable(value):
+                found.callables[name] = [value]
+            else:
+                fix = "Give a built-in's name, a formula in one variable, a SymPy expression, or a list of callables."
+                raise TensorCalcError(f"{name} is a function, but was given something else", program.span(name), fix)
+        return found
+
+    def _size(self, name: str, value: Any) -> int:
+        number = value.item() if getattr(value, "shape", None) == () else value
+        if isinstance(number, bool) or not isinstance(number, numbers.Real) or number % 1 != 0 or number < 0:
+            fix = f"Pass a whole number that is not negative, such as {name}=3."
+            raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", self.program.span(name), fix)
+        return math.floor(number)
+
+    def _unknown(self, name: str) -> TensorCalcError:
+        program = self.program
+        known = [*program.inputs, *program.sizes, *(f for f, formula in program.functions.items() if formula is None)]
+        if name in program.definitions or name in program.functions:
+            return TensorCalcError(
+                f"{name} is defined by the spec, so it is no input", program.span(name), "Leave it out."
+            )
+        listed = f"The inputs are {', '.join(known[:20])}{', ...' * (len(known) > 20)}." if known else "There are none."
+        close = nearest(name, known)
+        return TensorCalcError(
+            f"{name} is not an input of this spec", fix=f"Did you mean {close}?" if close else listed
+        )
+
+    def planner(self, formulas: Mapping[str, Any]) -> Planner:
+        key = frozenset(formulas.items())
+        return self._cached(self._planners, key, lambda: Planner(self.program, self.names, formulas))
+
+    def job(self, shapes: Mapping[str, tuple[int, ...]], arguments: Arguments, native: bool = False) -> Job:
+        """The plan for tensors of these shapes, and the sizes and functions among the arguments."""
+        planner = self.planner(arguments.formulas)
+        planner.require({*shapes, *arguments.callables})
+        key = (planner, frozenset(shapes.items()), frozenset(arguments.sizes.items()), native)
+        return self._cached(self._jobs, key, lambda: planner.job(shapes, arguments.sizes, native))
+
+    def _cached(self, cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
+        with self._lock:
+            if key not in cache:
+                cache[key] = make()
+                if len(cache) > KEPT:
+                    del cache[next(iter(cache))]
+            return cache[key]
+
+    def _array(self, name: str, value: Any) -> Any:
+        """The value as an array, unless it is a Python number, which takes the precision of the arrays."""
+        return value if type(value) in (float, int) else arrays.as_array(name, value, self.program.span(name))
+
+    def _native(self, inputs: Mapping[str, Any]) -> tuple[Job, np.dtype[Any]]:
+        arguments = self.arguments(inputs)
+        tensors = {name: x if is_foreign(x) else self._array(name, x) for name, x in arguments.tensors.items()}
+        job = self.job({name: tuple(np.shape(x)) for name, x in tensors.items()}, arguments, native=True)
+        reals = {
+            name: x.dtype
+            for name, x in tensors.items()
+            if isinstance(x, np.ndarray) and name not in self.program.integers
+        }
+        read = [dtype for name, dtype in reals.items() if name in job.plan.inputs and dtype.kind != "b"]
+        return job, arrays.common_dtype(read or reals.values())
+
+    def _runner(self, inputs: Mapping[str, Any]) -> _Runner:
+        job, dtype = self._native(inputs)
+        for name, value in job.plan.outputs:
+            self._refuse_beyond_memory(name, size_in_bytes(job.plan, value, dtype.itemsize), job.plan.shape(value))
+        function, run = _accelerated(job.plan, dtype, self.backend)
+        self._refuse_beyond_memory(self.names[0], Estimate(run, dtype.itemsize).peak_memory, None)
+        emitter = InPlaceEmitter(job.plan, NUMPY)
+        return _Runner(self.program, job, function or load(emitter), emitter.functions, dtype, inputs)
+
+    def _refuse_beyond_memory(self, name: str, size: int, shape: tuple[int, ...] | None) -> None:
+        if size <= memory_limit():
+            return
+        room = f"{in_units(size)}, and this machine has {in_units(memory_limit())} of memory"
+        if shape is None:
+            raise TensorCalcError(f"computing {name} would take {room}", self.program.span(name), _SMALLER)
+        fix = "Contract it with a vector, or ask for its diagonal: both are computed without forming it."
+        raise TensorCalcError(f"{name} has shape {shape}, so it would take {room}", self.program.span(name), fix)
+
+
+_SMALLER = "Pass the data in smaller batches. fn.plan(...) shows the size of each step."
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether the value is an array of another library than NumPy."""
+    return any(kind.__module__.partition(".")[0] in FOREIGN for kind in type(value).__mro__)
+
+
+def _accelerated(plan: Plan, dtype: np.dtype[Any], backend: str) -> tuple[Callable[..., Any] | None, Plan]:
+    """A faster function than the plain one, if there is any, and the plan that it runs."""
+    return None, plan
+
+
+class _Runner:
+    """Runs one plan on inputs of the types that it first saw."""
+
+    def __init__(
+        self,
+        program: Program,
+        job: Job,
+        function: Callable[..., Any],
+        functions: Sequence[str],
+        dtype: np.dtype[Any],
+        example: Mapping[str, Any],
+    ) -> None:
+        self.program, self.job, self.dtype = program, job, dtype
+        self.function = np.errstate(all="ignore")(function)
+        self.parameters = [*job.plan.inputs, *functions]
+        self.count = len(job.plan.outputs) - len(job.entry_checks)
+        self.lookups = [name for name in example if name in program.integers]
+        reals = [name for name in job.plan.inputs if name not in program.integers]
+        self.casts = [name for name in reals if getattr(example[name], "dtype", None) is not dtype]
+
+    def __call__(self, inputs: dict[str, Any]) -> Any:
+        try:
+            for name in self.casts:
+                inputs[name] = np.asarray(inputs[name], self.dtype)
+            if self.lookups:
+                self._check_lookups(inputs)
+            results = self.function(*[inputs[name] for name in self.parameters], self.dtype)
+        except runtime.Refused as error:
+            raise TensorCalcError(str(error), self.program.span(error.args[1])) from None
+        except MemoryError:
+            name = self.job.plan.outputs[0][0]
+            raise TensorCalcError(f"memory ran out while computing {name}", self.program.span(name), _SMALLER) from None
+        for count, (message, span) in zip(results[self.count :], self.job.entry_checks):
+            if count:
+                raise TensorCalcError(message, span)
+        return results[0] if self.count == 1 else results[: self.count]
+
+    def _check_lookups(self, inputs: dict[str, Any]) -> None:
+        for name in self.lookups:
+            if getattr(inputs[name], "dtype", None) != np.intp:
+                span = self.program.span(name)
+                inputs[name] = arrays.as_positions(name, arrays.as_array(name, inputs[name], span), span)
+        for name, low, high, message, span in self.job.lookup_checks:
+            entries = inputs[name]
+            if entries.size and (
+                (low is not None and entries.min() < low) or (high is not None and entries.max() > high)
+            ):
+                raise TensorCalcError(message, span)

@@ -1,0 +1,325 @@
+"""From the algebra to a plan: one method for each kind of node."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+
+from ..algebra import nodes
+from ..algebra.build import is_plain
+from ..algebra.conditions import Cond
+from ..algebra.graph import below, components
+from ..algebra.indices import Affine, Dim, Index, Sub, rename
+from ..algebra.nodes import Expr, Node
+from . import plan
+from .builder import Builder, Scaled, exact, pruned
+from .extents import Extents
+from .loops import Scan
+from .plan import Operand, Plan
+from .products import Factor, Term, product, running, running_index
+from .regions import Region, never_together
+from .subscripts import mask, place, read
+
+Output = tuple[str, Expr, Sequence[Index]]
+"""A name, an expression, and the indices of the result's axes."""
+
+
+def lower(
+    outputs: Sequence[Output],
+    sizes: Mapping[Dim, int],
+    integers: Mapping[str, tuple[Dim, ...]],
+    general: bool = False,
+    native: bool = False,
+) -> Plan:
+    """The plan for the outputs. `integers` gives the dims of the inputs that lookups read.
+
+    A `general` plan is right for any sizes. A `native` one is for NumPy: it need not be differentiable.
+    """
+    extents = Extents(sizes, general)
+    builder = Builder(extents, integers)
+    groups = list(components([expr.node for _, expr, _ in outputs]))
+    lowering = _Lowering(builder, [node for group in groups for node in group], outputs, native)
+    for group in groups:
+        if len(group) > 1 or group[0] in below(group[0]):
+            lowering.cycle(group)
+        else:
+            lowering.node(group[0])
+    results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
+    steps = pruned(builder.steps, [value for _, value in results])
+    needed = set(plan.free_values(steps, [value for _, value in results]))
+    inputs = {name: value for name, value in builder.inputs.items() if value in needed}
+    for value in [*inputs.values(), *(value for step in plan.every_step(steps) for value in step.writes)]:
+        extents.sizes |= {dim: extents[dim] for dim in value.dims}
+    return Plan(inputs, steps, results, extents.sizes, extents.bounds, general)
+
+
+class _Lowering:
+    """Each node is computed once, whole, so that it has the same bits wherever it is read.
+
+    A product with one reader is the exception: it waits for that reader, whose coefficient it can take in for free.
+    """
+
+    def __init__(self, builder: Builder, order: Sequence[Node], outputs: Sequence[Output], native: bool) -> None:
+        self.builder, self.native = builder, native
+        self.done: dict[Node, Scaled] = {}
+        self.scan: Scan | None = None
+        self.wishes: dict[Node, Sequence[Index]] = {}
+        readers = Counter(child.node for node in order for child in node.children)
+        readers.update(expr.node for _, expr, _ in outputs)
+        self.waiting = {
+            child.node
+            for node in order
+            if isinstance(node, nodes.Sum | nodes.Apply | nodes.Named)
+            for child in node.children
+            if isinstance(child.node, nodes.Product) and readers[child.node] == 1 and is_plain(child.node, child.subs)
+        }
+        for node in reversed(order):
+            if isinstance(node, nodes.Tensor) and node.name:
+                self.wishes[node] = node.axes
+            for child in node.children:
+                self._wish(child, self.wishes.get(node, ()))
+
+    def _wish(self, expr: Expr, order: Sequence[Index]) -> None:
+        """Ask for a node's axes in the order that its reader has them, so that elementwise steps run along memory."""
+        axes = dict(zip(expr.subs, expr.node.axes))
+        wish = [axes[index] for index in order if index in axes]
+        if len(wish) > len(self.wishes.get(expr.node, ())):
+            self.wishes[expr.node] = wish
+
+    def node(self, node: Node) -> None:
+        if node not in self.waiting:
+            self.done[node] = getattr(self, type(node).__name__.lower())(node)
+
+    def cycle(self, group: Sequence[Node]) -> None:
+        self.scan = scan = Scan(self.builder, group)
+        for node in scan.order():
+            self.builder.time = scan.time[node]
+            self.node(node)
+        self.scan = None
+        self.done |= scan.close({node: self.done[node] for node in group if node in self.done})
+
+    def axes(self, node: Node) -> list[Index]:
+        return [axis for axis in node.axes if axis is not self.builder.time]
+
+    def factor(self, expr: Expr, exponent: nodes.Rational = 1) -> Factor:
+        """The value that an expression reads, and its subscripts."""
+        earlier = self.scan.earlier(expr) if self.scan else None
+        scale, operand = Scaled(1, earlier) if earlier else self.done[expr.node]
+        subs = dict(zip(expr.node.axes, expr.subs))
+        return Factor(expr.coef * scale, operand.value, [subs[label] for label in operand.labels], exponent)
+
+    def scaled(self, expr: Expr) -> Scaled:
+        if expr.node in self.waiting:
+            return self.total([expr], [index for index in expr.indices if index is not self.builder.time])
+        scale, value, subs, _ = self.factor(expr)
+        return Scaled(scale, read(self.builder, value, subs))
+
+    def operand(self, expr: Expr) -> Operand:
+        return self.builder.times(*self.scaled(expr))
+
+    def input(self, node: nodes.Input) -> Scaled:
+        operand = Operand(self.builder.input(node.name, node.dims), node.axes)
+        if operand.value.kind == "integer":
+            operand = self.builder.map("real", operand)
+        return Scaled(1, self._checked(node, operand))
+
+    def named(self, node: nodes.Tensor) -> Scaled:
+        scale, operand = self.scaled(node.body)
+        if not exact(scale) or (node.op.symmetric or operand.value.kind == "number"):
+            scale, operand = 1, self.builder.times(scale, operand)
+        if scale == 1 and not operand.value.name and not node.op.shift:
+            operand.value.name = node.name
+        return Scaled(scale, self._checked(node, operand))
+
+    state = named
+
+    def _checked(self, node: nodes.Tensor, operand: Operand) -> Operand:
+        if not node.op.symmetric or self.builder.time in node.axes[-2:]:
+            return operand
+        operand = self.builder.arranged(operand, node.axes[-2:])
+        return self.builder.emit(plan.Symmetric, operand.labels, (operand,), node.name)
+
+    def size(self, node: nodes.Size) -> Scaled:
+        return Scaled(1, self.builder.number(1, [(node.op, 1)]))
+
+    def levicivita(self, node: nodes.LeviCivita) -> Scaled:
+        orders = itertools.permutations(range(len(node.axes)))
+        entries = tuple((p, (-1) ** sum(a > b for a, b in itertools.combinations(p, 2))) for p in orders)
+        return Scaled(1, self.builder.emit(plan.Table, node.axes, (), entries))
+
+    def sum(self, node: nodes.Sum) -> Scaled:
+        return self.total(node.children, self.axes(node), self.wishes.get(node, ()))
+
+    def product(self, node: nodes.Product) -> Scaled:
+        axes = self.axes(node)
+        return self._added([self._product(node.whole, axes)], axes, self.wishes.get(node, ()))
+
+    def total(self, terms: Sequence[Expr], axes: Sequence[Index], wish: Sequence[Index] = ()) -> Scaled:
+        if len(terms) == 1 and not wish:
+            subs = dict(zip(terms[0].node.axes, terms[0].subs))
+            wish = [sub for axis in self.wishes.get(terms[0].node, ()) if isinstance(sub := subs[axis], Index)]
+        return self._added((self._term(expr, axes) for expr in terms), axes, wish)
+
+    def _term(self, expr: Expr, axes: Sequence[Index]) -> Term:
+        node = expr.node
+        if node in self.waiting:
+            return self._product(expr, axes)
+        if isinstance(node, nodes.Product) and node.conds and is_plain(node, expr.subs):
+            (scale, operand), subs, guards = self._product(expr.unit, axes)
+            return Term(Scaled(scale * expr.coef, operand), subs, guards)
+        return Term(self.scaled(expr))
+
+    def _product(self, expr: Expr, axes: Sequence[Index]) -> Term:
+        node = expr.node
+        assert isinstance(node, nodes.Product)
+        bound = [Index(index.dim) for index in node.bound]
+        renaming: dict[Index, Sub] = dict(zip((*node.axes, *node.bound), (*expr.subs, *bound)))
+        factors = [
+            self.factor(child._replace(subs=tuple(rename(sub, renaming) for sub in child.subs)), exponent)
+            for child, exponent in node.factors
+        ]
+        wish = [sub for axis in self.wishes.get(node, ()) if isinstance(sub := renaming[axis], Index)]
+        conds = [cond.renamed(renaming) for cond in node.conds]
+        return product(self.builder, expr.coef, factors, conds, axes, bound, wish)
+
+    def _added(self, terms: Iterable[Term], axes: Sequence[Index], wish: Sequence[Index]) -> Scaled:
+        """The terms added from left to right. Those that fill only part of the sum are written into it."""
+        builder, zero = self.builder, self.builder.number(0)
+        layout = [axis for axis in wish if axis in axes] if set(axes) <= set(wish) else axes
+        total = Scaled(1, zero)
+        so_far: list[Sequence[Cond]] = []
+        for scaled, subs, guards in terms:
+            if scaled.operand == zero or not scaled.scale:
+                continue
+            apart = all(never_together(builder, guards, others) for others in so_far)
+            before = Scaled(1, zero) if apart else total
+            if subs is not None:
+                after = self._placed(before, scaled, dict(zip(axes, subs)), layout)
+            else:
+                after = scaled if before.operand == zero else self._plus(before, scaled)
+            total = self._either(guards, after, total) if guards else after
+            so_far = [*so_far, guards] if all(so_far) else so_far
+        if exact(total.scale) and total.operand.value.kind != "number":
+            return total
+        return Scaled(1, builder.times(*total))
+
+    def _plus(self, a: Scaled, b: Scaled) -> Scaled:
+        builder = self.builder
+        common = abs(a.scale) if abs(a.scale) == abs(b.scale) and exact(a.scale) else 1
+        x, y = (builder.times(abs(Fraction(scale, common)), operand) for scale, operand in (a, b))
+        if a.scale * b.scale > 0:
+            return Scaled(common if a.scale > 0 else -common, builder.map("add", x, y))
+        return Scaled(common, builder.map("subtract", *((x, y) if a.scale > 0 else (y, x))))
+
+    def _placed(self, total: Scaled, term: Scaled, subs: Mapping[Index, Sub], layout: Sequence[Index]) -> Scaled:
+        builder = self.builder
+        scale, base = total if exact(total.scale) else Scaled(1, builder.times(*total))
+        base, ratio = builder.spread(base, layout), Fraction(term.scale, scale)
+        labels = tuple(label for label in base.labels if label is not builder.time)
+        base = builder.filled(base, labels) if labels != base.labels else base
+        operand = builder.times(abs(ratio), term.operand)
+        return Scaled(scale, place(builder, base, 1 if ratio > 0 else -1, operand, [subs[i] for i in base.labels]))
+
+    def _either(self, guards: Sequence[Cond], then: Scaled, otherwise: Scaled) -> Scaled:
+        """A choice that is made once in each pass of the open loop."""
+        builder = self.builder
+        branches = [builder.times(*then), builder.times(*otherwise)]
+        labels = [label for label in builder.layout(branches) if label is not builder.time]
+        branches = [builder.spread(branch, labels) for branch in branches]
+        return Scaled(1, builder.map("where", mask(builder, guards), *branches, inside=True))
+
+    def apply(self, node: nodes.Apply) -> Scaled:
+        builder, (name, orders, user, _) = self.builder, node.op
+        if name == "pi" and not user:
+            return Scaled(1, builder.number(math.pi))
+        if name == "sigmoid" and self.native and not user:
+            return Scaled(1, self._sigmoid(self.scaled(node.body)))
+        args = [self.operand(child) for child in node.children]
+        if user:
+            argument = builder.spread(args[0], ())
+            return Scaled(1, builder.emit(plan.Call, argument.labels, (argument,), name, sum(orders)))
+        if name == "absorb":
+            zero = builder.number(0)
+            return Scaled(
+                1, builder.map("where", builder.map("!=", args[0], zero), builder.map("multiply", *args), zero)
+            )
+        if name == "polygamma":
+            args = [builder.count(Affine(orders[0])), *args]
+        return Scaled(1, builder.map("power" if name == "pow" else name, *args))
+
+    def _sigmoid(self, argument: Scaled) -> Operand:
+        """1 / (1 + exp(-u)). Those of u and -u share the exponential, and both are accurate in both tails."""
+        builder, one = self.builder, self.builder.number(1)
+        size = builder.times(abs(argument.scale), argument.operand)
+        falling = builder.map("exp", builder.times(-1, size))
+        odds = falling if argument.scale > 0 else builder.map("divide", one, falling)
+        return builder.map("divide", one, builder.map("add", odds, one))
+
+    def reduce(self, node: nodes.Reduce) -> Scaled:
+        builder = self.builder
+        region = Region(builder, node.bound, node.conds)
+        region.narrow()
+        neutral = builder.number({"prod": 1, "min": math.inf}.get(node.op, -math.inf))
+        if region.empty:
+            return Scaled(1, neutral)
+        body = self.operand(node.body._replace(subs=tuple(region.at(node.body.subs))))
+        j = running_index(region.conds, region.indices)
+        if node.op == "prod" and j and not any(i in body.labels for i in region.conds[0].indices if i is not j):
+            rest = [index for index in region.indices if index is not j]
+            return Scaled(1, running(builder, "prod", builder.fold("prod", body, rest), j, region.conds[0]))
+        if region.conds:
+            body = builder.map("where", mask(builder, region.conds), body, neutral)
+        if node.op != "logsumexp":
+            return Scaled(1, builder.fold(node.op, body, region.indices))
+        shift, _, _, total = self._exponentials(body, region.indices)
+        return Scaled(1, builder.map("add", builder.map("log", total), shift))
+
+    def _exponentials(self, body: Operand, over: Sequence[Index]) -> tuple[Operand, Operand, Operand, Operand]:
+        """A shift that keeps exp from overflowing, the shifted body, its exponential, and their sum."""
+        builder = self.builder
+        body = builder.spread(body, over)
+        shift = builder.map("finite", builder.fold("max", body, over))
+        shifted = builder.map("subtract", body, shift)
+        weights = builder.map("exp", shifted)
+        return shift, shifted, weights, builder.fold("sum", weights, over)
+
+    def softmax(self, node: nodes.Softmax) -> Scaled:
+        builder = self.builder
+        over = node.axes[-len(node.bound) :]
+        renaming = dict(zip(node.bound, over))
+        body = self.operand(node.body._replace(subs=tuple(rename(sub, renaming) for sub in node.body.subs)))
+        region = Region(builder, over, [cond.renamed(renaming) for cond in node.conds])
+        if region.empty:
+            return Scaled(1, builder.number(0))
+        if region.conds:
+            body = builder.map("where", mask(builder, region.conds), body, builder.number(-math.inf))
+        _, shifted, weights, total = self._exponentials(body, over)
+        if node.op == "softmax":
+            result = builder.map("divide", weights, total)
+        else:
+            result = builder.map("subtract", shifted, builder.map("log", total))
+        if region.conds:
+            result = builder.map("where", mask(builder, region.conds), result, builder.number(0))
+        return Scaled(1, result)
+
+    def matrix(self, node: nodes.Matrix) -> Scaled:
+        builder, body = self.builder, node.body
+        symmetric = _is_symmetric(body, node.bound)
+        matrix = builder.spread(self.operand(body), node.bound)
+        square = [label for label in matrix.labels if label in node.bound]
+        matrix = builder.arranged(matrix, square)
+        name = body.node.name if isinstance(body.node, nodes.Tensor) else ""
+        factors = builder.emit(plan.Factor, matrix.labels, (matrix,), symmetric, name, kind="factors")
+        if node.op in ("det", "logdet"):
+            return Scaled(1, builder.emit(plan.Linalg, factors.labels[:-2], (factors,), node.op))
+        result = builder.emit(plan.Linalg, factors.labels, (factors,), node.op)
+        axes = dict(zip(node.bound, node.axes[-2:]))
+        return Scaled(1, Operand(result.value, tuple(axes.get(label, label) for label in result.labels)))
+
+
+def _is_symmetric(body: Expr, pair: Sequence[Index]) -> bool:
+    swapped = tuple(rename(sub, dict(zip(pair, pair[::-1]))) for sub in body.subs)
+    return any(sign == 1 and tuple(body.subs[k] for k in p) == swapped for p, sign in body.node.symmetries)

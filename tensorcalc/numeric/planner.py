@@ -1,0 +1,107 @@
+"""From a spec's definitions, and the sizes and functions that a call gives, to a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..algebra import graph
+from ..algebra.indices import Dim, Index, Lookup, atoms_in
+from ..algebra.nodes import Apply, Expr, Input, Size
+from ..calculus import expand_functions
+from ..errors import Span, TensorCalcError
+from .lowering import lower
+from .plan import Plan
+
+if TYPE_CHECKING:
+    from ..notation import Program
+
+
+class Needs(NamedTuple):
+    """What some expressions depend on, each in the order of first use."""
+
+    inputs: list[str]
+    functions: list[str]
+    dims: list[Dim]
+
+
+class Job(NamedTuple):
+    """A plan, and the checks on lookups that go with it.
+
+    The plan has one more output for each of `entry_checks`: a count, which must be 0.
+    """
+
+    plan: Plan
+    lookup_checks: list[Any]
+    entry_checks: list[tuple[str, Span | None]]
+
+
+def needs_of(program: Program, exprs: Sequence[Expr]) -> Needs:
+    inputs: dict[str, None] = {}
+    functions: dict[str, None] = {}
+    dims: dict[Dim, None] = {}
+    for node in graph.walk([expr.node for expr in exprs]):
+        dims |= dict.fromkeys([*node.dims, *(index.dim for index in node.bound)])
+        if isinstance(node, Input):
+            inputs[node.name] = None
+        elif isinstance(node, Size):
+            dims[node.op] = None
+        elif isinstance(node, Apply) and node.op.user:
+            functions[node.op.name] = None
+        subs = [sub for child in node.children for sub in child.subs if not isinstance(sub, Index)]
+        for atom in atoms_in([*subs, *(cond.form for cond in node.conds)]):
+            if isinstance(atom, Lookup):
+                inputs[atom.name] = None
+                dims |= dict.fromkeys(program.dims[atom.name])
+            elif isinstance(atom, Dim):
+                dims[atom] = None
+    return Needs(list(inputs), list(functions), list(dims))
+
+
+class Planner:
+    """Plans some definitions of a spec, with some unknown functions bound to formulas."""
+
+    def __init__(self, program: Program, names: Sequence[str], formulas: Mapping[str, Any]) -> None:
+        self.program, self.names = program, tuple(names)
+        self.tensors = [program.derived(name) for name in names]
+        bound = {name: program.binding(name, formula) for name, formula in formulas.items()}
+        self.exprs = expand_functions([tensor.whole for tensor in self.tensors], bound)
+        self.needs = needs_of(program, self.exprs)
+
+    def require(self, given: Collection[str]) -> None:
+        """Refuse a call that lacks an input or a function that the results depend on."""
+        wanted = " and ".join(self.names)
+        if missing := [name for name in self.needs.inputs if name not in given]:
+            missing.sort(key=list(self.program.inputs).index)
+            cause = f"{wanted} cannot be computed without the input{'s' * (len(missing) > 1)} {', '.join(missing)}"
+            fix = f"Pass {', '.join(f'{name}=...' for name in missing)}."
+            raise TensorCalcError(cause, self.program.span(missing[0]), fix)
+        for name in self.needs.functions:
+            if name not in given:
+                fix = f'Pass a built-in, {name}="tanh"; a formula, {name}="u * sigmoid(u)"; or callables for {name}, {name}\', ...'
+                raise TensorCalcError(
+                    f"{wanted} cannot be computed without the function {name}", self.program.span(name), fix
+                )
+
+    def job(self, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, int], native: bool = False) -> Job:
+        """The plan for inputs of these shapes, and sizes given by name."""
+        program = self.program
+        sizes = program.resolve_sizes(shapes, given, self.needs.dims)
+        program.check_ranges(self.names, sizes)
+        counts = []
+        for check in program.entry_checks(self.names):
+            needs = needs_of(program, [check[0]])
+            if all(name in shapes for name in needs.inputs) and all(dim in sizes for dim in needs.dims):
+                counts.append(check)
+        lookups = [check for check in program.lookup_checks(self.names, sizes) if check.name in shapes]
+        plan = self.plan(sizes, [count for count, _, _ in counts], native=native)
+        return Job(plan, lookups, [(message, span) for _, message, span in counts])
+
+    def plan(
+        self, sizes: Mapping[Dim, int], counts: Sequence[Expr] = (), general: bool = False, native: bool = False
+    ) -> Plan:
+        """The plan for the definitions, and then for some scalars."""
+        outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, self.exprs, self.tensors)]
+        outputs += [("out_of_range", count, ()) for count in counts]
+        integers = {name: self.program.dims[name] for name in self.program.integers}
+        return lower(outputs, sizes, integers, general, native)

@@ -1,0 +1,213 @@
+"""What generated NumPy code calls. Exported modules hold copies of these, so they use nothing else of tensorcalc."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+
+class Refused(ValueError):
+    """A value that the spec rules out. The arguments are the message, and the name of the tensor at fault."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def step(x: Any, out: Any = None) -> Any:
+    """1 where x > 0, NaN where x is, and otherwise 0."""
+    return np.maximum(np.sign(x, out=out), 0, out=out)
+
+
+def softplus(x: Any) -> Any:
+    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def keep(mask: Any, x: Any, other: Any) -> Any:
+    """np.where(mask, x, other), written over x."""
+    np.copyto(x, other, where=np.logical_not(mask))
+    return x
+
+
+def call(derivatives: Sequence[Callable[[Any], Any]], order: int, x: Any, name: str) -> Any:
+    """One of the caller's functions f, f', … of x. It is given a copy, and its result is copied."""
+    if order >= len(derivatives):
+        raise Refused(f"{name} needs {order + 1} callables: itself and its derivatives up to order {order}", name)
+    result = np.asarray(derivatives[order](x.copy()))
+    if result.dtype.kind not in "biuf" or result.shape not in ((), x.shape):
+        raise Refused(f"the callables for {name} must give a real number for each entry of their argument", name)
+    return np.full(x.shape, result, x.dtype)
+
+
+def table(shape: tuple[int, ...], entries: Mapping[tuple[int, ...], int], dtype: Any) -> Any:
+    result = np.zeros(shape, dtype)
+    for position, number in entries.items():
+        result[position] = number
+    return result
+
+
+def strided(x: Any, start: Sequence[int], moves: Sequence[Sequence[int]], shape: tuple[int, ...]) -> Any:
+    """The view whose entry [i, j, …] is x[start + i * moves[0] + j * moves[1] + …]."""
+    corner = x[tuple([slice(position, None) for position in start])]
+    strides = [sum([count * stride for count, stride in zip(move, x.strides)]) for move in moves]
+    return np.lib.stride_tricks.as_strided(corner, shape, strides)
+
+
+def pad(x: Any, widths: Sequence[tuple[int, int]]) -> Any:
+    """x with (before, after) zeros on each axis."""
+    if not any(before or after for before, after in widths):
+        return x.copy()
+    result = np.zeros([before + size + after for size, (before, after) in zip(x.shape, widths)], x.dtype)
+    result[tuple([slice(before, before + size) for size, (before, _) in zip(x.shape, widths)])] = x
+    return result
+
+
+def add_overlapping(view: Any, terms: Any, looped: int, sign: int) -> None:
+    """view += sign * terms, for a view whose entries coincide only across its first `looped` axes."""
+    terms = np.broadcast_to(terms, view.shape)
+    for position in np.ndindex(view.shape[:looped]):
+        part = view[(*position, ...)]
+        (np.add if sign > 0 else np.subtract)(part, terms[position], out=part)
+
+
+def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
+    """target[positions] += terms, also where positions repeat."""
+    rows = target.shape[len(positions) :]
+    if not rows or not target.flags.c_contiguous or not target.size:
+        np.add.at(target, positions, terms)
+        return
+    # np.add.at is fast only on flat arrays.
+    width = target[(0,) * len(positions)].size
+    first = np.ravel_multi_index(positions, target.shape[: len(positions)]) * width
+    entries = np.add.outer(first, np.arange(width))
+    np.add.at(target.reshape(-1), entries.reshape(-1), np.broadcast_to(terms, first.shape + rows).reshape(-1))
+
+
+def prefix(operation: Any, x: Any, axis: int) -> Any:
+    """The sums or products of the first 0, 1, …, n entries along an axis."""
+    result = np.full((*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]), operation.identity, x.dtype)
+    operation.accumulate(x, axis, out=result[(slice(None),) * axis + (slice(1, None),)])
+    return result
+
+
+def gram(z: Any, weights: Any) -> Any:
+    """z.T @ diag(weights) @ z. If the weights have one sign, BLAS computes just one triangle."""
+    negative = bool((weights < 0).any())
+    if negative and not (weights <= 0).all():
+        return z.T @ (z * weights[:, None])
+    root = z * np.sqrt(np.abs(weights))[:, None]
+    result = root.T @ root
+    return np.negative(result, out=result) if negative else result
+
+
+def symmetric(x: Any, name: str) -> Any:
+    """x, if it is symmetric in its last two axes up to rounding."""
+    if not (x == x.mT).all():
+        size = np.where(np.isfinite(x), np.abs(x), 0).max(axis=(-2, -1), keepdims=True)
+        if (np.abs(x - x.mT) > np.finfo(x.dtype).eps ** 0.6 * size).any():
+            raise Refused(f"{name} is declared symmetric, but it is not", name)
+    return x
+
+
+class Factors:
+    """A matrix, or a stack of them. One large matrix is factorised once, by Cholesky if it can be, else by LU."""
+
+    LARGE = 32  # a smaller matrix is not worth loading SciPy for
+
+    def __init__(self, matrix: Any, symmetric: bool, name: str) -> None:
+        self.matrix, self.name = matrix, name or "the matrix"
+        self.cholesky: Any = None
+        self.lu: Any = None
+        self.small_inverse: Any = None
+        if matrix.ndim > 2 or len(matrix) < self.LARGE or not np.isfinite(matrix.sum()):
+            return
+        if symmetric or ((matrix[0] == matrix[:, 0]).all() and (matrix == matrix.T).all()):
+            upper, failed = self.lapack("potrf", matrix.T if matrix.flags.c_contiguous else matrix)
+            if not failed:
+                self.cholesky = upper
+                return
+        self.lu, self.pivots, _ = self.lapack("getrf", matrix)
+
+    def lapack(self, routine: str, *args: Any, **options: Any) -> Any:
+        from scipy.linalg import lapack
+
+        return getattr(lapack, ("s" if self.matrix.dtype == np.float32 else "d") + routine)(*args, **options)
+
+    def diagonal(self) -> Any:
+        """Numbers whose product is the determinant of a factorised matrix."""
+        if self.lu is None:
+            return np.square(self.cholesky.diagonal())
+        return np.where(self.pivots == np.arange(len(self.lu)), self.lu.diagonal(), -self.lu.diagonal())
+
+    def factorised(self) -> bool:
+        return self.lu is not None or self.cholesky is not None
+
+    def logdet(self) -> Any:
+        return np.log(np.abs(self.diagonal())).sum() if self.factorised() else np.linalg.slogdet(self.matrix)[1]
+
+    def det(self) -> Any:
+        if not self.factorised():
+            return np.linalg.det(self.matrix)
+        return np.sign(self.diagonal()).prod() * np.exp(self.logdet())
+
+    def refuse_if(self, singular: Any) -> None:
+        if singular:
+            raise Refused(f"{self.name} is singular, so it has no inverse", self.name)
+
+    def check_pivots(self) -> None:
+        """A pivot that is no more than the rounding error of the terms it came from counts as zero."""
+        terms = self.matrix.diagonal()
+        if self.lu is not None:
+            terms = np.einsum("ij,ji->i", np.abs(np.tril(self.lu, -1)), np.abs(self.lu))
+        self.refuse_if((np.abs(self.diagonal()) <= 4 * np.finfo(terms.dtype).eps * terms).any())
+
+    def sensitivity(self, inverse: Any) -> Any:
+        """A condition number of each matrix that scaling its rows and columns does not change, times the precision."""
+        rows = np.einsum("...ij,...ji->...i", np.abs(self.matrix), np.abs(inverse))
+        return rows.max(axis=-1, initial=0) * np.finfo(rows.dtype).eps
+
+    def inv(self) -> Any:
+        if not self.factorised():
+            try:
+                inverse = np.linalg.inv(self.matrix)
+            except np.linalg.LinAlgError:
+                self.refuse_if(np.isfinite(self.matrix).all())
+                return np.full_like(self.matrix, np.nan)
+            self.refuse_if((self.sensitivity(inverse) > 0.25).any())
+            return inverse
+        self.check_pivots()
+        if self.lu is not None:
+            work = int(self.lapack("getri_lwork", len(self.lu))[0])
+            return np.ascontiguousarray(self.lapack("getri", self.lu, self.pivots, lwork=work)[0])
+        upper = self.lapack("potri", self.cholesky)[0]
+        inverse = np.add(upper, upper.T, order="C")
+        np.fill_diagonal(inverse, upper.diagonal())
+        return inverse
+
+    def solve(self, b: Any, transposed: bool = False) -> Any:
+        """inv(A) @ b, or inv(A).T @ b."""
+        if not self.factorised() or not b.size:
+            self.small_inverse = self.inv() if self.small_inverse is None else self.small_inverse
+            return (self.small_inverse.T if transposed else self.small_inverse) @ b
+        self.check_pivots()
+        if self.lu is None:
+            return self.lapack("potrs", self.cholesky, b)[0]
+        return self.lapack("getrs", self.lu, self.pivots, b, trans=int(transposed))[0]
+
+    def adjugate(self) -> Any:
+        """det(A) * inv(A). Where A is nearly singular, it comes from the singular values, with no division."""
+        try:
+            inverse = self.inv()
+        except Refused:
+            inverse = np.full_like(self.matrix, np.nan)
+        det = np.asarray(self.det())
+        result = det[..., None, None] * inverse
+        sound = (self.sensitivity(inverse) < np.finfo(det.dtype).eps ** 0.75) & np.isfinite(det) & (det != 0)
+        doubtful = ~sound & np.isfinite(self.matrix).all(axis=(-2, -1))
+        if doubtful.any():
+            u, s, vt = np.linalg.svd(self.matrix[doubtful])
+            others = prefix(np.multiply, s, 1)[:, :-1] * prefix(np.multiply, s[:, ::-1], 1)[:, -2::-1]
+            sign = np.sign(np.linalg.det(u @ vt))
+            result[doubtful] = (vt.mT * (sign[:, None] * others)[:, None, :]) @ u.mT
+        return result
