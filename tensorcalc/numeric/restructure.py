@@ -1,0 +1,172 @@
+"""Opening the definitions and brackets that are too big to form, now that the sizes are known.
+
+The diagonal of a Hessian, or its trace, reads a signal that has more axes than anything in the spec. Put in place
+and multiplied out, that signal becomes a few ordinary contractions. Each such opening is kept only if it costs less.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+from ..algebra import build, graph
+from ..algebra.indices import Dim, Index
+from ..algebra.nodes import Expr, Named, Node, Product, Sum
+from ..algebra.powers import Powers
+from ..algebra.products import open_contraction
+from .contraction import WRITE_COST
+
+MOST_STAGES = 24
+MOST_TERMS = 16
+MOST_FACTORS = 14
+STEP_COST = 40_000  # calling NumPy takes as long as this many multiplications on BLAS
+SPARSE = 4  # a read of fewer than one entry in this many may be cheaper than the tensor
+
+
+def restructure(outputs: Sequence[Expr], sizes: Mapping[Dim, int]) -> list[Expr]:
+    """The same values, with what is not worth forming opened up."""
+    return graph.rewrite(outputs, _Planner(outputs, sizes).rule)
+
+
+class _Planner:
+    def __init__(self, outputs: Sequence[Expr], sizes: Mapping[Dim, int]) -> None:
+        self.sizes = sizes
+        nodes = graph.walk(output.node for output in outputs)
+        self.unavoidable = max([self.volume(n.axes) for n in nodes if not _can_open(n)], default=0)
+        self.diagonal: dict[Node, bool] = {}
+        self.costs: dict[Node, int] = {}
+
+    def volume(self, indices: Iterable[Index]) -> int:
+        return math.prod([self.sizes.get(index.dim, index.dim.fixed or 2) for index in indices])
+
+    def rule(self, node: Node, children: list[Expr]) -> Expr | None:
+        limit = max(self.unavoidable, self.volume(node.axes))
+        if isinstance(node, Product):
+            if any(self.is_wasteful(child, limit) for child in children):
+                return self.cheapest(graph.rebuild(node, children), limit)
+            return None
+        return graph.rebuild(node, [self.cheapest(c, limit) if self.is_sparse(c) else c for c in children])
+
+    def is_sparse(self, read: Expr) -> bool:
+        return _can_open(read.node) and SPARSE * self.volume(read.indices) <= self.volume(read.node.axes) > 0
+
+    def is_wasteful(self, read: Expr, limit: int) -> bool:
+        node = read.node
+        return _can_open(node) and (self.volume(node.axes) > limit or self.is_sparse(read) or self.has_delta(node))
+
+    def has_delta(self, node: Node) -> bool:
+        """Whether forming the node would write out an identity."""
+        for [inner] in graph.components([node], _addends, self.diagonal):
+            own = isinstance(inner, Product) and any(cond.pair for cond in inner.conds)
+            self.diagonal[inner] = own or any(self.diagonal[other] for other in _addends(inner))
+        return self.diagonal[node]
+
+    def cheapest(self, expr: Expr, limit: int) -> Expr:
+        """Open the largest wasteful factor again and again, and keep the stage that costs least."""
+        existing = set(graph.walk([expr.node], lambda node: graph.below(node) if _can_open(node) else []))
+        existing.discard(expr.node)
+        best, least = [expr], self.cost([expr], existing, limit)
+        terms = best
+        for _ in range(MOST_STAGES):
+            flat = [_flattened(term) for term in terms]
+            reads = [b for powers, _ in flat for b, p in powers.factors if self.is_wasteful(b, limit) and _opens(b, p)]
+            if not reads:
+                break
+            target = max(reads, key=lambda read: self.volume(read.node.axes)).node
+            terms = [new for term, parts in zip(terms, flat) for new in _opened(*parts, target) or [term] if new.coef]
+            if len(terms) > MOST_TERMS or any(len(powers.exponents) > MOST_FACTORS for powers, _ in flat):
+                break
+            if (cost := self.cost(terms, existing, limit)) < least:
+                best, least = terms, cost
+        return build.add(*best)
+
+    def cost(self, terms: list[Expr], existing: set[Node], limit: int) -> int:
+        """What the terms take to compute, given every ordinary tensor that was there before."""
+        needed: dict[Node, None] = dict.fromkeys(term.node for term in terms if _can_open(term.node))
+        for node in (pending := list(needed)):
+            for child in node.children:
+                fresh = child.node not in existing and _can_open(child.node)
+                if child.node not in needed and (fresh or self.is_wasteful(child, limit) or self.is_body(node, child)):
+                    needed[child.node] = None
+                    pending.append(child.node)
+        return sum(map(self.own_cost, needed))
+
+    def is_body(self, node: Node, child: Expr) -> bool:
+        return isinstance(node, Named) and _can_open(child.node)
+
+    def own_cost(self, node: Node) -> int:
+        if node not in self.costs:
+            written = WRITE_COST * self.volume(node.axes) + STEP_COST
+            shapes = [frozenset(child.indices) for child in node.children]
+            if isinstance(node, Product):
+                self.costs[node] = self.contraction_cost(shapes, frozenset(node.axes)) + written * bool(node.conds)
+            else:
+                self.costs[node] = written * (len(shapes) - 1)
+        return self.costs[node]
+
+    def contraction_cost(self, shapes: list[frozenset[Index]], kept: frozenset[Index]) -> int:
+        """A quick estimate: multiply the two factors with the smallest product, until one is left."""
+        total = WRITE_COST * self.volume(shapes[0]) if len(shapes) == 1 else 0
+        while len(shapes) > 1:
+            options = []
+            for i, j in itertools.combinations(range(len(shapes)), 2):
+                rest = [shape for k, shape in enumerate(shapes) if k not in (i, j)]
+                both = shapes[i] | shapes[j]
+                result = both & kept.union(*rest)
+                growth = self.volume(result) - max(self.volume(shapes[i]), self.volume(shapes[j]))
+                cost = self.volume(both) + WRITE_COST * max(map(self.volume, (result, shapes[i], shapes[j])))
+                options.append((not shapes[i] & shapes[j], growth > 0, cost, [*rest, result]))
+            *_, cost, shapes = min(options, key=lambda option: option[:3])
+            total += cost + STEP_COST
+        return total
+
+
+def _can_open(node: Node) -> bool:
+    return isinstance(node, Sum | Product) or (isinstance(node, Named) and not node.op.shift and not node.op.symmetric)
+
+
+def _addends(node: Node) -> list[Node]:
+    return graph.below(node) if _can_open(node) and not isinstance(node, Product) else []
+
+
+def _opens(base: Expr, exponent: object) -> bool:
+    """Whether a factor may be opened without losing accuracy.
+
+    A square is never multiplied out, nor is a difference of the user's own numbers, which may be exact as it stands.
+    """
+    if isinstance(base.node, Sum):
+        data = [term for term in base.node.children if term.subs and not _is_rounded(term.node)]
+        return exponent == 1 and len(data) < 2
+    return isinstance(base.node, Named)
+
+
+def _is_rounded(node: Node) -> bool:
+    return isinstance(node, Product) or (
+        isinstance(node, Named) and (not node.name or isinstance(node.body.node, Product))
+    )
+
+
+def _flattened(term: Expr) -> tuple[Powers, list[Index]]:
+    """The term as one product, and its summed indices."""
+    powers, summed = Powers([(term, 1)]), list[Index]()
+    for base, exponent in powers.factors:
+        if exponent == 1 and isinstance(base.node, Product) and base.node.bound:
+            open_contraction(powers, base, summed)
+    return powers, summed
+
+
+def _opened(powers: Powers, summed: list[Index], target: Node) -> list[Expr]:
+    """The terms that a product becomes when its reads of the target are opened; none if it has no such read."""
+    choices = []
+    for base, exponent in powers.factors:
+        if base.node is not target or not _opens(base, exponent):
+            choices.append([(base, exponent)])
+        elif isinstance(target, Sum):
+            choices.append([(term, exponent) for term in build.summands(base)])
+        else:
+            choices.append([(build.scale(build.opened(base).children[0], base.coef), exponent)])
+    if all(choice == [factor] for choice, factor in zip(choices, powers.factors)):
+        return []
+    products = itertools.product(*choices)
+    return [build.scale(build.product(factors, powers.conds, summed), powers.coef) for factors in products]
