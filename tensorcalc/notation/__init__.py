@@ -2,6 +2,8 @@
 
 from . import syntax
 from .printer import unparse
+from .program import Program
 from .reader import read
+from .shorthand import derivative, einsum
 
-__all__ = ["read", "syntax", "unparse"]
+__all__ = ["Program", "derivative", "einsum", "read", "syntax", "unparse"]

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import sys
 from fractions import Fraction
+from typing import TypeVar
 
 from ..errors import Span, TensorCalcError
 from . import syntax as s
+
+R = TypeVar("R", bound=int | Fraction)
 
 CHARACTERS = 1_000_000
 BRACKETS = 64
@@ -77,7 +80,7 @@ def check_power(base: int | Fraction, exponent: int | Fraction, span: Span | Non
         raise _too_large(span)
 
 
-def check_constant(value: Fraction, span: Span | None) -> Fraction:
+def check_constant(value: R, span: Span | None) -> R:
     if _bits(value) > 1023 and (_bits(value) > BITS or abs(value) > sys.float_info.max):
         raise _too_large(span)
     return value

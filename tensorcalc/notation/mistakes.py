@@ -21,7 +21,9 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
     whole = tokens[0].span.to(tokens[-1].span)
     kinds = [other.type for other in tokens]
     if "OTHER" in kinds:
-        return TensorCalcError("there is no @: indices say what is summed", tokens[kinds.index("OTHER")].span, _indexed(whole))
+        return TensorCalcError(
+            "there is no @: indices say what is summed", tokens[kinds.index("OTHER")].span, _indexed(whole)
+        )
     if tokens[0].value in KEYWORDS and kinds[1:2] in (["EQUALS"], ["LSQB"]):
         token = tokens[0]
     if not isinstance(token, Token):

@@ -124,7 +124,9 @@ class _Rule:
         else:
             if isinstance(node, s.Reduce | s.Softmax):
                 own = [index.name for index in node.indices]
-                self.unpaired.update((name, self.uses(node)[name]) for name in own if isinstance(node, s.Softmax) and name in pending)
+                self.unpaired.update(
+                    (name, self.uses(node)[name]) for name in own if isinstance(node, s.Softmax) and name in pending
+                )
                 settled = {*settled, *own}
             settled = {*settled, *here} if here else settled
             inner = node.map(lambda child: self.place(child, settled))
@@ -202,7 +204,9 @@ class _Rule:
         if len(names) == 1 and isinstance(self.statement, s.Define) and len(self.uses(side)) == 1:
             fix += f"\nIf {listed} is one position, given as an input, add the line 'integer {listed}'."
         cause = f"index {listed} is" if len(names) == 1 else f"indices {listed} are"
-        return TensorCalcError(f"{cause} not on the left, and not paired in a product", self.unpaired[names[0]].span, fix)
+        return TensorCalcError(
+            f"{cause} not on the left, and not paired in a product", self.unpaired[names[0]].span, fix
+        )
 
     def _offer(self, node: s.Node, names: list[str]) -> s.Node:
         """The node with a sum over these indices where one was most likely meant."""

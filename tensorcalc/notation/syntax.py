@@ -244,6 +244,3 @@ Statement: TypeAlias = Define | Claim | Declare | Formula
 REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp")
 NORMALISATIONS = ("softmax", "log_softmax")
 MATRIX_FUNCTIONS = ("inv", "det", "logdet")
-_UNARY = "exp log log1p expm1 sqrt abs sign sin cos tan sinh cosh tanh atan erf lgamma digamma sigmoid softplus relu step"
-ELEMENTWISE = dict.fromkeys([*_UNARY.split(), "stop_gradient"], 1) | {"polygamma": 2, "maximum": 2, "minimum": 2}
-"""The built-in functions, and how many arguments each takes."""

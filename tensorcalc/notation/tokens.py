@@ -6,12 +6,15 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from ..algebra.functions import BUILTINS
 from ..errors import Span, TensorCalcError
 from . import limits
 from .syntax import NORMALISATIONS, REDUCTIONS
 
 KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
 HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")
+ELEMENTWISE = {name: row.arity + (name == "polygamma") for name, row in BUILTINS.items() if row.public}
+"""How many arguments each built-in function is written with."""
 TRANSPOSE = "To transpose, swap the indices: A[j,i] is the transpose of A[i,j]."
 
 _PLAIN = {

@@ -1,0 +1,85 @@
+"""What a caller binds an unknown function to, as a formula of the algebra."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from fractions import Fraction
+from typing import Any
+
+from ..algebra.nodes import Expr
+from ..errors import TensorCalcError, nearest
+from . import syntax as s
+from .program import Program
+from .reader import read
+from .tokens import ELEMENTWISE
+
+_SYMPY_NAMES = {"Abs": "abs", "loggamma": "lgamma", "Heaviside": "step", "Max": "maximum", "Min": "minimum"}
+
+
+def binding(name: str, value: Any) -> Expr:
+    sympy = sys.modules.get("sympy")
+    if isinstance(value, str):
+        return _from_text(name, value.strip())
+    if sympy and isinstance(value, sympy.FunctionClass):
+        value = value(sympy.Symbol("x"))
+    if sympy and isinstance(value, sympy.Expr):
+        return _formula(name, _from_sympy(name, value.expr if isinstance(value, sympy.Lambda) else value))
+    raise TensorCalcError(f"function {name} cannot be bound to a {type(value).__name__}", fix=_choices(name))
+
+
+def _choices(name: str) -> str:
+    return (
+        f"Pass a built-in's name, as in {name}='tanh', a formula in one variable, as in {name}='u * sigmoid(u)', "
+        "a SymPy expression, or a sequence of callables for the function and its derivatives."
+    )
+
+
+@functools.lru_cache(maxsize=256)
+def _from_text(name: str, text: str) -> Expr:
+    if text.isidentifier() and len(text) > 1:
+        if ELEMENTWISE.get(text) != 1:
+            guess = nearest(text, ELEMENTWISE)
+            cause = f"function {name} is bound to {text}, which is no built-in function of one argument"
+            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if guess and guess != text else _choices(name))
+        text += "(u)"
+    match read(f"{name} = {text}"):
+        case [s.Define(_, body)]:
+            return _formula(name, body)
+    raise TensorCalcError(f"function {name} is bound to more than one line", fix=_choices(name))
+
+
+def _formula(name: str, body: s.Node) -> Expr:
+    reads = [node for node in body.walk() if isinstance(node, s.Read) and node != s.Read("pi")]
+    variables = list(dict.fromkeys(node.name for node in reads))
+    if len(variables) > 1 or any(isinstance(node, s.Index) for node in body.walk()):
+        cause = f"the formula for {name} must be in one variable, without indices, and it has {', '.join(variables)}"
+        raise TensorCalcError(
+            cause, body.span, f"Put numbers in place of the others, or write 'function {name}(u) = …' in the spec."
+        )
+    return Program([s.Formula("bound function", variables[0] if variables else "u", body)]).formula("bound function")
+
+
+def _from_sympy(name: str, value: Any) -> s.Node:
+    import sympy
+
+    if value.is_Rational or (value.is_Float and value.is_finite):
+        number = Fraction(value.p, value.q) if value.is_Rational else Fraction(repr(float(value)))
+        return s.Number(number) if number >= 0 else s.Neg(s.Number(-number))
+    if value.is_Symbol:
+        return s.Read(f"{value.name}_" if value.name in ("pi", "last") else value.name)
+    if value in (sympy.pi, sympy.E):
+        return s.Pi() if value == sympy.pi else s.Call("exp", (s.Number(1),))
+    function = _SYMPY_NAMES.get(type(value).__name__, type(value).__name__)
+    if not (value.is_Add or value.is_Mul or value.is_Pow or function in ELEMENTWISE):
+        fix = f"Write it with arithmetic and {', '.join(ELEMENTWISE)}; or pass callables for it and its derivatives."
+        raise TensorCalcError(f"the SymPy expression for {name} uses {function}, which is not built in", fix=fix)
+    args = tuple(_from_sympy(name, arg) for arg in value.args)
+    if value.is_Add or value.is_Mul or value.is_Pow:
+        return s.Add(args) if value.is_Add else s.Mul(args) if value.is_Mul else s.Pow(args[0], args[1])
+    if function == "step":  # SymPy's has a second argument: its value at 0
+        at_zero = s.Add((s.Number(1), s.Neg(s.Call("abs", (s.Call("sign", args[:1]),)))))
+        return s.Add((s.Call(function, args[:1]), s.Mul((args[1], at_zero))))
+    if function in ("maximum", "minimum"):
+        return functools.reduce(lambda a, b: s.Call(function, (a, b)), args)
+    return s.Call(function, args)

@@ -1,0 +1,312 @@
+"""What each name of a spec stands for: a tensor, an index, a size, a function or a constant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..errors import Span, TensorCalcError, nearest
+from . import limits
+from . import syntax as s
+from .mistakes import decimal_comma, underscored
+from .printer import unparse
+from .subscripts import linear, spelt
+from .tokens import ELEMENTWISE, HEADS
+
+_ALIASES = {
+    **{"ln": "log", "arctan": "atan", "gammaln": "lgamma", "expit": "sigmoid", "sgn": "sign"},
+    **{"absolute": "abs", "fabs": "abs", "ReLU": "relu"},
+}
+_SPELLINGS = {
+    "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
+    "min": "minimum(a, b) for the smaller of two, or min[i](x[i]) over an index",
+    **{head: f"{head}[i](x[i]), which names the index" for head in HEADS if head not in ("max", "min")},
+    "where": "where[i<j](…) for a condition on indices, or step(a - b) * … for one on values",
+    **dict.fromkeys(["dot", "inner", "matmul", "einsum"], "a product: A[i,j] * x[j] sums over j"),
+    **dict.fromkeys(["tr", "trace"], "A[i,i]"),
+    **dict.fromkeys(["pow", "power", "square"], "x**p"),
+    **dict.fromkeys(["grad", "jacobian", "hessian"], "diff(L, x[i])"),
+    "outer": "a[i] * b[j]",
+    "diag": "delta[i,j] * x[i] for a diagonal matrix, or A[i,i] with i on the left for a matrix's diagonal",
+    "transpose": "A[j,i], with the indices swapped",
+    "norm": "sqrt(sum[i](x[i]**2))",
+    "solve": "inv(A)[i,j] * b[j]",
+    "log2": "log(x) / log(2)",
+    "log10": "log(x) / log(10)",
+    "pad": "pad(x[i-1]), round one tensor",
+}
+
+
+class Names:
+    """The declarations of a spec, and the tensors met so far in the statements that were resolved."""
+
+    def __init__(self, statements: Sequence[s.Statement]) -> None:
+        self.functions: dict[str, s.Formula | None] = {}
+        self.declared: dict[str, list[s.Read]] = {"shape": [], "symmetric": [], "integer": []}
+        self.tensors: dict[str, s.Read] = {}  # the first use of each, which settles its rank
+        targets = [statement.target for statement in statements if isinstance(statement, s.Define)]
+        self.defined = {target.name for target in targets}
+        for statement in statements:
+            if isinstance(statement, s.Formula):
+                self._add_function(statement.name, statement, statement.span)
+            elif isinstance(statement, s.Declare) and statement.keyword == "function":
+                for read in statement.names:
+                    self._add_function(read.name, None, read.span)
+            elif isinstance(statement, s.Declare):
+                self.declared[statement.keyword] += statement.names
+        shapes = self.declared["shape"]
+        self.sizes = {size.name for read in shapes for size in read.subs if isinstance(size, s.Size)} - {"_"}
+        self.integers = {read.name for read in self.declared["integer"]}
+        self.own = self.defined | {read.name for reads in self.declared.values() for read in reads}
+        for read in [*targets, *shapes]:
+            self.use(read)
+
+    def _add_function(self, name: str, formula: s.Formula | None, span: Span | None) -> None:
+        if name in (*s.MATRIX_FUNCTIONS, "diff", "pad", "last"):
+            raise TensorCalcError(f"{name} is part of the notation", span, "Give the function another name.")
+        if formula and self.functions.get(name):
+            raise TensorCalcError(f"function {name} is defined twice", span, "Remove one of the two.")
+        self.functions[name] = formula or self.functions.get(name)
+
+    def use(self, read: s.Read) -> None:
+        """Note a use of a tensor, which must agree with the others."""
+        name, rank = read.name, len(read.subs)
+        first = self.tensors.setdefault(name, read)
+        if len(first.subs) != rank:
+            where = f" on line {first.span.line}" if first.span else " elsewhere"
+            raise TensorCalcError(
+                f"{name} has {_count(rank)} here, but {_count(len(first.subs))}{where}",
+                read.span,
+                f"Write one for each axis, as in {unparse(first)}, or give the two tensors different names.",
+            )
+        if first is not read:
+            return
+        if name == "last":
+            fix = "Use it in a subscript or a condition, as in x[last]. For a size as a number, name it: shape x[N]."
+            raise TensorCalcError("last is a position, not a tensor or a number", read.span, fix)
+        if name in self.functions:
+            raise TensorCalcError(f"{name} is a function, not a tensor", read.span, f"Write {name}(…), or rename one.")
+        if name in self.sizes:
+            raise TensorCalcError(f"{name} names both a size and a tensor", read.span, "Rename one of the two.")
+        if rank > limits.RANK:
+            raise TensorCalcError(f"{name} has more than {limits.RANK} axes", read.span, "Merge some of them.")
+
+    def resolved(self, statement: s.Statement) -> s.Statement:
+        """A copy in which every name is of its kind, and which shares no Index, Last or Size with the original."""
+        limits.check_statement(statement)
+        return _Resolver(self, statement).statement()
+
+    def check_declarations(self) -> None:
+        """Once every statement is resolved, see that the declarations fit them."""
+        for read in self.declared["integer"]:
+            if read.name in self.defined:
+                raise _defined_lookup(read)
+            if read.name not in self.tensors:
+                self.use(read)
+        for read in self.declared["symmetric"]:
+            if read.name not in self.tensors:
+                guess = nearest(read.name, self.tensors)
+                fix = f"Did you mean {guess}?" if guess else "Remove it from this line."
+                raise TensorCalcError(f"no statement uses {read.name}", read.span, fix)
+            if len(self.tensors[read.name].subs) < 2:
+                fix = "Only a matrix, or a stack of them, can be symmetric."
+                raise TensorCalcError(f"{read.name} has fewer than two axes", read.span, fix)
+
+
+def _count(rank: int) -> str:
+    return f"{rank or 'no'} subscript" + "s" * (rank != 1)
+
+
+def _defined_lookup(read: s.Read) -> TensorCalcError:
+    fix = "Compute the positions beforehand, and pass them as an integer input."
+    return TensorCalcError(f"{read.name} is defined in the spec, and only an input can be a subscript", read.span, fix)
+
+
+class _Resolver:
+    """Resolves the names of one statement."""
+
+    def __init__(self, names: Names, source: s.Statement) -> None:
+        self.names, self.source = names, source
+        self.parameter = source.parameter if isinstance(source, s.Formula) else None
+        self.indices: dict[str, s.Index] = {}
+        self.values: dict[str, s.Node] = {}
+        self.bound: set[s.Node] = set()
+        self.alone: set[s.Node] = set()
+        for node in source.walk() if names.sizes or names.integers else ():
+            if isinstance(node, s.Reduce | s.Softmax | s.Define):
+                self.bound.update(node.target.subs if isinstance(node, s.Define) else node.indices)
+            elif isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Matrix):
+                self.alone.update(sub for sub in node.subs if type(sub) is s.Index)
+
+    def statement(self) -> s.Statement:
+        source = self.source
+        result: s.Statement
+        if isinstance(source, s.Declare):
+            return source.map(lambda read: read.map(self.size))
+        if isinstance(source, s.Define):
+            result = source.replace(target=self.tensor(source.target, anywhere=True), body=self.value(source.body))
+        else:
+            result = source.map(self.value)
+        for name, index in self.indices.items():
+            if name in self.values:
+                raise TensorCalcError(
+                    f"{name} is both an index and a {'size' if name in self.names.sizes else 'tensor'} here",
+                    self.values[name].span or index.span,
+                    f"Rename one. An index is not a number: to compute with it, pass 0, 1, 2, … as an input, position[{name}].",
+                )
+        return result
+
+    def size(self, node: s.Node) -> s.Node:
+        if isinstance(node, s.Size):
+            return s.Size(node.name, span=node.span)
+        if isinstance(node, s.Number) and node.value.denominator == 1 and 0 <= node.value <= limits.POSITION:
+            return node.replace(value=int(node.value))
+        fix = "Write it like shape X[N,3], with _ for an axis that needs no name."
+        raise TensorCalcError("a size is a name, or a whole number up to 2**40", node.span, fix)
+
+    def value(self, node: s.Node) -> s.Node:
+        names = self.names
+        match node:
+            case s.Read(name, subs):
+                if name == self.parameter or (name in names.sizes and not subs):
+                    self.values.setdefault(name, node)
+                    if subs:
+                        fix = "A function is elementwise: write it without subscripts."
+                        raise TensorCalcError(f"the argument {name} is one number", node.span, fix)
+                    return node if name == self.parameter else s.Size(name, span=node.span)
+                if name not in names.own:
+                    if name == "pi" and not subs:
+                        return s.Pi(span=node.span)
+                    if name in ("delta", "δ") and len(subs) == 2:
+                        return self.value(s.Delta(subs, span=node.span))
+                    if name == "levi_civita" and subs:
+                        return self.value(s.LeviCivita(subs, span=node.span))
+                return self.tensor(node)
+            case s.Size(name):
+                return s.Size(name, span=node.span)
+            case s.Delta() | s.LeviCivita():
+                if len(node.subs) > limits.LEVI_CIVITA:
+                    fix = "For a determinant, write det(A)."
+                    raise TensorCalcError(f"levi_civita has more than {limits.LEVI_CIVITA} axes", node.span, fix)
+                return node.map(self.subscript)
+            case s.Call():
+                return self.call(node)
+            case s.Reduce(_, indices, body, conds) | s.Softmax(_, indices, body, conds):
+                resolved = tuple(map(self.subscript, indices))
+                return node.replace(indices=resolved, body=self.value(body), conds=tuple(map(self.value, conds)))
+            case s.Compare():
+                return node.map(self.subscript)
+            case s.Matrix():
+                return self.matrix(node)
+            case s.Pad(body):
+                inner = self.value(body) if not isinstance(body, s.Read) else self.padded(body)
+                if not isinstance(inner, s.Read | s.Delta | s.LeviCivita | s.Matrix):
+                    raise TensorCalcError("pad goes round one tensor", node.span, "Write pad(x[i-1]) * pad(y[i+1]).")
+                return node.replace(body=inner)
+            case s.Diff():
+                return node.replace(body=self.value(node.body), variables=tuple(map(self.variable, node.variables)))
+        return node.map(self.value)
+
+    def padded(self, read: s.Read) -> s.Node:
+        special = read.name in ("delta", "δ", "levi_civita", self.parameter) or not read.subs
+        return self.value(read) if special else self.tensor(read, anywhere=True)
+
+    def tensor(self, read: s.Read, anywhere: bool = False) -> s.Read:
+        """A read of an input or a definition; only if `anywhere` may a position be negative."""
+        try:
+            self.names.use(read)
+        except TensorCalcError as error:
+            indices = [node.name for node in self.source.walk() if isinstance(node, s.Index)]
+            raise TensorCalcError(error.cause, error.span, underscored(self.source, indices) or error.fix) from None
+        self.values.setdefault(read.name, read)
+        return read.map(self.subscript if anywhere else self.position)
+
+    def variable(self, read: s.Read) -> s.Read:
+        result = (
+            self.tensor(read, anywhere=True) if read.name in self.names.defined - {self.parameter} else self.value(read)
+        )
+        if not isinstance(result, s.Read) or read.name == self.parameter:
+            fix = "Differentiate by an input or a definition; inside a function's formula, write f'(u)."
+            raise TensorCalcError(f"{read.name} is not a tensor that can vary", read.span, fix)
+        return result
+
+    def position(self, node: s.Node) -> s.Node:
+        result = self.subscript(node)
+        if type(result) is not s.Index:
+            check_not_negative(result)
+        return result
+
+    def subscript(self, node: s.Node) -> s.Node:
+        if type(node) is not s.Index:
+            linear(node)
+        return self.atoms(node)
+
+    def atoms(self, node: s.Node) -> s.Node:
+        if isinstance(node, s.Index):
+            if node.name in self.names.integers and node not in self.bound:
+                return self.atoms(s.Read(node.name, span=node.span))
+            if node.name in self.names.sizes and node not in self.bound and node not in self.alone:
+                return s.Size(node.name, span=node.span)
+            self.indices.setdefault(node.name, node)
+        if isinstance(node, s.Index | s.Last | s.Size):
+            return node.replace(dim=None)
+        if isinstance(node, s.Read):
+            if node.name in self.names.defined or node.name == self.parameter:
+                raise _defined_lookup(node)
+            return self.tensor(node)
+        return node.map(self.atoms)
+
+    def matrix(self, node: s.Matrix) -> s.Matrix:
+        read, op = node.matrix, node.op
+        first = self.names.tensors.get(read.name)
+        stacked = not read.subs and first and len(first.subs) > 2
+        read = read.replace(subs=read.subs or (s.Colon(), s.Colon()))
+        if stacked or read.subs.count(s.Colon()) != 2 or read.name == self.parameter:
+            fix = f"Write {op}({read.name}) for a matrix, or {op}({read.name}[k,:,:]) for each matrix of a stack."
+            raise TensorCalcError(f"{op} takes one whole matrix", node.matrix.span, fix)
+        if len(node.subs) != 2 * (op == "inv"):
+            fix = f"Write {unparse(node.replace(subs=(s.Index('i'), s.Index('j')) * (op == 'inv')))}."
+            raise TensorCalcError(f"{op}(…) takes {_count(2 * (op == 'inv'))}", node.span, fix)
+        self.names.use(read)
+        self.values.setdefault(read.name, read)
+        read = read.map(lambda sub: sub if isinstance(sub, s.Colon) else self.position(sub))
+        return node.replace(matrix=read, subs=tuple(map(self.position, node.subs)))
+
+    def call(self, node: s.Call) -> s.Call:
+        functions = self.names.functions
+        name = node.name if node.name in functions else _ALIASES.get(node.name, node.name)
+        if name not in functions and name not in ELEMENTWISE:
+            raise TensorCalcError(f"unknown function {node.name}", node.span, self.function_fix(node))
+        arity = 1 if name in functions else ELEMENTWISE[name]
+        if len(node.args) != arity:
+            fix = decimal_comma(self.source.span) or f"Write {name}({'x' if arity == 1 else 'a, b'})."
+            raise TensorCalcError(f"{name} takes {'one argument' if arity == 1 else 'two arguments'}", node.span, fix)
+        if node.primes > (limits.PRIMES if arity == 1 else 0):
+            fix = f"A function of one argument may have up to {limits.PRIMES}. Otherwise use diff."
+            raise TensorCalcError(f"{name} has too many primes", node.span, fix)
+        if name == "polygamma" and name not in functions:
+            order = node.args[0]
+            if not isinstance(order, s.Number) or order.value not in range(limits.POLYGAMMA + 1):
+                fix = "Write it like polygamma(1, x)."
+                raise TensorCalcError(f"the order is a whole number from 0 to {limits.POLYGAMMA}", order.span, fix)
+        return node.replace(name=name).map(self.value)
+
+    def function_fix(self, node: s.Call) -> str:
+        name = node.name
+        if name in _SPELLINGS:
+            return f"Write {_SPELLINGS[name]}."
+        if all(isinstance(arg, s.Read) and not arg.subs for arg in node.args) and (
+            len(node.args) > 1 or name in self.names.tensors
+        ):
+            return (
+                f"Subscripts go in square brackets: {name}[{','.join(map(unparse, node.args))}]. To multiply, write *."
+            )
+        guess = nearest(name, [*ELEMENTWISE, *s.MATRIX_FUNCTIONS, "diff", *self.names.functions])
+        declare = f"Declare it with the line 'function {name}', or to multiply, write {name} * (…)."
+        return f"Did you mean {guess}? {declare}" if guess else declare
+
+
+def check_not_negative(sub: s.Node) -> None:
+    const, terms = linear(sub)
+    if const < 0 and not terms:
+        fix = f"For a position from the end, write {unparse(spelt(const + 1, {s.Last(): 1}))}. Only a shifted read sees a start."
+        raise TensorCalcError("a subscript cannot be negative", sub.span, fix)

@@ -1,0 +1,245 @@
+"""A spec, analysed: its names, sums, order and sizes, and on demand its algebra."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import threading
+import unicodedata
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from ..algebra.indices import Dim
+from ..algebra.nodes import Expr, Input, Named
+from ..calculus import Derivation
+from ..errors import Span, TensorCalcError, nearest
+from . import syntax as s
+from .dependencies import Dependencies
+from .lowering import Lowering
+from .names import Names
+from .ranges import LookupCheck, Ranges
+from .shapes import Shapes
+from .sites import Survey, set_dim
+from .sizes import Inference
+from .starts import sort_definitions
+from .summation import explicit, free_indices
+
+
+class Program:
+    """Statements that have been checked against each other. The tensors named in `alike` have one shape.
+
+    `statements` are those of `source` with every name resolved, every sum explicit and every dim filled in, but for
+    the dims of claims. `definitions` holds the general statement of each defined tensor.
+    """
+
+    def __init__(self, statements: Iterable[s.Statement], alike: tuple[str, ...] = ()) -> None:
+        self.source, self._alike = tuple(statements), alike
+        names = self._names = Names(self.source)
+        resolved = [names.resolved(statement) for statement in self.source]
+        names.check_declarations()
+        sort_definitions(statement for statement in resolved if isinstance(statement, s.Define))
+        self.statements = tuple(map(explicit, resolved))
+        self.definitions, self.start_groups = sort_definitions(d for d in self.statements if isinstance(d, s.Define))
+        self.starts = {name: group.given for name, group in self.start_groups.items()}
+        self.start_axis = {name: (group.axis, group.forward) for name, group in self.start_groups.items()}
+        self.claims = tuple(statement for statement in self.statements if isinstance(statement, s.Claim))
+        formulas = {statement.name: statement for statement in self.statements if isinstance(statement, s.Formula)}
+        self.functions = {name: formulas.get(name) for name in names.functions}
+        self.inputs = tuple(name for name in names.tensors if name not in self.definitions)
+        self.symmetric = frozenset(read.name for read in names.declared["symmetric"])
+
+        inference = Inference(names, self.start_groups)
+        self.surveys = {name: [Survey(formula, None, inference.size)] for name, formula in formulas.items()}
+        for name, general in self.definitions.items():
+            parts = [general, *self.starts.get(name, {}).values()]
+            self.surveys[name] = [Survey(part, self.start_groups.get(name), inference.size) for part in parts]
+        surveys = [survey for group in self.surveys.values() for survey in group]
+        self.integers = frozenset(names.integers.union(site.name for survey in surveys for site in survey.lookups))
+        self._dependencies = Dependencies(self.surveys, self.start_groups, self.integers)
+        self.recurrences, self.uses = self._dependencies.recurrences, self._dependencies.uses
+        self.order = [group for group in self._dependencies.order if group[0] in self.definitions]
+        self.derivatives = tuple(name for name in self.definitions if any(v.diffs for v in self.surveys[name]))
+
+        inference.join(alike)
+        for survey in surveys:
+            inference.add(survey)
+        inference.settle(surveys, [self.recurrences[g[0]] for g in self.order if g[0] in self.recurrences], self.inputs)
+        self._shapes = Shapes(inference, self.inputs)
+        self.dims, self.sizes, self.derived_sizes = self._shapes.dims, self._shapes.named, self._shapes.rules
+        for statement in self.statements:
+            for node in statement.walk() if isinstance(statement, s.Declare) else ():
+                if isinstance(node, s.Size) and node.name != "_":
+                    set_dim(node, self.sizes[node.name])
+        self.ranges = Ranges(self.surveys, self.dims, self.start_groups)
+
+        self.lock = threading.RLock()
+        """Held while the algebra of this program grows, here or in `derivation`."""
+        self.derivation = Derivation()
+        self._lowering = Lowering(self)
+        self._lowered: set[str] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.source, self._alike)
+
+    # Names
+
+    @functools.cached_property
+    def index_names(self) -> dict[str, tuple[str, ...]]:
+        """A different letter for each axis of each tensor: the user's own, where the spec shows one."""
+        found: dict[str, dict[int, str]] = {name: {} for name in self._names.tensors}
+        reads: list[s.Read | Any] = [define.target for define in self.definitions.values()]
+        for read in [*reads, *(site for group in self.surveys.values() for survey in group for site in survey.sites)]:
+            letters = found.get(read.name, {})
+            for axis, sub in enumerate(read.subs):
+                if isinstance(sub, s.Index) and sub.name not in letters.values():
+                    letters.setdefault(axis, sub.name)
+        names = {}
+        for name, letters in found.items():
+            spare = (letter for letter in self.spare_letters() if letter not in letters.values())
+            names[name] = tuple(letters.get(axis) or next(spare) for axis in range(len(self.dims[name])))
+        return names
+
+    def spare_letters(self) -> Iterable[str]:
+        """Names for indices that name nothing else in the spec, without end."""
+        letters = itertools.chain("ijklmnpqrsabcd", (f"i{number}" for number in itertools.count(1)))
+        return (letter for letter in letters if not self._is_taken(letter))
+
+    def _is_taken(self, name: str) -> bool:
+        return name in self._names.tensors or name in self.functions or name in self.sizes
+
+    def fresh(self, name: str) -> str:
+        """The name, or one like it, that the spec does not use."""
+        candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        return next(candidate for candidate in candidates if not self._is_taken(candidate))
+
+    def spelling(self, name: str) -> str:
+        """The spec's own spelling of a name, which Python normalises when it is a keyword argument."""
+        return name if self._is_taken(name) else self._spellings.get(unicodedata.normalize("NFKC", name), name)
+
+    @functools.cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {
+            unicodedata.normalize("NFKC", name): name for name in [*self.sizes, *self.functions, *self._names.tensors]
+        }
+
+    def tensor_name(self, name: str) -> str:
+        """The spelling of an input or a definition, or the refusal of any other name."""
+        if isinstance(name, str) and self.spelling(name) in self._names.tensors:
+            return self.spelling(name)
+        guess, defined = nearest(str(name), self._names.tensors), list(self.definitions)
+        known = (
+            f"It defines {', '.join(defined[:12])}{', …' * (len(defined) > 12)}." if defined else "It defines nothing."
+        )
+        raise TensorCalcError(f"the spec has no tensor {name}", fix=f"Did you mean {guess}?" if guess else known)
+
+    def span(self, name: str) -> Span | None:
+        """Where a tensor is defined, or an input first used."""
+        first = self.definitions[name].target if name in self.definitions else self._names.tensors.get(name)
+        return first and first.span
+
+    def needs(self, names: Iterable[str]) -> tuple[str, ...]:
+        """The inputs that these tensors read as written, directly or through others."""
+        reached = self._dependencies.reached(names)
+        return tuple(name for name in self.inputs if name in reached)
+
+    # Algebra
+
+    def written(self, name: str) -> Named | Input:
+        """A tensor as the spec has it, with its diffs."""
+        name = self.tensor_name(name)
+        with self.lock:
+            self._lower(name)
+            return self._lowering.tensor(name)
+
+    def derived(self, name: str) -> Named | Input:
+        """A tensor with every diff worked out."""
+        with self.lock:
+            node = self.written(name)
+            return node if isinstance(node, Input) else self.derivation.tensor(node)
+
+    def formula(self, name: str) -> Expr:
+        """The formula of a function, in `ARGUMENT`."""
+        with self.lock:
+            self._lower(name)
+            return self._lowering.formulas[name]
+
+    def _lower(self, name: str) -> None:
+        for group in self._dependencies.groups_for(name, self._lowered):
+            self._lowering.add(group)
+            self._lowered.update(group)
+
+    def binding(self, name: str, value: Any) -> Expr:
+        """The formula, in `ARGUMENT`, of a built-in's name, a formula in one variable, or a SymPy expression."""
+        from .bindings import binding
+
+        return binding(name, value)
+
+    # Other programs
+
+    def extended(self, statements: Iterable[s.Statement]) -> Program:
+        return Program([*self.source, *statements], self._alike)
+
+    def claim(self, number: int) -> tuple[Program, str, str]:
+        """The spec with the two sides of one claim as definitions of one shape, and their names."""
+        claim, left, right = self.claims[number], self.fresh("left_side"), self.fresh("right_side")
+        subs = tuple(free_indices(claim).values())
+        rest = [statement for statement in self.source if not isinstance(statement, s.Claim)]
+        sides = [
+            s.Define(s.Read(name, subs, span=side.span), side, span=claim.span)
+            for name, side in ((left, claim.left), (right, claim.right))
+        ]
+        unshaped = tuple(s.Read(name, (s.Size("_"),) * len(self.dims[name])) for name in self.symmetric_inputs())
+        return (
+            Program([*rest, *sides, *([s.Declare("shape", unshaped)] if unshaped else [])], (left, right)),
+            left,
+            right,
+        )
+
+    def symmetric_inputs(self) -> list[str]:
+        return [name for name in self.inputs if name in self.symmetric]
+
+    # Sizes and ranges
+
+    @functools.cached_property
+    def free_dims(self) -> tuple[Dim, ...]:
+        """The sizes that a caller chooses; the others are fixed, or follow from these."""
+        return self._shapes.free()
+
+    def carriers(self, dim: Dim) -> tuple[tuple[str, int], ...]:
+        """The inputs that have an axis of this size, each with that axis."""
+        return tuple(self._shapes.carriers.get(dim, ()))
+
+    def resolve_sizes(
+        self, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int], needed: Iterable[Dim] = ()
+    ) -> dict[Dim, int]:
+        """Every size that follows from the inputs' shapes and the sizes given by name, `needed` ones included."""
+        known = self._shapes.resolve(shapes, given)
+        self._shapes.require(known, needed)
+        return known
+
+    def complete_sizes(self, chosen: Mapping[Dim, int], needed: Iterable[Dim] = ()) -> dict[Dim, int]:
+        """Every size that follows from a choice of `free_dims`, `needed` ones included."""
+        known = self._shapes.complete(chosen)
+        self._shapes.require(known, needed)
+        return known
+
+    def check_ranges(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> None:
+        """Refuse sizes at which these tensors, or those they read, have a subscript out of range."""
+        self.ranges.check(self._dependencies.reached(names), sizes)
+
+    def lookup_checks(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> list[LookupCheck]:
+        """What each integer input that these tensors read must satisfy as a whole."""
+        return self.ranges.lookup_checks(self._dependencies.reached(names), sizes)
+
+    def entry_checks(
+        self, names: Iterable[str], sizes: Mapping[Dim, int] | None = None, given: Container[str] | None = None
+    ) -> list[tuple[Expr, str, Span | None]]:
+        """For each other use of a lookup, a scalar that counts its reads out of range, and the refusal if there are any.
+
+        Those that need a size outside `sizes`, or an input outside `given`, are left out.
+        """
+        return self.ranges.entry_checks(self._dependencies.reached(names), sizes, given)
+
+    def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
+        """Run both kinds of check on NumPy arrays."""
+        self.ranges.check_lookups(self._dependencies.reached(names), sizes, inputs)

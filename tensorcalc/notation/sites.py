@@ -1,0 +1,162 @@
+"""Every place where a statement reads a tensor, with the indices and conditions that hold there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ..algebra.conditions import Cond
+from ..algebra.indices import Dim, Index, Sub
+from . import syntax as s
+from .starts import Starts
+from .subscripts import Scope, Within, condition, has_lookup, spelt, subscript
+
+TIME = s.Index("")
+"""Stands for the position along the time axis in the statement of an element start."""
+
+
+class Guard(NamedTuple):
+    """A condition and the indices that it speaks of."""
+
+    compare: s.Compare
+    scope: Scope
+
+    def cond(self, within: Within) -> Cond:
+        return condition(self.compare, self.scope, within)
+
+
+class Context(NamedTuple):
+    scope: Scope
+    guards: tuple[Guard, ...] = ()
+    pad: s.Pad | None = None
+    in_diff: bool = False
+
+
+class Site(NamedTuple):
+    """A read of the tensor `name`, which is empty for a delta. A whole axis has a Colon."""
+
+    name: str
+    subs: tuple[s.Node, ...]
+    node: s.Node
+    context: Context
+
+    def form(self, axis: int, within: Within) -> Sub:
+        return subscript(self.subs[axis], self.context.scope, within)
+
+
+def coverage(define: s.Define, starts: Starts | None) -> s.Compare | None:
+    """The condition for a position to be one that this statement defines, if there are element starts."""
+    if starts is None or not starts.elements:
+        return None
+    sub = define.target.subs[starts.axis]
+    if type(sub) is not s.Index:
+        return None if starts.is_outside(starts.at(sub) or 0) else s.Compare("==", TIME, sub)
+    if starts.forward:
+        return s.Compare(">=", sub, s.Number(starts.elements))
+    return s.Compare("<=", sub, spelt(-starts.elements, {s.Last(): 1}))
+
+
+def levi_civita_name(rank: int) -> str:
+    return f"levi_civita of rank {rank}"
+
+
+def set_dim(node: s.Node, dim: Dim) -> None:
+    """Fill in the dim of an Index, Last or Size of a resolved statement, which no one else holds yet."""
+    node.__dict__["dim"] = dim
+
+
+class Survey:
+    """The sites of one explicit statement. Each index gets a dim of its own, until sizes are inferred."""
+
+    def __init__(self, statement: s.Define | s.Formula, starts: Starts | None, size: Callable[[str], Dim]) -> None:
+        self.statement, self._size = statement, size
+        self.sites: list[Site] = []
+        self.guards: list[Guard] = []
+        self.bounding: dict[Dim, list[Guard]] = {}  # for each index of a reduction, that reduction's conditions
+        self.binders: list[tuple[s.Index, Index]] = []
+        self.sized: list[s.Node] = []  # every Index, Last and Size
+        self.calls: list[s.Call] = []
+        self.diffs: list[s.Diff] = []
+        self.lookups: list[Site] = []
+        self.coverage: Guard | None = None
+        context = Context({})
+        if isinstance(statement, s.Define):
+            covered = coverage(statement, starts)
+            indices = [sub for sub in statement.target.subs if isinstance(sub, s.Index)]
+            context = self._bind([*indices, *([TIME.replace()] if covered and covered.op == "==" else [])], context)
+            ends = [*statement.target.subs, *([covered.right] if covered and covered.op != "==" else [])]
+            self.sized += [part for sub in ends for part in sub.walk() if isinstance(part, s.Last)]
+            if covered:
+                self.coverage = Guard(covered, context.scope)
+                context = context._replace(guards=(self.coverage,))
+        self.free = context.scope
+        self._visit(statement.body, context)
+
+    def _bind(self, indices: list[s.Index] | tuple[s.Index, ...], context: Context, shared: bool = False) -> Context:
+        """New indices; `shared` ones have the sizes of those that they hide."""
+        scope = dict(context.scope)
+        for node in indices:
+            index = scope[node.name] = Index(scope[node.name].dim if shared else Dim(node.name))
+            set_dim(node, index.dim)
+            self.sized.append(node)
+            self.binders.append((node, index))
+        return context._replace(scope=scope)
+
+    def _visit(self, node: s.Node, context: Context) -> None:
+        match node:
+            case s.Read(name, subs):
+                if not (isinstance(self.statement, s.Formula) and name == self.statement.parameter):
+                    self._site(name, subs, node, context)
+                return
+            case s.Delta(subs):
+                return self._site("", subs, node, context)
+            case s.LeviCivita(subs):
+                return self._site(levi_civita_name(len(subs)), subs, node, context)
+            case s.Matrix(_, matrix, subs):
+                rest = iter(subs)
+                subs = tuple(next(rest, sub) if isinstance(sub, s.Colon) else sub for sub in matrix.subs)
+                return self._site(matrix.name, subs, node, context)
+            case s.Size():
+                return self._subscript(node, context)
+            case s.Reduce(_, indices, body, conds) | s.Softmax(_, indices, body, conds):
+                inner = self._guarded(conds, self._bind(indices, context, shared=isinstance(node, s.Softmax)))
+                for index in indices if conds else ():
+                    self.bounding[inner.scope[index.name].dim] = list(inner.guards[-len(conds) :])
+                return self._visit(body, inner)
+            case s.Where(conds, body):
+                return self._visit(body, self._guarded(conds, context))
+            case s.Pad():
+                context = context._replace(pad=node)
+            case s.Diff():
+                self.diffs.append(node)
+                context = context._replace(in_diff=True)
+            case s.Call():
+                self.calls.append(node)
+        for child in node.children():
+            self._visit(child, context)
+        return None
+
+    def _guarded(self, conds: tuple[s.Compare, ...], context: Context) -> Context:
+        """The context under these conditions. A lookup in one is read only where the simpler ones hold."""
+        for compare in sorted(conds, key=has_lookup):
+            self._subscript(compare, context)
+            self.guards.append(Guard(compare, context.scope))
+            context = context._replace(guards=(*context.guards, self.guards[-1]))
+        return context
+
+    def _site(self, name: str, subs: tuple[s.Node, ...], node: s.Node, context: Context) -> None:
+        self.sites.append(Site(name, subs, node, context))
+        for sub in subs:
+            self._subscript(sub, context)
+
+    def _subscript(self, node: s.Node, context: Context) -> None:
+        if isinstance(node, s.Index | s.Last | s.Size):
+            self.sized.append(node)
+            if not isinstance(node, s.Last):
+                set_dim(node, context.scope[node.name].dim if isinstance(node, s.Index) else self._size(node.name))
+        elif isinstance(node, s.Read):
+            self.lookups.append(Site(node.name, node.subs, node, context))
+            self._site(node.name, node.subs, node, context)
+        else:
+            for child in node.children():
+                self._subscript(child, context)
