@@ -1,0 +1,92 @@
+"""The values of the elementwise functions, and stand-ins for unknown ones. No rule of the calculus is used here."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+HIGHEST_ORDER = 16
+
+
+def _special(name: str) -> Callable[..., Any]:
+    def function(*args: Any) -> Any:
+        import scipy.special
+
+        return getattr(scipy.special, name)(*args)
+
+    return function
+
+
+def _on_positives(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The gamma family has a pole at every other whole number, so it is checked to the right of them."""
+    return lambda *args: function(*args[:-1], np.where(args[-1] > 0, args[-1], np.nan))
+
+
+SMOOTH: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in "exp log log1p expm1 sqrt sin cos tan sinh cosh tanh atan".split()},  # noqa: SIM905
+    "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "softplus": lambda x: np.logaddexp(0, x),
+    "erf": _special("erf"),
+    "lgamma": _on_positives(_special("gammaln")),
+    "digamma": _on_positives(_special("digamma")),
+    "polygamma": _on_positives(_special("polygamma")),
+}
+
+PIECEWISE: dict[str, Callable[..., Any]] = {
+    "abs": lambda x, x0: x * np.sign(x0),
+    "sign": lambda x, x0: 0 * x + np.sign(x0),
+    "relu": lambda x, x0: x * (x0 > 0),
+    "step": lambda x, x0: 0 * x + (x0 > 0),
+    "maximum": lambda a, b, a0, b0: np.where(a0 > b0, a, np.where(a0 < b0, b, (a + b) / 2)),
+    "minimum": lambda a, b, a0, b0: np.where(a0 < b0, a, np.where(a0 > b0, b, (a + b) / 2)),
+    "stop_gradient": lambda x, x0: x0,
+}
+"""Each takes its arguments, then the same at rest, and stays on the piece that those lie on."""
+
+PARTIAL = frozenset({"log", "log1p", "sqrt", "lgamma", "digamma", "polygamma"})
+SATURATING = frozenset({"exp", "expm1", "sinh", "cosh", "tanh", "sigmoid", "softplus", "erf"})
+
+
+class Smooth(tuple[Callable[[Any], Any], ...]):
+    """A polynomial plus sine waves, as the sequence f, f′, f″, … that an unknown function is bound to."""
+
+    polynomial: Sequence[float]
+    waves: Sequence[tuple[float, float, float]]
+
+    def __new__(cls, polynomial: Sequence[float], waves: Sequence[tuple[float, float, float]] = ()) -> Smooth:
+        """The coefficients run from the constant up; a wave is (height, rate, phase)."""
+        self = super().__new__(cls, (functools.partial(_smooth, polynomial, waves, n) for n in range(HIGHEST_ORDER)))
+        self.polynomial, self.waves = polynomial, waves
+        return self
+
+    def __call__(self, u: Any) -> Any:
+        return self[0](u)
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.polynomial, self.waves
+
+    def __repr__(self) -> str:
+        """The function as a formula in u."""
+        terms = [(c, ["", "u", f"u**{n}"][min(n, 2)]) for n, c in enumerate(self.polynomial)]
+        terms += [(c, f"sin({_added([(rate, 'u'), (phase, '')])})") for c, rate, phase in self.waves]
+        return _added(terms)
+
+
+def _added(terms: list[tuple[float, str]]) -> str:
+    parts = [text if c == 1 and text else f"{c:g} * {text}" if text else f"{c:g}" for c, text in terms if c]
+    return " + ".join(parts).replace("+ -", "- ")
+
+
+def _smooth(polynomial: Sequence[float], waves: Sequence[tuple[float, float, float]], order: int, u: Any) -> Any:
+    total = np.zeros(np.shape(u))
+    for n, c in enumerate(polynomial):
+        if c and n >= order:
+            total = total + c * math.perm(n, order) * u ** (n - order)
+    for height, rate, phase in waves:
+        wave = (np.cos if order % 2 else np.sin)(rate * u + phase)
+        total = total + (-1) ** (order // 2) * height * rate**order * wave
+    return total

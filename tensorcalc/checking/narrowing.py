@@ -1,0 +1,125 @@
+"""What the user fixes or narrows: arrays, sizes, functions, kinds of values and Hypothesis strategies."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..errors import TensorCalcError, nearest
+from ..notation import Program
+from ..notation import syntax as s
+from ..numeric import Compiled
+from ..numeric.arrays import as_array
+from .fields import Array
+from .kinds import Kind, Shape
+
+
+class Bound:
+    """The function that the user gave for an unknown one. Item n is its derivative of order n, as a callable."""
+
+    def __init__(self, name: str, given: Any) -> None:
+        self.name, self.given = name, given
+        self._compiled = functools.cache(self._compile)
+
+    def _compile(self, order: int) -> Compiled:
+        x, y = (s.Read(self.name + letter, (s.Index(self.name + "i"),)) for letter in "xy")
+        statements = [s.Declare("function", (s.Read(self.name),)), s.Define(y, s.Call(self.name, (x,), order))]
+        return Compiled(Program(statements), [y.name])  # type: ignore[arg-type]
+
+    def __call__(self, x: Any) -> Any:
+        return self[0](x)
+
+    def __getitem__(self, order: int) -> Callable[[Any], Any]:
+        compiled, name = self._compiled(order), self.name
+        return lambda x: np.reshape(compiled(**{name: self.given, name + "x": np.ravel(x)}), np.shape(x))
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """The kind of each narrowed input and function, the shapes that go with given arrays, and given sizes."""
+
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    shapes: dict[str, list[Shape]] = field(default_factory=dict)
+    sizes: dict[str, Any] = field(default_factory=dict)
+    constant: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, program: Program, narrowed: Mapping[str, Any], seed: int) -> Narrowing:
+        kinds, shapes, sizes, constant = {}, {}, {}, set()
+        unknown = [name for name, formula in program.functions.items() if formula is None]
+        for keyword, value in narrowed.items():
+            name = program.spelling(keyword)
+            if name in unknown:
+                kinds[name] = _among([Bound(name, value)])
+                kinds[name].random(np.random.default_rng(), ())[0](np.ones(1))  # refuses a bad binding now
+                constant.add(name)
+            elif name in program.sizes:
+                sizes[name] = value
+            elif name not in program.inputs:
+                raise _no_such_input(name, [*program.inputs, *unknown, *program.sizes])
+            elif isinstance(value, Kind):
+                kinds[name] = value
+            elif callable(value):
+                kinds[name] = _by_shape(name, value, seed)
+            else:
+                arrays = _arrays(name, value, seed)
+                kinds[name] = _among(arrays)
+                if not _is_strategy(value):
+                    constant.add(name)
+                if not _is_strategy(value) or any(array.ndim for array in arrays):
+                    shapes[name] = list(dict.fromkeys(array.shape for array in arrays))
+        program.resolve_sizes({name: options[0] for name, options in shapes.items()}, sizes, ())
+        return cls(kinds, shapes, sizes, frozenset(constant))
+
+    def at_any_size(self) -> Narrowing:
+        """The same without what fixes a size."""
+        kinds = {name: kind for name, kind in self.kinds.items() if not any(self.shapes.get(name, ()))}
+        return Narrowing(kinds, constant=self.constant.intersection(kinds))
+
+
+def _no_such_input(name: str, known: Sequence[str]) -> TensorCalcError:
+    close = nearest(name, known)
+    fix = f"Did you mean {close}?" if close else f"It has {', '.join(known) or 'none'}."
+    return TensorCalcError(f"{name} is not an input, a size or an unknown function of this spec", fix=fix)
+
+
+def _is_strategy(value: Any) -> bool:
+    strategies = sys.modules.get("hypothesis.strategies")
+    return strategies is not None and isinstance(value, strategies.SearchStrategy)
+
+
+def _arrays(name: str, value: Any, seed: int) -> list[Array]:
+    """The array given, or a stock of those that a strategy gives."""
+    if not _is_strategy(value):
+        return [as_array(name, value, None).astype(float)]
+    from .search import examples
+
+    if arrays := [as_array(name, example, None).astype(float) for example in examples(value, 60, seed)]:
+        return arrays[len(arrays) // 6 :]  # the first few are degenerate on purpose
+    raise TensorCalcError(f"the strategy for {name} gives no values", fix="Loosen its filter.")
+
+
+def _among(values: Sequence[Any]) -> Kind:
+    """One of the values that has the shape wanted, or else an array filled with them."""
+
+    def draw(rng: np.random.Generator, shape: Shape) -> Any:
+        fitting = [value for value in values if getattr(value, "shape", ()) == shape]
+        return fitting[rng.integers(len(fitting))] if fitting else rng.choice(np.array(values), shape)
+
+    return Kind("as given", draw, finish=lambda value: value)
+
+
+def _by_shape(name: str, strategy_for: Callable[[Shape], Any], seed: int) -> Kind:
+    @functools.cache
+    def kind(shape: Shape) -> Kind:
+        arrays = _arrays(name, strategy_for(shape), seed)
+        if wrong := [array.shape for array in arrays if array.shape != shape]:
+            raise TensorCalcError(f"the function given for {name} was asked for shape {shape}, and gave {wrong[0]}")
+        return _among(arrays)
+
+    return Kind("as given", lambda rng, shape: kind(shape).random(rng, shape))

@@ -1,0 +1,171 @@
+"""Proofs for all sizes: the difference of two tensors, multiplied out, is zero.
+
+The algebra makes equal products one node, so expanding every bracket gives a normal form of the index structure.
+What is left, if anything, may vanish by an identity of scalars, which SymPy settles.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from ..algebra import build, graph
+from ..algebra.indices import Dim, Index
+from ..algebra.nodes import Apply, Expr, Named, Node, Product, Sum
+from ..algebra.powers import Powers
+from ..algebra.products import open_contraction
+from ..calculus import expand_functions
+from ..notation import Program
+
+_MOST_PRODUCTS = 1500
+_MOST_OPERATIONS = 160
+_MOST_SCALAR_TERMS = 4000
+
+
+class _TooLong(Exception):
+    pass
+
+
+def proves(program: Program, left: str, right: str) -> bool:
+    """Whether two definitions with the same axes are equal wherever both are defined. False means not known."""
+    sides = [program.derived(name) for name in (left, right)]
+    [difference] = expand_functions([build.subtract(sides[0].body, build.substitute(sides[1].body, {}))])
+    derivatives = {"", left, right, *program.derivatives}
+    remainders = []
+    for opens in (lambda node: node.name in derivatives, lambda node: True):
+        try:
+            remainders.append(_expanded(difference, opens))
+        except _TooLong:
+            break
+        if not remainders[-1].coef:
+            return True
+    return any(map(_vanishes_as_scalars, dict.fromkeys(remainders)))
+
+
+def _expanded(expr: Expr, opens: Callable[[Named], bool]) -> Expr:
+    """The expression as a sorted sum of products. Recurrences, and definitions that are not opened, stay whole."""
+    budget = _MOST_PRODUCTS
+
+    def rule(node: Node, children: list[Expr]) -> Expr | None:
+        nonlocal budget
+        if isinstance(node, Named):
+            return children[0]
+        if isinstance(node, Sum):
+            return _sorted_sum(children)
+        if not isinstance(node, Product):
+            return None
+        brackets, rest = [], []
+        for child, exponent in zip(children, node.op):
+            if isinstance(child.node, Sum) and exponent >= 1:
+                brackets += [build.summands(child)] * min(int(exponent), 20)
+                exponent -= min(int(exponent), 20)
+            rest += [(child, exponent)] if exponent else []
+        budget -= math.prod(map(len, brackets))
+        if budget < 0:
+            raise _TooLong
+        choices = ([(term, 1) for term in choice] for choice in itertools.product(*brackets))
+        return _sorted_sum([build.product([*choice, *rest], node.conds, node.bound) for choice in choices])
+
+    for _ in range(4):  # merging powers can uncover another bracket
+        whole = {
+            node: node.whole
+            for component in graph.components([expr.node])
+            for node in component
+            if len(component) > 1 or (isinstance(node, Named) and not opens(node))
+        }
+        before, [expr] = expr, graph.rewrite([expr], rule, whole)
+        if expr == before:
+            break
+    return expr
+
+
+def _sorted_sum(exprs: list[Expr]) -> Expr:
+    terms = [term for expr in exprs for term in build.summands(expr)]
+    return build.add(*sorted(terms, key=lambda term: term.order))
+
+
+def _vanishes_as_scalars(expr: Expr) -> bool:
+    """Whether the terms that are summed over the same sizes cancel entry by entry."""
+    import sympy
+
+    @functools.cache
+    def symbol(key: Any) -> Any:
+        return sympy.Dummy(real=True)
+
+    @functools.cache
+    def shared(dim: Dim, number: int) -> Index:
+        return Index(dim)
+
+    visits = itertools.count()
+
+    def scalar(expr: Expr) -> Any:
+        if next(visits) > 3 * _MOST_OPERATIONS:
+            raise _TooLong
+        node, coef = expr.node, sympy.Rational(expr.coef)
+        if node.bound or not isinstance(node, Sum | Product | Apply):
+            return coef * symbol(expr.unit)
+        children, conds, _, _ = build.opened(expr)
+        args = [scalar(child) for child in children]
+        if isinstance(node, Sum):
+            return coef * sympy.Add(*args)
+        if isinstance(node, Product):
+            return coef * sympy.Mul(*map(symbol, conds), *(a ** sympy.Rational(p) for a, p in zip(args, node.op)))
+        known = None if node.op.user else _in_exponentials(sympy).get(node.op.name)
+        return coef * (known(*args) if known else symbol((node.op, *map(sympy.expand, args))))
+
+    groups: dict[frozenset[Index], Any] = {}
+    try:
+        for term in build.summands(expr):
+            powers, summed = Powers([(term, 1)]), list[Index]()
+            for base, exponent in powers.factors:
+                if isinstance(base.node, Product) and base.node.bound and exponent == 1:
+                    open_contraction(powers, base, summed)
+            seen = Counter[Dim]()
+            renaming = {index: shared(index.dim, seen.update([index.dim]) or seen[index.dim]) for index in summed}
+            factors = [scalar(build.substitute(base, renaming)) ** sympy.Rational(p) for base, p in powers.factors]
+            conds = [symbol(cond.renamed(renaming)) for cond in powers.conds]
+            key = frozenset(renaming.values())
+            groups[key] = groups.get(key, 0) + sympy.Mul(sympy.Rational(powers.coef), *factors, *conds)
+        return all(_is_zero(sympy, total) for total in groups.values())
+    except _TooLong:
+        return False
+
+
+def _is_zero(sympy: Any, expr: Any) -> bool:
+    if sympy.count_ops(expr) > _MOST_OPERATIONS:
+        return False
+    expr = expr.replace(sympy.log, lambda arg: sympy.expand_log(sympy.log(sympy.factor(arg)), force=True))
+    numerator = sympy.together(sympy.expand_power_exp(expr)).as_numer_denom()[0]
+    return _terms_of(numerator) <= _MOST_SCALAR_TERMS and sympy.expand(numerator) == 0
+
+
+def _terms_of(expr: Any) -> int:
+    """A bound on the number of terms that expanding makes."""
+    counts = [_terms_of(arg) for arg in expr.args]
+    if expr.is_Pow and expr.exp.is_Rational:
+        return math.comb(counts[0] + int(abs(expr.exp)), counts[0] - 1)
+    return sum(counts) if expr.is_Add else math.prod(counts)
+
+
+def _in_exponentials(sympy: Any) -> dict[str, Callable[..., Any]]:
+    exp, log = sympy.exp, sympy.log
+
+    def rewritten(name: str) -> Callable[..., Any]:
+        return lambda x: getattr(sympy, name)(x).rewrite(getattr(sympy, name), exp)
+
+    return {name: rewritten(name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")} | {
+        "exp": exp,
+        "log": log,
+        "expm1": lambda x: exp(x) - 1,
+        "log1p": lambda x: log(1 + x),
+        "sigmoid": lambda x: exp(x) / (1 + exp(x)),
+        "softplus": lambda x: log(1 + exp(x)),
+        "pow": lambda x, p: x**p,
+        "absorb": lambda a, b: a * b,
+        "abs": lambda x: x * sympy.sign(x),
+        "sign": sympy.sign,
+    }

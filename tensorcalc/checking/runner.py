@@ -1,0 +1,116 @@
+"""Checking a whole spec: every derivative, then every claim."""
+
+from __future__ import annotations
+
+import itertools
+import numbers
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..errors import TensorCalcError
+from ..notation import Program
+from ..notation import syntax as s
+from .claims import check_claim
+from .comparison import Sweep, counterexample
+from .differences import Differences
+from .narrowing import Narrowing
+from .report import Report, Result
+from .space import Sample, Space, statements
+
+Progress: TypeAlias = Callable[[int, int, str], None]
+"""Is told how many checks are done, out of how many, and what is next."""
+
+DERIVATIVE_EXAMPLES = 12
+CLAIM_EXAMPLES = 40
+
+
+def check(program: Program, /, seed: int | None = None, examples: int | None = None, **narrowed: Any) -> Report:
+    """Check every derivative against finite differences, and every claim."""
+    return run(program, narrowed, seed=seed, examples=examples)
+
+
+def run(
+    program: Program,
+    narrowed: Mapping[str, Any],
+    *,
+    names: Iterable[str] | None = None,
+    claims: bool | Iterable[int] = True,
+    seed: int | None = None,
+    examples: int | None = None,
+    progress: Progress | None = None,
+) -> Report:
+    """Check the derivatives among `names`, or all of them, and all claims, none, or those with these numbers."""
+    seed, examples = whole_number("seed", seed, 0) or 0, whole_number("examples", examples, 1)
+    narrowing = Narrowing.of(program, narrowed, seed)
+    chosen = program.derivatives if names is None else set(names)
+    wanted = [name for name in program.derivatives if name in chosen]
+    numbered = list(range(len(program.claims) * claims) if isinstance(claims, bool) else claims)
+    total = len(wanted) + len(numbered)
+    progress, done = progress or _ProgressLine(), itertools.count()
+    results: dict[str, Result] = {}
+
+    def verify(space: Space, name: str) -> Result | None:
+        result = results.get(name)
+        if result is None:
+            count = examples or DERIVATIVE_EXAMPLES
+            result = _check_derivative(space, name, space.samples(count), count)
+        return None if result.holds else result
+
+    with np.errstate(all="ignore"):
+        for group in _by_function(program, wanted):
+            space, count = Space(program, group, narrowing, seed), examples or DERIVATIVE_EXAMPLES
+            for name, samples in zip(group, itertools.tee(space.samples(count), len(group))):
+                progress(next(done), total, name)
+                results[name] = _check_derivative(space, name, samples, count)
+        verdicts = []
+        for number in numbered:
+            progress(next(done), total, f"claim {number + 1}")
+            verdicts.append(check_claim(program, number, narrowing, seed, examples or CLAIM_EXAMPLES, verify))
+    progress(total, total, "")
+    return Report({name: results[name] for name in wanted}, verdicts, seed)
+
+
+def whole_number(name: str, value: Any, least: int) -> int | None:
+    if value is not None and (not isinstance(value, numbers.Integral) or int(value) < least):
+        raise TensorCalcError(f"{name} must be a whole number, {least} or more, not {value!r}")
+    return None if value is None else int(value)
+
+
+def _by_function(program: Program, names: Iterable[str]) -> Iterable[list[str]]:
+    """The derivatives grouped by what they differentiate: each group has one domain, and is compiled once."""
+    groups: dict[frozenset[str], list[str]] = {}
+    for name in names:
+        diffs = [node for each in statements(program, name) for node in each.walk() if isinstance(node, s.Diff)]
+        read = frozenset(node.name for diff in diffs for node in diff.body.walk() if isinstance(node, s.Read))
+        groups.setdefault(read, []).append(name)
+    return groups.values()
+
+
+def _check_derivative(space: Space, name: str, samples: Iterator[Sample], examples: int) -> Result:
+    judge = Differences(space, name)
+    sweep = Sweep.of(space, judge, samples, examples)
+    if sweep.mismatch is None:
+        return sweep.result(name, "agrees with finite differences")
+    from .shrinking import shrunk
+
+    example = counterexample(space, shrunk(space, judge, sweep.mismatch), name, ("the formula", "the finite difference"))
+    note = "this is a fault in tensorcalc, not in the spec: please report it"
+    return Result(name, "refuted", "differs from finite differences", sweep.agreed + 1, example, notes=[note])
+
+
+class _ProgressLine:
+    """One line on a terminal or in a notebook, which appears after a second and is wiped at the end."""
+
+    def __init__(self) -> None:
+        self.start, self.width = time.monotonic(), 0
+
+    def __call__(self, done: int, total: int, label: str) -> None:
+        watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        if watched and time.monotonic() - self.start > 1 and (self.width or done < total):
+            line = f"checking {label[:50]} ({done + 1} of {total})" if done < total else ""
+            print(f"\r{line:{self.width}}", end="" if line else "\r", file=sys.stderr, flush=True)
+            self.width = len(line)

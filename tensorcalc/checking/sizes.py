@@ -1,0 +1,95 @@
+"""Sizes to check at: all different, so that a transpose cannot hide, and also 1."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from ..algebra.indices import Dim
+from ..errors import TensorCalcError
+from ..notation import Program
+from ..notation import syntax as s
+from .narrowing import Narrowing
+
+Sizes: TypeAlias = dict[Dim, int]
+
+_MOST_DISTINCT = 10
+_GROWTH = (0, 2, 4, 7, 11, 16, 24, 36, 64, 128, 512, 2048)
+
+
+class Sizing:
+    """Chooses the sizes for some statements, such that every subscript of theirs is in range."""
+
+    def __init__(self, program: Program, names: Sequence[str], nodes: Sequence[s.Node], narrowing: Narrowing) -> None:
+        self.program, self.names, self.narrowing = program, names, narrowing
+        self.problem = "no sizes fit"
+        reads = [node for node in nodes if isinstance(node, s.Read) and node.name in program.dims]
+        dims = [node.dim for node in nodes if isinstance(node, s.Index | s.Size | s.Last) and node.dim]
+        self.used = dict.fromkeys([*(dim for read in reads for dim in program.dims[read.name]), *dims])
+        self.stretchy = {
+            dim
+            for read in reads
+            for sub, dim in zip(read.subs, program.dims[read.name])
+            if not isinstance(sub, s.Index | s.Colon)
+        }
+        self.free = sorted(program.free_dims, key=lambda dim: dim not in self.used)
+        conditions = [part for node in nodes if isinstance(node, s.Compare | s.Delta) for part in node.walk()]
+        self.reach = min(max((int(part.value) for part in conditions if isinstance(part, s.Number)), default=0), 40)
+
+    def layouts(self, rng: np.random.Generator) -> Iterator[Sizes]:
+        """Sizes to start from: rising, all 1, falling, then shuffled, past every bound or with some at 1."""
+        taken = {dim.fixed for dim in self.used}
+        count = max(1, min(sum(dim in self.used for dim in self.free), _MOST_DISTINCT))
+
+        def distinct(least: int) -> list[int]:
+            return list(itertools.islice((n for n in itertools.count(least) if n not in taken), count))
+
+        def layout(sizes: Sequence[int]) -> Sizes:
+            return dict(zip(self.free, itertools.cycle(map(int, sizes))))
+
+        yield layout(distinct(2 + (count < 3)))
+        yield layout([1])
+        yield layout(distinct(2 + 2 * (count < 2))[::-1])
+        while True:
+            yield layout(rng.permutation(distinct(2 + self.reach + 3 * (count < 3))).tolist())
+            yield layout([1 if rng.random() < 0.3 else size for size in rng.permutation(distinct(2))])
+
+    def fitted(self, wanted: Sizes, rng: np.random.Generator) -> Sizes | None:
+        """All the sizes, with room made on the axes that are read at an offset or by a lookup."""
+        shapes = {name: options[rng.integers(len(options))] for name, options in self.narrowing.shapes.items()}
+        for least in dict.fromkeys([min(2, max(wanted.values(), default=1)), 1, 0]):
+            for sizes in self._stretched(wanted, rng):
+                if found := self.completed(sizes, shapes, least):
+                    return found[0]
+        return None
+
+    def _stretched(self, wanted: Sizes, rng: np.random.Generator) -> Iterator[Sizes]:
+        yield wanted
+        if self.stretchy:
+            for growth in _GROWTH[1:7]:
+                yield {dim: size + growth * (dim in self.stretchy) for dim, size in wanted.items()}
+            for growth in (growth for growth in _GROWTH for _ in range(6)):
+                highest = {dim: size + growth * (dim in self.stretchy) for dim, size in wanted.items()}
+                yield {dim: int(rng.integers(1, size + 1)) for dim, size in highest.items()}
+
+    def completed(self, wanted: Sizes, shapes: Mapping[str, tuple[int, ...]], least: int = 1) -> list[Sizes]:
+        """All the sizes that follow from the free ones, in a list that is empty if they do not fit."""
+        program = self.program
+        try:
+            given = program.resolve_sizes(shapes, self.narrowing.sizes, ())
+            sizes = program.complete_sizes(wanted | given)
+            program.check_ranges(self.names, sizes)
+            rng = np.random.default_rng(0)
+            lookups = {name: shape for name, shape in shapes.items() if name in program.integers}
+            arrays = {name: self.narrowing.kinds[name].random(rng, shape) for name, shape in lookups.items()}
+            for check in program.lookup_checks(self.names, sizes):
+                if check.high is not None and np.any(arrays.get(check.name, -1) > check.high):
+                    raise TensorCalcError(check.message, check.span)
+        except TensorCalcError as error:
+            self.problem = error.cause
+            return []
+        following = [sizes[dim] for dim in program.derived_sizes if dim in self.used and dim not in given]
+        return [sizes] if min(following, default=least) >= least else []
