@@ -31,6 +31,10 @@ def exact(scale: Rational) -> bool:
     return top.bit_count() == bottom.bit_count() == 1 and top * bottom <= 256
 
 
+def magnitude(number: Rational) -> Rational:
+    return -number if number < 0 else number
+
+
 def to_float(number: Rational | float) -> float:
     try:
         return float(number)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -48,6 +47,7 @@ class Compiled:
         if not names:
             raise TensorCalcError("there is nothing to compute", fix="Name at least one definition.")
         self.program, self.names, self.backend = program, tuple(names), backend
+        self._tensors = frozenset(program.inputs)
         self._planners: dict[Hashable, Planner] = {}
         self._jobs: dict[Hashable, Job] = {}
         self._runners: dict[Hashable, _Runner] = {}
@@ -66,10 +66,12 @@ class Compiled:
             if kind is np.ndarray:
                 key.append((name, value.shape, value.dtype))
             elif kind is float or kind is int or kind is str:
-                key.append((name, kind, value if kind is str or name in self.program.sizes else None))
+                key.append((name, kind, value if kind is str or name not in self._tensors else None))
             else:
                 return self._call_with_any(inputs)
         runner = self._runners.get(tuple(key))
+        if runner is None and list(self._spelt(inputs)) != list(inputs):
+            return self._call_with_any(inputs)
         return (runner or self._cached(self._runners, tuple(key), lambda: self._runner(inputs)))(inputs)
 
     def _call_with_any(self, inputs: dict[str, Any]) -> Any:
@@ -92,9 +94,8 @@ class Compiled:
     def arguments(self, inputs: Mapping[str, Any]) -> Arguments:
         """Sort the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
         program, found = self.program, Arguments({}, {}, {}, {})
-        known = set(program.inputs)
-        for name, value in inputs.items():
-            if name in known:
+        for name, value in self._spelt(inputs).items():
+            if name in self._tensors:
                 found.tensors[name] = value
             elif name in program.sizes:
                 found.sizes[name] = self._size(name, value)
@@ -111,12 +112,15 @@ class Compiled:
                 raise TensorCalcError(f"{name} is a function, but was given something else", program.span(name), fix)
         return found
 
+    def _spelt(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.program.spelling(name): value for name, value in inputs.items()}
+
     def _size(self, name: str, value: Any) -> int:
         number = value.item() if getattr(value, "shape", None) == () else value
         if isinstance(number, bool) or not isinstance(number, numbers.Real) or number % 1 != 0 or number < 0:
             fix = f"Pass a whole number that is not negative, such as {name}=3."
             raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", self.program.span(name), fix)
-        return math.floor(number)
+        return int(float(number))
 
     def _unknown(self, name: str) -> TensorCalcError:
         program = self.program

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from opt_einsum.paths import DynamicProgramming, greedy
 
-from ..algebra.indices import Index
+from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Rational
 from . import plan
 from .builder import Builder, Scaled, exact, union
@@ -79,7 +79,10 @@ def _split_scalars(
     builder: Builder, scale: Rational, pieces: Sequence[Piece]
 ) -> tuple[Rational, list[Piece], list[Piece]]:
     """The scale, the pieces with no labels (their constants gathered in one), and the others."""
-    coef, powers, scalars, arrays = 1.0, {}, [], []
+    coef = 1.0
+    powers: dict[Dim, Rational] = {}
+    scalars: list[Piece] = []
+    arrays: list[Piece] = []
     for piece in pieces:
         step = builder.source.get(piece.operand.value)
         if isinstance(step, plan.Number) and not piece.divides:

@@ -150,9 +150,10 @@ class _Listing:
             self.letters = {}
             count = operations(self.plan, step)
             cost = f"{count:,}" if count else ""
-            if isinstance(step, plan.Number | plan.Count):
-                constant = isinstance(step, plan.Number)
-                self.names[step.out.value] = f"{step.coef:g}" if constant else self.subscript(step.size)
+            if isinstance(step, plan.Number):
+                self.names[step.out.value] = f"{step.coef:g}"
+            elif isinstance(step, plan.Count):
+                self.names[step.out.value] = self.subscript(step.size)
             elif isinstance(step, plan.Loop):
                 self.names |= {part.inner: f"{self.name(part.outer)}(t)" for part in step.slices}
                 self.names |= {stack.inner: f"{self.name(stack.outer)}(t)" for stack in step.stacks}

@@ -81,11 +81,14 @@ class Emitter:
 
         A general plan reads each of the spec's sizes from the variable `name(dim)`, which the caller must set first.
         """
+        start = len(self.lines)
         self.block(self.plan.steps, [value for _, value in self.plan.outputs])
         for dim in self._own_sizes():
             op, quotients = self.plan.bounds[dim]
             parts = [self.form(form) if d == 1 else f"{atom(self.form(form))} // {d}" for form, d in quotients]
-            self.lines.insert(0, f"    {self.name(dim)} = " + (f"{op}({', '.join(parts)})" if parts[1:] else parts[0]))
+            self.lines.insert(
+                start, f"    {self.name(dim)} = " + (f"{op}({', '.join(parts)})" if parts[1:] else parts[0])
+            )
         return self.results()
 
     def _own_sizes(self) -> Iterable[Dim]:

@@ -132,7 +132,8 @@ class InPlaceEmitter(Emitter):
 
     def results(self) -> list[str]:
         """The outputs, copied where they would share memory with an input or with each other."""
-        texts, given = [], set()
+        texts = []
+        given: set[Value] = set()
         for _, value in self.plan.outputs:
             homes = self.lifetimes.home(value)
             own = self.lifetimes.is_whole(value) and given.isdisjoint(homes)

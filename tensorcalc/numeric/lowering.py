@@ -15,7 +15,7 @@ from ..algebra.graph import below, components
 from ..algebra.indices import Affine, Dim, Index, Sub, rename
 from ..algebra.nodes import Expr, Node
 from . import plan
-from .builder import Builder, Scaled, exact, pruned
+from .builder import Builder, Scaled, exact, magnitude, pruned
 from .extents import Extents
 from .loops import Scan
 from .plan import Operand, Plan
@@ -208,8 +208,8 @@ class _Lowering:
 
     def _plus(self, a: Scaled, b: Scaled) -> Scaled:
         builder = self.builder
-        common = abs(a.scale) if abs(a.scale) == abs(b.scale) and exact(a.scale) else 1
-        x, y = (builder.times(abs(Fraction(scale, common)), operand) for scale, operand in (a, b))
+        common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and exact(a.scale) else 1
+        x, y = (builder.times(magnitude(Fraction(scale, common)), operand) for scale, operand in (a, b))
         if a.scale * b.scale > 0:
             return Scaled(common if a.scale > 0 else -common, builder.map("add", x, y))
         return Scaled(common, builder.map("subtract", *((x, y) if a.scale > 0 else (y, x))))
@@ -220,7 +220,7 @@ class _Lowering:
         base, ratio = builder.spread(base, layout), Fraction(term.scale, scale)
         labels = tuple(label for label in base.labels if label is not builder.time)
         base = builder.filled(base, labels) if labels != base.labels else base
-        operand = builder.times(abs(ratio), term.operand)
+        operand = builder.times(magnitude(ratio), term.operand)
         return Scaled(scale, place(builder, base, 1 if ratio > 0 else -1, operand, [subs[i] for i in base.labels]))
 
     def _either(self, guards: Sequence[Cond], then: Scaled, otherwise: Scaled) -> Scaled:
@@ -253,7 +253,7 @@ class _Lowering:
     def _sigmoid(self, argument: Scaled) -> Operand:
         """1 / (1 + exp(-u)). Those of u and -u share the exponential, and both are accurate in both tails."""
         builder, one = self.builder, self.builder.number(1)
-        size = builder.times(abs(argument.scale), argument.operand)
+        size = builder.times(magnitude(argument.scale), argument.operand)
         falling = builder.map("exp", builder.times(-1, size))
         odds = falling if argument.scale > 0 else builder.map("divide", one, falling)
         return builder.map("divide", one, builder.map("add", odds, one))

@@ -15,6 +15,7 @@ from .plan import Plan
 
 if TYPE_CHECKING:
     from ..notation import Program
+    from ..notation.ranges import LookupCheck
 
 
 class Needs(NamedTuple):
@@ -32,7 +33,7 @@ class Job(NamedTuple):
     """
 
     plan: Plan
-    lookup_checks: list[Any]
+    lookup_checks: list[LookupCheck]
     entry_checks: list[tuple[str, Span | None]]
 
 
@@ -78,7 +79,7 @@ class Planner:
             raise TensorCalcError(cause, self.program.span(missing[0]), fix)
         for name in self.needs.functions:
             if name not in given:
-                fix = f'Pass a built-in, {name}="tanh"; a formula, {name}="u * sigmoid(u)"; or callables for {name}, {name}\', ...'
+                fix = f'Pass a built-in ({name}="tanh"), a formula, or a list of callables: {name} and its derivatives.'
                 raise TensorCalcError(
                     f"{wanted} cannot be computed without the function {name}", self.program.span(name), fix
                 )
@@ -88,11 +89,7 @@ class Planner:
         program = self.program
         sizes = program.resolve_sizes(shapes, given, self.needs.dims)
         program.check_ranges(self.names, sizes)
-        counts = []
-        for check in program.entry_checks(self.names):
-            needs = needs_of(program, [check[0]])
-            if all(name in shapes for name in needs.inputs) and all(dim in sizes for dim in needs.dims):
-                counts.append(check)
+        counts = program.entry_checks(self.names, sizes, shapes)
         lookups = [check for check in program.lookup_checks(self.names, sizes) if check.name in shapes]
         plan = self.plan(sizes, [count for count, _, _ in counts], native=native)
         return Job(plan, lookups, [(message, span) for _, message, span in counts])

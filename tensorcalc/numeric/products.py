@@ -10,7 +10,7 @@ from ..algebra.conditions import Cond
 from ..algebra.indices import Index, Sub, combine, indices_in
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import Builder, Scaled, real_power, to_float, union
+from .builder import Builder, Scaled, magnitude, real_power, to_float, union
 from .contraction import Piece, contract, plain
 from .extents import linear
 from .plan import Operand, Value
@@ -63,7 +63,7 @@ def product(
     for factor in factors:
         at = region.at(factor.subs)
         operand, exponent = read(builder, factor.value, at), factor.exponent
-        if exponent.denominator == 1 and abs(exponent) <= MULTIPLIED_POWER:
+        if exponent.denominator == 1 and magnitude(exponent) <= MULTIPLIED_POWER:
             scale *= Fraction(factor.scale) ** int(exponent)
         else:
             operand = builder.times(factor.scale, operand)
@@ -83,7 +83,7 @@ def _power(builder: Builder, base: Operand, exponent: Rational) -> list[Piece]:
     step = builder.source.get(base.value)
     if isinstance(step, plan.Number):
         return [Piece(builder.number(real_power(step.coef, exponent), [(d, p * exponent) for d, p in step.powers]))]
-    size = abs(exponent)
+    size = magnitude(exponent)
     if size > MULTIPLIED_POWER or size.denominator > 2:
         return [Piece(builder.map("power", base, builder.number(to_float(exponent))))]
     whole, operands = int(size), [builder.map("sqrt", base)] if size.denominator == 2 else []
