@@ -13,8 +13,13 @@ from .subscripts import linear, spelt
 from .tokens import ELEMENTWISE, HEADS
 
 _ALIASES = {
-    **{"ln": "log", "arctan": "atan", "gammaln": "lgamma", "expit": "sigmoid", "sgn": "sign"},
-    **{"absolute": "abs", "fabs": "abs", "ReLU": "relu"},
+    "ln": "log",
+    "arctan": "atan",
+    "gammaln": "lgamma",
+    "expit": "sigmoid",
+    "sgn": "sign",
+    "absolute": "abs",
+    "ReLU": "relu",
 }
 _SPELLINGS = {
     "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
@@ -151,7 +156,7 @@ class _Resolver:
                 raise TensorCalcError(
                     f"{name} is both an index and a {'size' if name in self.names.sizes else 'tensor'} here",
                     self.values[name].span or index.span,
-                    f"Rename one. An index is not a number: to compute with it, pass 0, 1, 2, … as an input, position[{name}].",
+                    f"Rename one. To compute with an index, pass 0, 1, 2, … as an input, and write position[{name}].",
                 )
         return result
 
@@ -232,7 +237,7 @@ class _Resolver:
     def position(self, node: s.Node) -> s.Node:
         result = self.subscript(node)
         if type(result) is not s.Index:
-            check_not_negative(result)
+            _check_not_negative(result)
         return result
 
     def subscript(self, node: s.Node) -> s.Node:
@@ -305,8 +310,9 @@ class _Resolver:
         return f"Did you mean {guess}? {declare}" if guess else declare
 
 
-def check_not_negative(sub: s.Node) -> None:
+def _check_not_negative(sub: s.Node) -> None:
     const, terms = linear(sub)
     if const < 0 and not terms:
-        fix = f"For a position from the end, write {unparse(spelt(const + 1, {s.Last(): 1}))}. Only a shifted read sees a start."
+        from_end = unparse(spelt(const + 1, {s.Last(): 1}))
+        fix = f"For a position from the end, write {from_end}. Only a shifted read sees a start."
         raise TensorCalcError("a subscript cannot be negative", sub.span, fix)

@@ -37,7 +37,6 @@ class Program:
         names = self._names = Names(self.source)
         resolved = [names.resolved(statement) for statement in self.source]
         names.check_declarations()
-        sort_definitions(statement for statement in resolved if isinstance(statement, s.Define))
         self.statements = tuple(map(explicit, resolved))
         self.definitions, self.start_groups = sort_definitions(d for d in self.statements if isinstance(d, s.Define))
         self.starts = {name: group.given for name, group in self.start_groups.items()}
@@ -60,10 +59,11 @@ class Program:
         self.order = [group for group in self._dependencies.order if group[0] in self.definitions]
         self.derivatives = tuple(name for name in self.definitions if any(v.diffs for v in self.surveys[name]))
 
-        inference.join(alike)
-        for survey in surveys:
-            inference.add(survey)
-        inference.settle(surveys, [self.recurrences[g[0]] for g in self.order if g[0] in self.recurrences], self.inputs)
+        inference.join_shapes(alike, self.span(alike[0]) if alike else None)
+        for first, *_ in self.order:
+            if first in self.recurrences:
+                inference.join_times(self.recurrences[first].time, self.span(first))
+        inference.infer(surveys, self.inputs)
         self._shapes = Shapes(inference, self.inputs)
         self.dims, self.sizes, self.derived_sizes = self._shapes.dims, self._shapes.named, self._shapes.rules
         for statement in self.statements:
@@ -135,7 +135,7 @@ class Program:
     def span(self, name: str) -> Span | None:
         """Where a tensor is defined, or an input first used."""
         first = self.definitions[name].target if name in self.definitions else self._names.tensors.get(name)
-        return first and first.span
+        return first.span if first else None
 
     def needs(self, names: Iterable[str]) -> tuple[str, ...]:
         """The inputs that these tensors read as written, directly or through others."""
@@ -188,15 +188,14 @@ class Program:
             s.Define(s.Read(name, subs, span=side.span), side, span=claim.span)
             for name, side in ((left, claim.left), (right, claim.right))
         ]
-        unshaped = tuple(s.Read(name, (s.Size("_"),) * len(self.dims[name])) for name in self.symmetric_inputs())
+        unshaped = tuple(
+            s.Read(name, (s.Size("_"),) * len(self.dims[name])) for name in self.inputs if name in self.symmetric
+        )
         return (
             Program([*rest, *sides, *([s.Declare("shape", unshaped)] if unshaped else [])], (left, right)),
             left,
             right,
         )
-
-    def symmetric_inputs(self) -> list[str]:
-        return [name for name in self.inputs if name in self.symmetric]
 
     # Sizes and ranges
 
@@ -234,7 +233,7 @@ class Program:
     def entry_checks(
         self, names: Iterable[str], sizes: Mapping[Dim, int] | None = None, given: Container[str] | None = None
     ) -> list[tuple[Expr, str, Span | None]]:
-        """For each other use of a lookup, a scalar that counts its reads out of range, and the refusal if there are any.
+        """For each other use of a lookup, a scalar that counts its reads out of range, and what to say if any are.
 
         Those that need a size outside `sizes`, or an input outside `given`, are left out.
         """

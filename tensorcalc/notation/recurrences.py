@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import graphlib
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from ..errors import TensorCalcError
@@ -53,11 +54,13 @@ def analyse(members: Sequence[str], surveys: Mapping[str, list[Survey]], starts:
     for step in _all(steps):
         _check_step(step, members, starts.get(step.target.name))
     first = next((name for name in members if name in starts), members[0])
-    axes = range(len(steps[first][0].target.subs))
+    axes = {name: list(range(len(steps[name][0].target.subs))) for name in members}
+    for name in filter(starts.__contains__, members):
+        axes[name].sort(key=starts[name].axis.__ne__)
     errors = []
-    for axis in sorted(axes, key=lambda axis: first in starts and axis != starts[first].axis):
+    for axis in axes[first]:
         try:
-            recurrence = _ordered(steps, _time_axes(steps, first, axis))
+            recurrence = _ordered(steps, _time_axes(steps, axes | {first: [axis]}))
         except TensorCalcError as error:
             errors.append(error)
             continue
@@ -97,20 +100,31 @@ def _no_shift(step: _Step, members: Sequence[str]) -> TensorCalcError:
     )
 
 
-def _time_axes(steps: Mapping[str, list[_Step]], first: str, axis: int) -> dict[str, int]:
-    """Follow one axis of one member round the cycle."""
-    time, reached = {first: axis}, [first]
-    for name in reached:
-        for step in steps[name]:
-            other = step.site.name
-            candidates = [time[other]] if other in time else range(len(step.site.subs))
-            found = next((axis for axis in candidates if step.shift(time[name], axis) is not None), None)
-            if found is None:
-                raise _no_shift(step, list(steps))
-            if other not in time:
-                time[other] = found
-                reached.append(other)
-    return time
+def _time_axes(steps: Mapping[str, list[_Step]], candidates: dict[str, list[int]]) -> dict[str, int]:
+    """One axis of each member, along which every read in the cycle is shifted by a constant."""
+    touching: dict[str, list[_Step]] = {name: list(group) for name, group in steps.items()}
+    for step in _all(steps):
+        touching[step.site.name].append(step)
+    _narrow(list(_all(steps)), candidates, touching)
+    for name in steps:
+        if len(candidates[name]) > 1:
+            candidates[name] = candidates[name][:1]
+            _narrow(list(touching[name]), candidates, touching)
+    return {name: candidates[name][0] for name in steps}
+
+
+def _narrow(pending: list[_Step], candidates: dict[str, list[int]], touching: Mapping[str, list[_Step]]) -> None:
+    """Drop the candidates that these reads rule out, and then those that this in turn does."""
+    for step in pending:
+        ends = step.target.name, step.site.name
+        pairs = [pair for pair in product(*map(candidates.__getitem__, ends)) if step.shift(*pair) is not None]
+        pairs = [(own, other) for own, other in pairs if ends[0] != ends[1] or own == other]
+        if not pairs:
+            raise _no_shift(step, list(candidates))
+        for name, possible in zip(ends, zip(*pairs)):
+            if len(set(possible)) < len(candidates[name]):
+                candidates[name] = [axis for axis in candidates[name] if axis in possible]
+                pending += touching[name]
 
 
 def _ordered(steps: Mapping[str, list[_Step]], time: dict[str, int]) -> Recurrence:
@@ -156,7 +170,7 @@ def _check_start(step: _Step, recurrence: Recurrence, starts: Mapping[str, Start
         raise TensorCalcError(
             f"{unparse(step.site.node)} needs a start: at the first step it lies outside {name}",
             step.site.node.span,
-            f"Add a start just outside the range, such as\n    {lines[0]}\nor give the first element itself:\n    {lines[1]}",
+            "Add a start just outside the range, such as\n    {}\nor give an element itself:\n    {}".format(*lines),
         )
 
 

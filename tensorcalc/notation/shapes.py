@@ -10,7 +10,8 @@ from ..errors import TensorCalcError
 from . import syntax as s
 from .extents import Rule
 from .printer import unparse
-from .sizes import Inference, Tie
+from .sizes import Inference
+from .windows import Tie
 
 
 class _Source(NamedTuple):
@@ -100,11 +101,11 @@ class Shapes:
         fix = "Pass arrays that agree, or look for swapped subscripts. A size of 1 does not broadcast."
         assert second.member
         path = self._path(second.member, first.member if first else None)
-        tie = next((tie for tie in path if not tie.reason.endswith("defined so")), path[0] if path else None)
+        tie = next((tie for tie in path if tie.reason), path[0] if path else None)
         if first is None:
             span = path[-1].span if path else None
             return TensorCalcError(f"{second.words}, but the spec fixes it at {size}", span, fix)
-        because = f", because {tie.reason}" if tie and len(path) <= 2 else ""
+        because = tie.because if tie and len(path) <= 2 else ""
         return TensorCalcError(f"{first.words} and {second.words}, but they must agree{because}", tie and tie.span, fix)
 
     def _path(self, start: Dim, goal: Dim | None) -> list[Tie]:
@@ -163,7 +164,7 @@ class Shapes:
 
     def _undetermined(self, dim: Dim) -> TensorCalcError:
         inference = self._inference
-        index = next(node for member, node in inference.origins.items() if inference.settled[member] is dim)
+        index = next(node for member, node in inference.indices.items() if inference.settled[member] is dim)
         owner = next((name for name, dims in self.dims.items() if dim in dims), None)
         fix = f"Bound it, as in sum[{index.name}: {index.name}<3](…), or by a size that a shape line names."
         if owner:

@@ -16,10 +16,11 @@ TIME = s.Index("")
 
 
 class Guard(NamedTuple):
-    """A condition and the indices that it speaks of."""
+    """A condition, the indices that it may speak of, and the dims of those that its own reduction binds."""
 
     compare: s.Compare
     scope: Scope
+    owners: tuple[Dim, ...] = ()
 
     def cond(self, within: Within) -> Cond:
         return condition(self.compare, self.scope, within)
@@ -60,6 +61,12 @@ def levi_civita_name(rank: int) -> str:
     return f"levi_civita of rank {rank}"
 
 
+def dim_of(node: s.Node) -> Dim:
+    """The dim of an Index, Last or Size that has been given one."""
+    dim: Dim = node.__dict__["dim"]
+    return dim
+
+
 def set_dim(node: s.Node, dim: Dim) -> None:
     """Fill in the dim of an Index, Last or Size of a resolved statement, which no one else holds yet."""
     node.__dict__["dim"] = dim
@@ -72,7 +79,6 @@ class Survey:
         self.statement, self._size = statement, size
         self.sites: list[Site] = []
         self.guards: list[Guard] = []
-        self.bounding: dict[Dim, list[Guard]] = {}  # for each index of a reduction, that reduction's conditions
         self.binders: list[tuple[s.Index, Index]] = []
         self.sized: list[s.Node] = []  # every Index, Last and Size
         self.calls: list[s.Call] = []
@@ -109,22 +115,26 @@ class Survey:
                     self._site(name, subs, node, context)
                 return
             case s.Delta(subs):
-                return self._site("", subs, node, context)
+                self._site("", subs, node, context)
+                return
             case s.LeviCivita(subs):
-                return self._site(levi_civita_name(len(subs)), subs, node, context)
+                self._site(levi_civita_name(len(subs)), subs, node, context)
+                return
             case s.Matrix(_, matrix, subs):
                 rest = iter(subs)
                 subs = tuple(next(rest, sub) if isinstance(sub, s.Colon) else sub for sub in matrix.subs)
-                return self._site(matrix.name, subs, node, context)
+                self._site(matrix.name, subs, node, context)
+                return
             case s.Size():
-                return self._subscript(node, context)
+                self._subscript(node, context)
+                return
             case s.Reduce(_, indices, body, conds) | s.Softmax(_, indices, body, conds):
-                inner = self._guarded(conds, self._bind(indices, context, shared=isinstance(node, s.Softmax)))
-                for index in indices if conds else ():
-                    self.bounding[inner.scope[index.name].dim] = list(inner.guards[-len(conds) :])
-                return self._visit(body, inner)
+                context = self._bind(indices, context, shared=isinstance(node, s.Softmax))
+                self._visit(body, self._guarded(conds, context, tuple(map(dim_of, indices))))
+                return
             case s.Where(conds, body):
-                return self._visit(body, self._guarded(conds, context))
+                self._visit(body, self._guarded(conds, context))
+                return
             case s.Pad():
                 context = context._replace(pad=node)
             case s.Diff():
@@ -134,13 +144,12 @@ class Survey:
                 self.calls.append(node)
         for child in node.children():
             self._visit(child, context)
-        return None
 
-    def _guarded(self, conds: tuple[s.Compare, ...], context: Context) -> Context:
+    def _guarded(self, conds: tuple[s.Compare, ...], context: Context, owners: tuple[Dim, ...] = ()) -> Context:
         """The context under these conditions. A lookup in one is read only where the simpler ones hold."""
         for compare in sorted(conds, key=has_lookup):
             self._subscript(compare, context)
-            self.guards.append(Guard(compare, context.scope))
+            self.guards.append(Guard(compare, context.scope, owners))
             context = context._replace(guards=(*context.guards, self.guards[-1]))
         return context
 

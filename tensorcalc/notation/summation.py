@@ -190,7 +190,7 @@ class _Rule:
         return TensorCalcError(
             f"index {name} has two readings: {unparse(factor)} pairs it alone, and so does the rest of the product",
             self.uses(factor)[name].span,
-            f"For two sums, rename one pair:\n    {unparse(apart)}\nFor one sum over all of it:\n    {unparse(together)}",
+            f"For two sums, rename one pair:\n    {unparse(apart)}\nFor one sum:\n    {unparse(together)}",
         )
 
     def _unpaired_error(self) -> TensorCalcError:
