@@ -6,6 +6,7 @@ from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from . import build
+from .indices import Index, indices_in
 from .nodes import Expr, Node, State
 
 T = TypeVar("T")
@@ -63,6 +64,21 @@ def _cut(members: list[Node], edges: Edges) -> list[Node]:
     inner = dict.fromkeys(node for node in members if not isinstance(node, State))
     rest = walk(inner, lambda node: [other for other in edges(node) if other in inner])
     return [*(node for node in members if node not in inner), *rest]
+
+
+def time_axes(cycle: Sequence[Node]) -> dict[Node, Index]:
+    """The axis along which each node of a recurrence steps: the one that it reads its children's time with."""
+    readers: dict[Node, list[tuple[Node, Expr]]] = {node: [] for node in cycle}
+    for node in cycle:
+        for child in node.children:
+            readers.get(child.node, []).append((node, child))
+    times: dict[Node, Index] = {node: node.axes[node.time] for node in cycle if isinstance(node, State)}
+    for timed in (pending := list(times)):
+        for node, child in readers[timed]:
+            if node not in times:
+                [times[node]] = indices_in([child.subs[times[timed].key]])
+                pending.append(node)
+    return times
 
 
 def walk(roots: Iterable[Node], edges: Edges = below) -> list[Node]:

@@ -101,6 +101,7 @@ class Derivation:
         def take(seed: Context) -> Context:
             nonlocal held
             context.remove(seed)
+            elsewhere.update(seed.open_indices(ONE))
             if nodes.isdisjoint(graph.walk(base.node for base, _ in seed.factors)):
                 return seed
             held = True

@@ -7,20 +7,31 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..algebra import build, graph
-from ..algebra.conditions import compare
-from ..algebra.indices import Index, Sub
+from ..algebra.conditions import compare, in_range
+from ..algebra.indices import Index, Sub, combine, indices_in, rename
 from ..algebra.nodes import Expr, Named, Node, Product, State, Tensor
 from . import rules, signals
 from .rules import Partial
 
 
-def pull(signal: Expr, partial: Partial, axes: Sequence[Index] = ()) -> Expr:
-    """What a signal over `axes` adds to the signal of the partial's child."""
-    child = partial.child
-    renaming: dict[Index, Sub] = {}
-    conds = list(partial.conds)
+def pull(signal: Expr, partial: Partial, axes: Sequence[Index] = (), time: Index | None = None) -> Expr:
+    """What a signal over `axes` adds to the signal of the partial's child.
+
+    Within a recurrence, the child's `time` axis is matched first, so that the result still steps along it.
+    """
+    child, conds = partial.child, list(partial.conds)
+    factors = [(signal, 1), *partial.weights]
     summed = [*axes, *partial.bound]
-    for axis, sub in zip(child.node.axes, child.subs):
+    subs = child.subs
+    if time is not None and not isinstance(subs[time.key], Index):
+        [step], now = indices_in([subs[time.key]]), Index(time.dim)
+        earlier = {step: combine([(now, 1), (step, 1), (subs[time.key], -1)])}
+        conds = [cond.renamed(earlier) for cond in conds] + in_range(earlier[step], step.dim)
+        factors = [(build.substitute(base, earlier), exponent) for base, exponent in factors]
+        subs = tuple(rename(sub, earlier) for sub in subs)
+        summed[summed.index(step)] = now
+    renaming: dict[Index, Sub] = {}
+    for axis, sub in sorted(zip(child.node.axes, subs), key=lambda pair: pair[0] is not time):
         if isinstance(sub, Index) and sub in summed and sub.dim is axis.dim:
             summed.remove(sub)
             renaming[sub] = axis
@@ -28,9 +39,7 @@ def pull(signal: Expr, partial: Partial, axes: Sequence[Index] = ()) -> Expr:
             position = Index(axis.dim)
             conds.append(compare(position, "==", sub))
             renaming[position] = axis
-    term = (
-        build.product([(signal, 1), *partial.weights], conds, summed) if partial.weights or conds or summed else signal
-    )
+    term = build.product(factors, conds, summed) if partial.weights or conds or summed else factors[0][0]
     return build.scale(build.substitute(term, renaming), child.coef)
 
 
@@ -149,9 +158,13 @@ class Reverse(Sweep):
     def __init__(self, start: Node, seed: Sequence[Expr], hints: dict[Node, str]) -> None:
         super().__init__(start, seed, hints)
         self.uses: dict[Node, list[tuple[Node, int]]] = {}
-        for parent in reversed(graph.walk([start])):
-            for position, child in enumerate(parent.children):
-                self.uses.setdefault(child.node, []).append((parent, position))
+        self.times: dict[Node, dict[Node, Index]] = {}
+        for component in reversed(list(graph.components([start]))):
+            if len(component) > 1:
+                self.times.update(dict.fromkeys(component, graph.time_axes(component)))
+            for parent in reversed(component):
+                for position, child in enumerate(parent.children):
+                    self.uses.setdefault(child.node, []).append((parent, position))
 
     def sources(self, node: Node) -> list[Node]:
         return [parent for parent, _ in self.uses.get(node, ())]
@@ -163,7 +176,7 @@ class Reverse(Sweep):
                 kept = partial.child.indices
                 sums = partial.bound or any(axis not in kept for axis in parent.axes)
                 signal = self._sealed(parent) if sums else self.signals[parent]
-                terms += [pull(term, partial, parent.axes) for term in signal]
+                terms += [pull(term, partial, parent.axes, self.times.get(parent, {}).get(node)) for term in signal]
         return terms
 
 
