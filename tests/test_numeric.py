@@ -234,3 +234,16 @@ def test_only_what_depends_on_the_previous_step_is_in_the_loop():
 def test_an_elementwise_chain_works_in_one_array():
     x = np.ones((100, 100))
     assert tc.parse("r[i,j] = tanh(exp(x[i,j]) + 1) * x[i,j] - 2").compile("r").plan(x=x).peak_memory == x.nbytes
+
+
+def test_a_singular_matrix_is_refused_unless_it_is_excluded():
+    fn = tc.parse("r[i,j] = sum[k: k>0](inv(C[k,:,:])[i,j])").compile("r")
+    assert fn(C=[np.zeros((2, 2)), np.eye(2)]).tolist() == [[1, 0], [0, 1]]
+    with pytest.raises(tc.TensorCalcError, match="C is singular"):
+        fn(C=[np.eye(2), np.zeros((2, 2))])
+
+
+def test_a_state_read_and_written_at_its_own_time():
+    spec = tc.parse("h[-1,i] = s[i]\nh[t,i] = x[t,i] * h[t-1,t]\nL = sum[t,i](h[t,i])\ng[i] = diff(L, s[i])")
+    h, g = spec.compile("h", "g")(s=[2, 3], x=[[1, 5], [7, 11]])
+    assert (h.tolist(), g.tolist()) == ([[2, 10], [70, 110]], [6 + 5 * 18, 0])

@@ -15,6 +15,7 @@ from .plan import Kind, Operand, Step, Value
 
 COMMUTATIVE = frozenset(["add", "multiply", "and", "==", "!="])
 PREDICATES = frozenset(["and", "==", "!=", ">="])
+SHORT_ROW, LONG_ROW = 8, 32  # array libraries pay for each row, so they are slow on short ones
 NOTHING = Operand(Value(()))
 
 
@@ -82,7 +83,7 @@ class Builder:
     ) -> Operand:
         """The result of a step, or of an equal one if it may be `shared`. `inside` keeps it in the open loop."""
         steps = self.steps
-        if self.loop and (inside or any(arg.value in self.stepwise for arg in args)):
+        if self.loop and (inside or self.in_loop(args)):
             steps, args = self.loop.steps, [self._enter(self.loop, arg) for arg in args]
             labels = [label for label in labels if label is not self.time]
         key, numbers = self._key(kind_of_step, labels, args, details)
@@ -134,6 +135,10 @@ class Builder:
             loop.slices.append(plan.Slice(inner, operand.value, axis))
         return Operand(self._slices[loop, operand.value, axis], labels)
 
+    def in_loop(self, operands: Iterable[Operand]) -> bool:
+        """Whether a step on these operands would run in each pass of the open loop."""
+        return any(operand.value in self.stepwise for operand in operands)
+
     def varies(self, operand: Operand) -> bool:
         """Whether the operand differs from one pass of the open loop to the next."""
         return operand.value in self.stepwise or self.time in operand.labels
@@ -171,20 +176,44 @@ class Builder:
         if kind == "real" and op not in PREDICATES and all(arg.value.kind == "number" for arg in numeric):
             args = (*args[:-1], self.filled(args[-1], ()))
         labels = self.layout(args)
+        if all(len(arg.labels) < len(labels) for arg in args):
+            args = tuple([self._ordered(arg, labels) for arg in args])
         return self.emit(plan.Map, labels, args, op, kind="boolean" if op in PREDICATES else kind, inside=inside)
 
     def layout(self, args: Sequence[Operand]) -> list[Index]:
-        """An order for all the labels that keeps the order of each argument, the largest first, as far as it can."""
+        """An order for all the labels: that of the largest argument, if it has them all, else one with long rows."""
+        size = self.extents.__getitem__
         first, *others = sorted(args, key=lambda arg: (arg.value.kind == "boolean", -self.extents.volume(arg.labels)))
         labels = list(first.labels)
         for other in others:
             for position, label in enumerate(other.labels):
                 if label not in labels:
                     later = [labels.index(next_) for next_ in other.labels[position + 1 :] if next_ in labels]
-                    labels.insert(min(later, default=len(labels)), label)
+                    shorter = bool(labels) and size(label.dim) < min(size(labels[-1].dim), LONG_ROW)
+                    labels.insert(min(later, default=len(labels) - shorter), label)
+        if len(first.labels) < len(labels) and self.extents.volume(labels) > LONG_ROW**2 and not self.extents.general:
+            while size(labels[-1].dim) <= SHORT_ROW and any(size(label.dim) >= LONG_ROW for label in labels):
+                labels.insert(0, labels.pop())
         if self.time in labels:
             labels.sort(key=lambda label: label is not self.time)
         return labels
+
+    def _ordered(self, operand: Operand, labels: Sequence[Index]) -> Operand:
+        """A much smaller operand, copied if need be into the order of the labels, which a broadcast then follows."""
+        order = tuple([label for label in labels if label in operand.labels])
+        small = self.extents.volume(order) * SHORT_ROW <= self.extents.volume(labels)
+        if order == operand.labels or operand.value.kind != "real" or not small:
+            return operand
+        return self.emit(plan.Fill, order, (operand,))
+
+    def factors(self, operand: Operand) -> list[tuple[Operand, bool]]:
+        """The two factors of an elementwise product or quotient, each with whether it divides; else none."""
+        step = self.source.get(operand.value)
+        if not isinstance(step, plan.Map) or step.op not in ("multiply", "divide") or self.in_loop([operand]):
+            return []
+        renaming = dict(zip(step.out.labels, operand.labels))
+        a, b = (Operand(arg.value, tuple([renaming[label] for label in arg.labels])) for arg in step.args)
+        return [(a, False), (b, step.op == "divide")]
 
     def fold(self, op: str, operand: Operand, over: Sequence[Index]) -> Operand:
         """The reduction over some labels, along which the operand is broadcast if it lacks them."""
@@ -195,7 +224,7 @@ class Builder:
 
     def filled(self, operand: Operand, labels: Sequence[Index]) -> Operand:
         """A new array with these labels that holds the operand."""
-        return self.emit(plan.Fill, labels, (operand,), inside=self.time in operand.labels)
+        return self.emit(plan.Fill, labels, (operand,), inside=self.time in operand.labels and self.time not in labels)
 
     def zeros(self, labels: Sequence[Index]) -> Operand:
         return self.filled(self.number(0), labels)
@@ -215,6 +244,14 @@ class Builder:
         if operand.labels == wanted:
             return operand
         return self.emit(plan.View, wanted, (operand,), operand.labels, kind=operand.value.kind)
+
+    def final(self, scale: Rational, operand: Operand) -> Operand:
+        """scale * operand, for an operand that is probably needed no more."""
+        step = self.source.get(operand.value)
+        if scale != -1 or not isinstance(step, plan.Map) or step.op != "subtract":
+            return self.times(scale, operand)
+        swapped = self.emit(plan.Map, step.out.labels, step.args[::-1], "subtract")
+        return Operand(swapped.value, tuple([operand.labels[step.out.labels.index(i)] for i in swapped.labels]))
 
     def times(self, scale: Rational, operand: Operand) -> Operand:
         if scale == 1:

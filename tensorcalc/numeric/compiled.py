@@ -10,13 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..errors import TensorCalcError, nearest
-from . import arrays, runtime
+from . import arrays
+from .accelerate import Accelerated
 from .cost import Estimate, in_units, memory_limit, size_in_bytes
-from .emit import load
-from .inplace import InPlaceEmitter
-from .numpy_library import NUMPY
-from .plan import Plan
 from .planner import Job, Planner
+from .runner import SMALLER, Runner
 
 if TYPE_CHECKING:
     from ..notation import Program
@@ -50,7 +48,7 @@ class Compiled:
         self._tensors = frozenset(program.inputs)
         self._planners: dict[Hashable, Planner] = {}
         self._jobs: dict[Hashable, Job] = {}
-        self._runners: dict[Hashable, _Runner] = {}
+        self._runners: dict[Hashable, Runner] = {}
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -89,7 +87,7 @@ class Compiled:
     def plan(self, /, **inputs: Any) -> Estimate:
         """The steps for these inputs, with their operation counts and peak memory. Nothing is computed."""
         job, dtype = self._native(inputs)
-        return Estimate(_accelerated(job.plan, dtype, self.backend)[1], dtype.itemsize)
+        return Estimate(Accelerated(job.plan, dtype, self.backend).plan, dtype.itemsize)
 
     def arguments(self, inputs: Mapping[str, Any]) -> Arguments:
         """Sort the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
@@ -170,83 +168,24 @@ class Compiled:
         read = [dtype for name, dtype in reals.items() if name in job.plan.inputs and dtype.kind != "b"]
         return job, arrays.common_dtype(read or reals.values())
 
-    def _runner(self, inputs: Mapping[str, Any]) -> _Runner:
+    def _runner(self, inputs: Mapping[str, Any]) -> Runner:
         job, dtype = self._native(inputs)
         for name, value in job.plan.outputs:
             self._refuse_beyond_memory(name, size_in_bytes(job.plan, value, dtype.itemsize), job.plan.shape(value))
-        function, run = _accelerated(job.plan, dtype, self.backend)
-        self._refuse_beyond_memory(self.names[0], Estimate(run, dtype.itemsize).peak_memory, None)
-        emitter = InPlaceEmitter(job.plan, NUMPY)
-        return _Runner(self.program, job, function or load(emitter), emitter.functions, dtype, inputs)
+        fast = Accelerated(job.plan, dtype, self.backend)
+        self._refuse_beyond_memory(self.names[0], Estimate(fast.plan, dtype.itemsize).peak_memory, None)
+        return Runner(self.program, job, fast.load(), fast.functions, dtype, inputs)
 
     def _refuse_beyond_memory(self, name: str, size: int, shape: tuple[int, ...] | None) -> None:
         if size <= memory_limit():
             return
         room = f"{in_units(size)}, and this machine has {in_units(memory_limit())} of memory"
         if shape is None:
-            raise TensorCalcError(f"computing {name} would take {room}", self.program.span(name), _SMALLER)
+            raise TensorCalcError(f"computing {name} would take {room}", self.program.span(name), SMALLER)
         fix = "Contract it with a vector, or ask for its diagonal: both are computed without forming it."
         raise TensorCalcError(f"{name} has shape {shape}, so it would take {room}", self.program.span(name), fix)
-
-
-_SMALLER = "Pass the data in smaller batches. fn.plan(...) shows the size of each step."
 
 
 def is_foreign(value: Any) -> bool:
     """Whether the value is an array of another library than NumPy."""
     return any(kind.__module__.partition(".")[0] in FOREIGN for kind in type(value).__mro__)
-
-
-def _accelerated(plan: Plan, dtype: np.dtype[Any], backend: str) -> tuple[Callable[..., Any] | None, Plan]:
-    """A faster function than the plain one, if there is any, and the plan that it runs."""
-    return None, plan
-
-
-class _Runner:
-    """Runs one plan on inputs of the types that it first saw."""
-
-    def __init__(
-        self,
-        program: Program,
-        job: Job,
-        function: Callable[..., Any],
-        functions: Sequence[str],
-        dtype: np.dtype[Any],
-        example: Mapping[str, Any],
-    ) -> None:
-        self.program, self.job, self.dtype = program, job, dtype
-        self.function = np.errstate(all="ignore")(function)
-        self.parameters = [*job.plan.inputs, *functions]
-        self.count = len(job.plan.outputs) - len(job.entry_checks)
-        self.lookups = [name for name in example if name in program.integers]
-        reals = [name for name in job.plan.inputs if name not in program.integers]
-        self.casts = [name for name in reals if getattr(example[name], "dtype", None) is not dtype]
-
-    def __call__(self, inputs: dict[str, Any]) -> Any:
-        try:
-            for name in self.casts:
-                inputs[name] = np.asarray(inputs[name], self.dtype)
-            if self.lookups:
-                self._check_lookups(inputs)
-            results = self.function(*[inputs[name] for name in self.parameters], self.dtype)
-        except runtime.Refused as error:
-            raise TensorCalcError(str(error), self.program.span(error.args[1])) from None
-        except MemoryError:
-            name = self.job.plan.outputs[0][0]
-            raise TensorCalcError(f"memory ran out while computing {name}", self.program.span(name), _SMALLER) from None
-        for count, (message, span) in zip(results[self.count :], self.job.entry_checks):
-            if count:
-                raise TensorCalcError(message, span)
-        return results[0] if self.count == 1 else results[: self.count]
-
-    def _check_lookups(self, inputs: dict[str, Any]) -> None:
-        for name in self.lookups:
-            if getattr(inputs[name], "dtype", None) != np.intp:
-                span = self.program.span(name)
-                inputs[name] = arrays.as_positions(name, arrays.as_array(name, inputs[name], span), span)
-        for name, low, high, message, span in self.job.lookup_checks:
-            entries = inputs[name]
-            if entries.size and (
-                (low is not None and entries.min() < low) or (high is not None and entries.max() > high)
-            ):
-                raise TensorCalcError(message, span)

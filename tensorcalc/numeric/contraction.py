@@ -12,22 +12,21 @@ from opt_einsum.paths import DynamicProgramming, greedy
 from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import Builder, Scaled, exact, union
+from .builder import LONG_ROW, Builder, Scaled, exact, union
 from .plan import Operand
 
 SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
 WRITE_COST = 32  # writing an entry takes as long as this many multiplications on BLAS
 GRAM_OPERATIONS = 2_000_000  # below this, the test of the weights' signs costs more than the symmetry saves
 GRAM_SIDE = 96  # and below this, scaling the factor does
-LONG_ROW = 32
+MIRROR_DEPTH = 3  # how many products deep to look for the two halves of a symmetric one
 
 
 class Piece(NamedTuple):
-    """A factor, or a divisor. One that is the elementwise product of others lists them as its `parts`."""
+    """A factor, or a divisor."""
 
     operand: Operand
     divides: bool = False
-    parts: tuple[Piece, ...] = ()
 
     @property
     def labels(self) -> tuple[Index, ...]:
@@ -56,7 +55,7 @@ def contract(
     shapes = [frozenset(_cost_labels(builder, piece)) for piece in arrays]
     path = _path(builder, shapes, keep)
     sizes = _sizes(builder, shapes, path, keep)
-    host = min(range(len(sizes)), key=lambda k: sizes[k] * (1 if k == len(sizes) - 1 else 4))
+    host = min(reversed(range(len(sizes))), key=lambda k: sizes[k] * (1 if k == len(sizes) - 1 else 4))
     if host == len(sizes) - 1 or (scale == 1 and not scalars):
         host = -1
     else:
@@ -134,8 +133,7 @@ def _merged(builder: Builder, pieces: Sequence[Piece], keep: Sequence[Index]) ->
             i, j = next(known, (0, 1))
             b, a = group.pop(j), group.pop(i)
             group.insert(0, _multiply(builder, a, b))
-        piece = _pair(builder, group[0], group[1], needed) if len(group) == 2 else _summed(builder, group[0], needed)
-        merged.append(piece._replace(parts=()))
+        merged.append(_pair(builder, group[0], group[1], needed) if group[1:] else _summed(builder, group[0], needed))
     return merged if len(merged) == len(pieces) else _merged(builder, merged, keep)
 
 
@@ -187,13 +185,12 @@ def _summed(builder: Builder, piece: Piece, needed: Collection[Index]) -> Piece:
 
 
 def _multiply(builder: Builder, a: Piece, b: Piece) -> Piece:
-    parts = (a.parts or (a,)) + (b.parts or (b,))
     if a.divides != b.divides:
         top, bottom = (b, a) if a.divides else (a, b)
-        return Piece(builder.map("divide", top.operand, bottom.operand), False, parts)
+        return Piece(builder.map("divide", top.operand, bottom.operand))
     if a.operand == b.operand:
-        return Piece(builder.map("square", a.operand), a.divides, parts)
-    return Piece(builder.map("multiply", a.operand, b.operand), a.divides, parts)
+        return Piece(builder.map("square", a.operand), a.divides)
+    return Piece(builder.map("multiply", a.operand, b.operand), a.divides)
 
 
 def _pair(builder: Builder, a: Piece, b: Piece, needed: Sequence[Index], wish: Sequence[Index] = ()) -> Piece:
@@ -206,8 +203,9 @@ def _pair(builder: Builder, a: Piece, b: Piece, needed: Sequence[Index], wish: S
         return _summed(builder, _multiply(builder, a, b), needed)
     x, y = plain(builder, a), plain(builder, b)
     labels = _layout(builder, x, y, over, wish)
-    special = None if builder.loop else _solve(builder, x, y, over) or _solve(builder, y, x, over)
-    special = special or (None if builder.loop else _gram(builder, a, b, over, labels))
+    special = None
+    if not builder.in_loop([x, y]):
+        special = _solve(builder, x, y, over) or _solve(builder, y, x, over) or _gram(builder, x, y, over, labels)
     return Piece(special or builder.emit(plan.Contract, labels, (x, y)))
 
 
@@ -246,18 +244,13 @@ def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[In
     return builder.emit(plan.Linalg, labels, (factors, other), "solve" if free is row else "solve_transposed")
 
 
-def _gram(builder: Builder, a: Piece, b: Piece, over: Sequence[Index], labels: Sequence[Index]) -> Operand | None:
-    """The contraction as Z.T @ diag(w) @ Z, if the pieces differ only by weights on the summed labels."""
+def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], labels: Sequence[Index]) -> Operand | None:
+    """The contraction as Z.T @ diag(w) @ Z, if the operands differ only by weights on the summed labels."""
     volume = builder.extents.volume
     own = [label for label in a.labels if label not in over]
     if volume(own) < GRAM_SIDE or volume([*labels, *over]) < GRAM_OPERATIONS or any(i in b.labels for i in own):
         return None
-    parts = [list(piece.parts or (piece,)) for piece in (a, b)]
-    weights = [part for side in parts for part in side if all(label in over for label in part.labels)]
-    left, right = (
-        sorted((part for part in side if part not in weights), key=lambda part: builder.serial(part.operand))
-        for side in parts
-    )
+    (left, left_weights), (right, right_weights) = _parts(builder, a, over), _parts(builder, b, over)
     if [(p.operand.value, p.divides) for p in left] != [(p.operand.value, p.divides) for p in right]:
         return None
     mirror = {label: label for label in over}
@@ -266,17 +259,47 @@ def _gram(builder: Builder, a: Piece, b: Piece, over: Sequence[Index], labels: S
             return None
     if len(set(mirror.values())) != len(mirror):
         return None
-    z = plain(builder, reduce(lambda p, q: _multiply(builder, p, q), left))
+    if len(right_weights) < len(left_weights):
+        a, left, mirror = b, right, {image: label for label, image in mirror.items()}
+        left_weights, right_weights = right_weights, left_weights
+    # Weights that both sides have stay in Z.
+    if all(weight in right_weights for weight in left_weights) and len(set(left_weights)) == len(left_weights):
+        z, weights = a, list(right_weights)
+        for weight in left_weights:
+            weights.remove(weight)
+    else:
+        z, weights = _product(builder, left), left_weights + right_weights
     if any(label not in z.labels for label in over):
         return None
-    own = [label for label in z.labels if label not in over]
     sides = [z, Operand(z.value, tuple(mirror[label] for label in z.labels))]
-    order = own + [mirror[label] for label in own]
-    if labels[0] not in own:
-        sides, order = sides[::-1], order[len(own) :] + own
+    if labels[0] not in z.labels:
+        sides.reverse()
+    order = [label for side in sides for label in side.labels if label not in over]
     if not weights:
         return builder.emit(plan.Contract, order, sides)
-    weight = plain(builder, reduce(lambda p, q: _multiply(builder, p, q), weights))
+    weight = _product(builder, weights)
     if not weight.labels:
         return builder.map("multiply", weight, builder.emit(plan.Contract, order, sides))
     return builder.emit(plan.Gram, order, (*sides, weight))
+
+
+def _parts(builder: Builder, operand: Operand, over: Sequence[Index]) -> tuple[list[Piece], list[Piece]]:
+    """What an operand is the product of: the factors that have a label of their own, and the weights."""
+    parts, weights, pending = [], [], [(Piece(operand), 0)]
+    for piece, depth in pending:
+        if all(label in over for label in piece.labels):
+            weights.append(piece)
+        elif depth < MIRROR_DEPTH and (factors := builder.factors(piece.operand)):
+            pending += [(Piece(x, divides != piece.divides), depth + _is_wide(factors, over)) for x, divides in factors]
+        else:
+            parts.append(piece)
+    return sorted(parts, key=lambda part: builder.serial(part.operand)), weights
+
+
+def _is_wide(factors: Sequence[tuple[Operand, bool]], over: Sequence[Index]) -> bool:
+    """Whether none of the factors is a weight."""
+    return all(any(label not in over for label in operand.labels) for operand, _ in factors)
+
+
+def _product(builder: Builder, pieces: Sequence[Piece]) -> Operand:
+    return plain(builder, reduce(lambda a, b: _multiply(builder, a, b), pieces))

@@ -24,6 +24,8 @@ def operations(whole: Plan, step: Step) -> int:
     """How many arithmetic operations a step takes. A function of one entry counts as one."""
     if isinstance(step, plan.Loop):
         return whole.sizes[step.dim] * sum(operations(whole, part) for part in step.steps)
+    if isinstance(step, plan.Routine):
+        return sum(operations(whole, part) for part in step.steps)
     if isinstance(step, plan.View | plan.Fallback | plan.Fill | plan.Pad) or step.out.value.kind == "number":
         return 0
     if isinstance(step, plan.Factor | plan.Linalg):
@@ -55,7 +57,8 @@ def peak_memory(whole: Plan, itemsize: int, steps: Sequence[Step] | None = None,
             donors, inner = list(lifetimes.stack_donors(step).values()), step.steps
             extra = peak_memory(whole, itemsize, inner, step.results)
         else:
-            donors, extra = [donor] if (donor := lifetimes.donor(step)) else [], 0
+            donors = [donor] if (donor := lifetimes.donor(step)) else []
+            extra = step.workspace if isinstance(step, plan.Routine) else 0
         peak = max(peak, held + extra - sum(size_in_bytes(whole, value, itemsize) for value in donors))
         held -= sum(size_in_bytes(whole, value, itemsize) for value in lifetimes.deaths.get(step, ()))
     return peak
@@ -162,6 +165,8 @@ class _Listing:
                 direction = "forwards" if step.forward else "backwards"
                 rows.append((f"{indent}for each t, {direction}:", str(self.plan.sizes[step.dim]), cost))
                 rows += self.rows(step.steps, indent + "    ")
+            elif isinstance(step, plan.Routine):
+                rows += [(f"{indent}{step.title}:", "", cost), *self.rows(step.steps, indent + "    ")]
             else:
                 shape = "x".join(map(str, self.plan.shape(step.out.value)))
                 rows.append((indent + self.statement(step), shape, cost))

@@ -15,10 +15,12 @@ from typing import Any
 
 from ..algebra.indices import Dim, Index, Sub, as_affine, indices_in
 from . import plan
+from .builder import LONG_ROW
 from .extents import linear
 from .plan import Operand, Plan, Step, Value
 
 MATVEC_ENTRIES = 512  # in a stack of smaller matrices, einsum multiplies by vectors faster than matmul
+SMALL_PRODUCT = 20_000  # multiplications, below which the cost of the call matters
 _RESERVED = frozenset(["dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
 
 
@@ -66,15 +68,17 @@ class Emitter:
     @property
     def functions(self) -> list[str]:
         """The unknown functions that the plan calls."""
-        return list(dict.fromkeys(s.function for s in plan.every_step(self.plan.steps) if isinstance(s, plan.Call)))
+        return sorted({s.function for s in plan.every_step(self.plan.steps) if isinstance(s, plan.Call)})
 
     def function(self, name: str = "evaluate") -> str:
         """A function of the inputs, the unknown functions and the dtype, which returns a tuple of the outputs."""
-        parameters = [*map(self.name, self.plan.inputs.values()), *map(self.name, self.functions), "dtype"]
-        results = self.body()
+        parameters, results = self.parameters(), self.body()
         return "\n".join(
             [f"def {name}({', '.join(parameters)}):", *self.lines, f"    return {parenthesised(results)}\n"]
         )
+
+    def parameters(self) -> list[str]:
+        return [*map(self.name, self.plan.inputs.values()), *map(self.name, self.functions), "dtype"]
 
     def body(self) -> list[str]:
         """Write the steps to `lines`, and return an expression for each output.
@@ -222,6 +226,9 @@ class Emitter:
         columns, rows = _pop_own(stack, b, a), _pop_own(stack, a, b)
         larger = max(a, b, key=lambda operand: self.volume(operand.labels))
         over = [label for label in larger.labels if label not in step.out.labels]
+        if not rows and not columns and stack and a.labels == b.labels == (*stack, *over) and len(over) == 1:
+            if self.volume(over) >= LONG_ROW and "vecdot" in self.library.templates:
+                return self.spell("vecdot", self.name(a.value), self.name(b.value))
         if not (rows and columns) and self._einsum_is_faster(step, stack, [*rows, *columns], over):
             return self.einsum(step)
         if not rows and not stack and b.labels and b.labels[-1] in over:
@@ -229,10 +236,13 @@ class Emitter:
         flat = [bool(group) or any(label in x.labels for label in stack) for group, x in ((rows, a), (columns, b))]
         left = self.grouped(a, stack, [rows, over] if flat[0] else [over])
         right = self.grouped(b, stack, [over, columns] if flat[1] else [over])
-        text = self.spell("matmul", left, right)
+        text = self.matmul(left, right, not stack and self.volume([*rows, *columns, *over]) < SMALL_PRODUCT)
         if len(rows) == flat[0] and len(columns) == flat[1]:
             return text
         return self.spell("reshape", atom(text), self.shape(step.out.labels))
+
+    def matmul(self, left: str, right: str, small: bool) -> str:
+        return self.spell("matmul", left, right)
 
     def _einsum_is_faster(
         self, step: Step, stack: Sequence[Index], own: Sequence[Index], over: Sequence[Index]
@@ -345,7 +355,7 @@ class Emitter:
         return self.transposed(text, [*step.axes, *(i for i in base.labels if i not in step.axes)], base.labels)
 
     def factor(self, step: plan.Factor) -> str:
-        return self.spell("factor", self.name(step.args[0].value), step.symmetric, repr(step.name))
+        return self.spell("factor", self.name(step.args[0].value), step.symmetric, repr(step.name), step.guarded)
 
     def linalg(self, step: plan.Linalg) -> str:
         factors = self.name(step.args[0].value)
@@ -413,11 +423,11 @@ def _pop_own(labels: list[Index], operand: Operand, other: Operand) -> list[Inde
     return own
 
 
-def load(emitter: Emitter) -> Callable[..., Any]:
+def load(emitter: Emitter, **routines: Callable[..., Any]) -> Callable[..., Any]:
     """The emitter's function, ready to call. Only the modules that it uses are imported."""
     source, library = emitter.function(), emitter.library
     imports = [line for name, line in library.imports.items() if re.search(rf"\b{name}\.", source)]
-    namespace = dict(vars(library.runtime))
+    namespace = vars(library.runtime) | routines
     exec(compile("\n".join([*imports, source]), "<tensorcalc plan>", "exec"), namespace)
     function: Callable[..., Any] = namespace["evaluate"]
     return function

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 
 from ..algebra.indices import Index, indices_in
 from . import plan
+from .builder import LONG_ROW
 from .emit import Emitter, Library, parenthesised
 from .plan import Operand, Plan, Step, Value
 
 FREED_ENTRIES = 8192  # a smaller array is left until the function returns
+FEW_ENTRIES = 16  # in a maximum that is faster taken slice by slice
 
 
 def is_choice(step: Step) -> bool:
@@ -155,6 +157,22 @@ class InPlaceEmitter(Emitter):
         if donor is None or template is None or (step.op == "where" and donor is not step.args[1].value):
             return self.spell(step.op, *args)
         return template.format(*args, out=self.name(donor))
+
+    def fold(self, step: plan.Fold) -> str:
+        """NumPy's reductions are slow on short rows."""
+        (source,) = step.args
+        over = [label for label in source.labels if label not in step.out.labels]
+        row, entries = self.volume(source.labels[-1:]), self.volume(source.labels)
+        if step.out.labels and row < 4 * LONG_ROW and entries > FREED_ENTRIES and not self.plan.general:
+            if step.op == "sum":
+                return self.einsum(step)
+            if step.op != "prod" and source.labels[-1] in over and self.volume(over) <= FEW_ENTRIES:
+                axes = parenthesised(map(source.labels.index, over))
+                return self.spell(f"few_{step.op}", self.name(source.value), axes)
+        return super().fold(step)
+
+    def matmul(self, left: str, right: str, small: bool) -> str:
+        return self.spell("small_matmul" if small and not self.plan.general else "matmul", left, right)
 
     def writable(self, step: Step) -> str:
         """Start the step's result as its first argument, or a copy."""

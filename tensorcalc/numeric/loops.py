@@ -5,45 +5,34 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from ..algebra.indices import Index, Sub, as_affine
+from ..algebra.conditions import Cond, compare
+from ..algebra.graph import time_axes
+from ..algebra.indices import Index, as_affine, last
 from ..algebra.nodes import Expr, Node, State
 from . import plan
 from .builder import NOTHING, Builder, Scaled
+from .extents import ZERO
 from .plan import Operand, Value
-
-
-def _index_and_shift(sub: Sub) -> tuple[Index, int]:
-    shift, ((index, a), *more) = as_affine(sub)
-    assert isinstance(index, Index) and a == 1 and not more, "a cycle is read at a time plus a constant"
-    return index, shift
+from .subscripts import mask
 
 
 class Scan:
     """Opens a loop in the builder, for the nodes of one cycle."""
 
-    def __init__(self, builder: Builder, group: Sequence[Node]) -> None:
-        self.builder, self.group = builder, group
+    def __init__(self, builder: Builder, group: Sequence[Node], orders: Mapping[Node, Sequence[Index]]) -> None:
+        self.builder, self.group, self.orders = builder, group, orders
         states = [node for node in group if isinstance(node, State)]
-        self.time: dict[Node, Index] = {state: state.axes[state.time] for state in states}
-        readers: dict[Node, list[tuple[Node, Expr]]] = {node: [] for node in group}
-        for node in group:
-            for child in node.children:
-                if child.node in readers:
-                    readers[child.node].append((node, child))
-        pending: list[Node] = list(states)
-        for timed in pending:
-            for node, child in readers[timed]:
-                if node not in self.time:
-                    self.time[node] = _index_and_shift(child.subs[self.time[timed].key])[0]
-                    pending.append(node)
+        self.time = time_axes(group)
         self.loop = builder.loop = plan.Loop(NOTHING, (), self.time[states[0]].dim, states[0].forward, [], [], [], [])
         self._history: dict[Node, list[Value]] = {}
+        self._choices: dict[Operand, tuple[Operand, Operand]] = {}
+        self._started: list[tuple[Value, Value, Value]] = []
 
     def lag(self, expr: Expr) -> int:
         """How many passes ago the entry was computed; 0 for a node outside the cycle."""
         if expr.node not in self.time:
             return 0
-        shift = _index_and_shift(expr.subs[self.time[expr.node].key])[1]
+        shift = as_affine(expr.subs[self.time[expr.node].key]).const
         lag = -shift if self.loop.forward else shift
         assert lag >= 0, "a cycle reads only the positions that it has passed"
         return lag
@@ -56,7 +45,8 @@ class Scan:
         return list(TopologicalSorter(needs).static_order())
 
     def _axes(self, node: Node) -> tuple[Index, ...]:
-        return tuple(axis for axis in node.axes if axis is not self.time[node])
+        order = dict.fromkeys([*self.orders.get(node, ()), *node.axes])
+        return tuple(axis for axis in order if axis is not self.time[node])
 
     def earlier(self, expr: Expr) -> Operand | None:
         """The slice that the expression reads, if an earlier pass computed it. Before the first, it is zero."""
@@ -69,6 +59,43 @@ class Scan:
             self.builder.stepwise.add(history[-1])
         return Operand(history[lag - 1], axes)
 
+    def either(self, guards: Sequence[Cond], then: Operand, otherwise: Operand) -> Operand:
+        """A choice that is made in each pass. One between a start and the previous pass is just a carry."""
+        builder = self.builder
+        labels = [label for label in builder.layout([then, otherwise]) if label is not builder.time]
+        branches = builder.spread(then, labels), builder.spread(otherwise, labels)
+        choice = builder.map("where", mask(builder, guards), *branches, inside=True)
+        taken = self._taken(guards)
+        if taken is None:
+            return choice
+        options = [self._choices.get(operand, (operand, operand)) for operand in (otherwise, then)]
+        first, later = self._choices[choice] = options[taken[0]][0], options[taken[1]][1]
+        previous = any(later.value is history[0] for history in self._history.values())
+        if not previous or builder.varies(first) or len(later.labels) < len(labels):
+            return choice
+        if first == builder.number(0):
+            return later
+        carried = Value(later.value.dims)
+        builder.stepwise.add(carried)
+        self._started.append((carried, builder.arranged(first, later.labels).value, later.value))
+        return Operand(carried, later.labels)
+
+    def _taken(self, guards: Sequence[Cond]) -> tuple[bool, bool] | None:
+        """Whether the guards hold in the first pass, and in the others, if they tell just these apart."""
+        extents, time = self.builder.extents, self.builder.time
+        assert time is not None
+        start = ZERO if self.loop.forward else last(time.dim)
+        past = ">" if self.loop.forward else "<"
+        cases = {
+            "==": (True, False),
+            "<=" if self.loop.forward else ">=": (True, False),
+            "!=": (False, True),
+            past: (False, True),
+        }
+        return next(
+            (case for op, case in cases.items() if list(guards) == [extents.cond(compare(time, op, start))]), None
+        )
+
     def close(self, slices: Mapping[Node, Scaled]) -> dict[Node, Scaled]:
         """End the loop, given each node's value in one pass. Returns the nodes' whole values."""
         builder, loop = self.builder, self.loop
@@ -77,6 +104,8 @@ class Scan:
             now = builder.arranged(self._inside(builder.times(*slices[node])), axes).value
             zeros = builder.zeros(axes).value
             loop.carries += [plan.Carry(inner, zeros, next_) for inner, next_ in zip(history, [now, *history])]
+        following = {carry.inner: carry.next for carry in loop.carries}
+        loop.carries += [plan.Carry(inner, start, following[like]) for inner, start, like in self._started]
         wholes, stacks = {}, {}
         for node, (scale, operand) in slices.items():
             if operand.value in builder.stepwise:

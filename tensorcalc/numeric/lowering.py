@@ -5,23 +5,24 @@ from __future__ import annotations
 import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from fractions import Fraction
+from collections.abc import Mapping, Sequence
 
 from ..algebra import nodes
 from ..algebra.build import is_plain
 from ..algebra.conditions import Cond
-from ..algebra.graph import below, components
-from ..algebra.indices import Affine, Dim, Index, Sub, rename
+from ..algebra.graph import below, components, walk
+from ..algebra.indices import Affine, Dim, Index, Renaming, rename
 from ..algebra.nodes import Expr, Node
 from . import plan
 from .builder import Builder, Scaled, exact, magnitude, pruned
 from .extents import Extents
+from .layouts import preferred_orders
 from .loops import Scan
 from .plan import Operand, Plan
 from .products import Factor, Term, product, running, running_index
-from .regions import Region, never_together
-from .subscripts import mask, place, read
+from .regions import Region
+from .subscripts import mask, read
+from .sums import added
 
 Output = tuple[str, Expr, Sequence[Index]]
 """A name, an expression, and the indices of the result's axes."""
@@ -47,7 +48,9 @@ def lower(
             lowering.cycle(group)
         else:
             lowering.node(group[0])
-    results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
+    results = [
+        (name, builder.arranged(builder.final(*lowering.scaled(expr)), axes).value) for name, expr, axes in outputs
+    ]
     steps = pruned(builder.steps, [value for _, value in results])
     needed = set(plan.free_values(steps, [value for _, value in results]))
     inputs = {name: value for name, value in builder.inputs.items() if value in needed}
@@ -66,35 +69,31 @@ class _Lowering:
         self.builder, self.native = builder, native
         self.done: dict[Node, Scaled] = {}
         self.scan: Scan | None = None
-        self.wishes: dict[Node, Sequence[Index]] = {}
+        self.wishes = preferred_orders(order)
         readers = Counter(child.node for node in order for child in node.children)
         readers.update(expr.node for _, expr, _ in outputs)
-        self.waiting = {
-            child.node
-            for node in order
-            if isinstance(node, nodes.Sum | nodes.Apply | nodes.Named)
-            for child in node.children
-            if isinstance(child.node, nodes.Product) and readers[child.node] == 1 and is_plain(child.node, child.subs)
-        }
-        for node in reversed(order):
-            if isinstance(node, nodes.Tensor) and node.name:
-                self.wishes[node] = node.axes
-            for child in node.children:
-                self._wish(child, self.wishes.get(node, ()))
+        excluding = [node for node in order if not all(cond.pair for cond in node.conds)]
+        self.guarded = set(walk(excluding)) if any(isinstance(node, nodes.Matrix) for node in order) else set()
+        self.sole: set[Node] = set()
+        self.waiting: set[Node] = set()
+        for node in order:
+            if readers[node] == 1 and (not isinstance(node, nodes.Named) or node.body.node in self.sole):
+                self.sole.add(node)
+            if isinstance(node, nodes.Sum | nodes.Apply | nodes.Named):
+                self.waiting.update(child.node for child in node.children if self._is_private_product(child))
+            elif isinstance(node, nodes.Product) and not node.bound and not node.conds:
+                private = [child.node for child, p in node.factors if p == 1 and self._is_private_product(child)]
+                self.waiting.update(child for child in private if child.bound and not child.conds)
 
-    def _wish(self, expr: Expr, order: Sequence[Index]) -> None:
-        """Ask for a node's axes in the order that its reader has them, so that elementwise steps run along memory."""
-        axes = dict(zip(expr.subs, expr.node.axes))
-        wish = [axes[index] for index in order if index in axes]
-        if len(wish) > len(self.wishes.get(expr.node, ())):
-            self.wishes[expr.node] = wish
+    def _is_private_product(self, expr: Expr) -> bool:
+        return isinstance(expr.node, nodes.Product) and expr.node in self.sole and is_plain(expr.node, expr.subs)
 
     def node(self, node: Node) -> None:
         if node not in self.waiting:
             self.done[node] = getattr(self, type(node).__name__.lower())(node)
 
     def cycle(self, group: Sequence[Node]) -> None:
-        self.scan = scan = Scan(self.builder, group)
+        self.scan = scan = Scan(self.builder, group, self.wishes)
         for node in scan.order():
             self.builder.time = scan.time[node]
             self.node(node)
@@ -109,12 +108,20 @@ class _Lowering:
         earlier = self.scan.earlier(expr) if self.scan else None
         scale, operand = Scaled(1, earlier) if earlier else self.done[expr.node]
         subs = dict(zip(expr.node.axes, expr.subs))
-        return Factor(expr.coef * scale, operand.value, [subs[label] for label in operand.labels], exponent)
+        return Factor(
+            expr.coef * scale,
+            operand.value,
+            [subs[label] for label in operand.labels],
+            exponent,
+            expr.node in self.sole,
+        )
 
     def scaled(self, expr: Expr) -> Scaled:
         if expr.node in self.waiting:
-            return self.total([expr], [index for index in expr.indices if index is not self.builder.time])
-        scale, value, subs, _ = self.factor(expr)
+            return self.total(
+                [expr], [index for index in expr.indices if index is not self.builder.time], self._wish(expr)
+            )
+        scale, value, subs, _, _ = self.factor(expr)
         return Scaled(scale, read(self.builder, value, subs))
 
     def operand(self, expr: Expr) -> Operand:
@@ -155,13 +162,10 @@ class _Lowering:
 
     def product(self, node: nodes.Product) -> Scaled:
         axes = self.axes(node)
-        return self._added([self._product(node.whole, axes)], axes, self.wishes.get(node, ()))
+        return added(self.builder, self.scan, [self._product(node.whole, axes)], axes, self.wishes.get(node, ()))
 
-    def total(self, terms: Sequence[Expr], axes: Sequence[Index], wish: Sequence[Index] = ()) -> Scaled:
-        if len(terms) == 1 and not wish:
-            subs = dict(zip(terms[0].node.axes, terms[0].subs))
-            wish = [sub for axis in self.wishes.get(terms[0].node, ()) if isinstance(sub := subs[axis], Index)]
-        return self._added((self._term(expr, axes) for expr in terms), axes, wish)
+    def total(self, terms: Sequence[Expr], axes: Sequence[Index], wish: Sequence[Index]) -> Scaled:
+        return added(self.builder, self.scan, (self._term(expr, axes) for expr in terms), axes, wish)
 
     def _term(self, expr: Expr, axes: Sequence[Index]) -> Term:
         node = expr.node
@@ -173,63 +177,27 @@ class _Lowering:
         return Term(self.scaled(expr))
 
     def _product(self, expr: Expr, axes: Sequence[Index]) -> Term:
-        node = expr.node
-        assert isinstance(node, nodes.Product)
-        bound = [Index(index.dim) for index in node.bound]
-        renaming: dict[Index, Sub] = dict(zip((*node.axes, *node.bound), (*expr.subs, *bound)))
-        factors = [
-            self.factor(child._replace(subs=tuple(rename(sub, renaming) for sub in child.subs)), exponent)
-            for child, exponent in node.factors
-        ]
-        wish = [sub for axis in self.wishes.get(node, ()) if isinstance(sub := renaming[axis], Index)]
-        conds = [cond.renamed(renaming) for cond in node.conds]
-        return product(self.builder, expr.coef, factors, conds, axes, bound, wish)
+        """A product as a term of a sum over `axes`, with the contractions that waited for it spliced in."""
+        scale: nodes.Rational = 1
+        pending = [expr]
+        factors: list[Factor] = []
+        conds: list[Cond] = []
+        bound: list[Index] = []
+        for coef, node, subs in pending:
+            fresh = [Index(index.dim) for index in node.bound]
+            renaming = dict(zip((*node.axes, *node.bound), (*subs, *fresh)))
+            scale, bound = scale * coef, bound + fresh
+            conds += [cond.renamed(renaming) for cond in node.conds]
+            for child, exponent in zip(node.children, node.op):
+                if child.node in self.waiting:
+                    pending.append(_renamed(child, renaming))
+                else:
+                    factors.append(self.factor(_renamed(child, renaming), exponent))
+        return product(self.builder, scale, factors, conds, axes, bound, self._wish(expr))
 
-    def _added(self, terms: Iterable[Term], axes: Sequence[Index], wish: Sequence[Index]) -> Scaled:
-        """The terms added from left to right. Those that fill only part of the sum are written into it."""
-        builder, zero = self.builder, self.builder.number(0)
-        layout = [axis for axis in wish if axis in axes] if set(axes) <= set(wish) else axes
-        total = Scaled(1, zero)
-        so_far: list[Sequence[Cond]] = []
-        for scaled, subs, guards in terms:
-            if scaled.operand == zero or not scaled.scale:
-                continue
-            apart = all(never_together(builder, guards, others) for others in so_far)
-            before = Scaled(1, zero) if apart else total
-            if subs is not None:
-                after = self._placed(before, scaled, dict(zip(axes, subs)), layout)
-            else:
-                after = scaled if before.operand == zero else self._plus(before, scaled)
-            total = self._either(guards, after, total) if guards else after
-            so_far = [*so_far, guards] if all(so_far) else so_far
-        if exact(total.scale) and total.operand.value.kind != "number":
-            return total
-        return Scaled(1, builder.times(*total))
-
-    def _plus(self, a: Scaled, b: Scaled) -> Scaled:
-        builder = self.builder
-        common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and exact(a.scale) else 1
-        x, y = (builder.times(magnitude(Fraction(scale, common)), operand) for scale, operand in (a, b))
-        if a.scale * b.scale > 0:
-            return Scaled(common if a.scale > 0 else -common, builder.map("add", x, y))
-        return Scaled(common, builder.map("subtract", *((x, y) if a.scale > 0 else (y, x))))
-
-    def _placed(self, total: Scaled, term: Scaled, subs: Mapping[Index, Sub], layout: Sequence[Index]) -> Scaled:
-        builder = self.builder
-        scale, base = total if exact(total.scale) else Scaled(1, builder.times(*total))
-        base, ratio = builder.spread(base, layout), Fraction(term.scale, scale)
-        labels = tuple(label for label in base.labels if label is not builder.time)
-        base = builder.filled(base, labels) if labels != base.labels else base
-        operand = builder.times(magnitude(ratio), term.operand)
-        return Scaled(scale, place(builder, base, 1 if ratio > 0 else -1, operand, [subs[i] for i in base.labels]))
-
-    def _either(self, guards: Sequence[Cond], then: Scaled, otherwise: Scaled) -> Scaled:
-        """A choice that is made once in each pass of the open loop."""
-        builder = self.builder
-        branches = [builder.times(*then), builder.times(*otherwise)]
-        labels = [label for label in builder.layout(branches) if label is not builder.time]
-        branches = [builder.spread(branch, labels) for branch in branches]
-        return Scaled(1, builder.map("where", mask(builder, guards), *branches, inside=True))
+    def _wish(self, expr: Expr) -> list[Index]:
+        subs = dict(zip(expr.node.axes, expr.subs))
+        return [sub for axis in self.wishes.get(expr.node, ()) if isinstance(sub := subs[axis], Index)]
 
     def apply(self, node: nodes.Apply) -> Scaled:
         builder, (name, orders, user, _) = self.builder, node.op
@@ -265,7 +233,7 @@ class _Lowering:
         neutral = builder.number({"prod": 1, "min": math.inf}.get(node.op, -math.inf))
         if region.empty:
             return Scaled(1, neutral)
-        body = self.operand(node.body._replace(subs=tuple(region.at(node.body.subs))))
+        body = self.operand(_renamed(node.body, region.moved))
         j = running_index(region.conds, region.indices)
         if node.op == "prod" and j and not any(i in body.labels for i in region.conds[0].indices if i is not j):
             rest = [index for index in region.indices if index is not j]
@@ -290,7 +258,7 @@ class _Lowering:
         builder = self.builder
         over = node.axes[-len(node.bound) :]
         renaming = dict(zip(node.bound, over))
-        body = self.operand(node.body._replace(subs=tuple(rename(sub, renaming) for sub in node.body.subs)))
+        body = self.operand(_renamed(node.body, renaming))
         region = Region(builder, over, [cond.renamed(renaming) for cond in node.conds])
         if region.empty:
             return Scaled(1, builder.number(0))
@@ -312,12 +280,17 @@ class _Lowering:
         square = [label for label in matrix.labels if label in node.bound]
         matrix = builder.arranged(matrix, square)
         name = body.node.name if isinstance(body.node, nodes.Tensor) else ""
-        factors = builder.emit(plan.Factor, matrix.labels, (matrix,), symmetric, name, kind="factors")
+        guarded = node in self.guarded and any(index not in node.bound for index in body.indices)
+        factors = builder.emit(plan.Factor, matrix.labels, (matrix,), symmetric, name, guarded, kind="factors")
         if node.op in ("det", "logdet"):
             return Scaled(1, builder.emit(plan.Linalg, factors.labels[:-2], (factors,), node.op))
         result = builder.emit(plan.Linalg, factors.labels, (factors,), node.op)
         axes = dict(zip(node.bound, node.axes[-2:]))
         return Scaled(1, Operand(result.value, tuple(axes.get(label, label) for label in result.labels)))
+
+
+def _renamed(expr: Expr, renaming: Renaming) -> Expr:
+    return Expr(expr.coef, expr.node, tuple([rename(sub, renaming) for sub in expr.subs]))
 
 
 def _is_symmetric(body: Expr, pair: Sequence[Index]) -> bool:

@@ -166,10 +166,14 @@ class Scatter(Step):
 
 @dataclass(eq=False, slots=True)
 class Factor(Step):
-    """What the `Linalg` steps on one matrix share. The matrix, called `name`, is the last two axes."""
+    """What the `Linalg` steps on one matrix share. The matrix, called `name`, is the last two axes.
+
+    The inverse of a singular matrix is an error; but NaN if it is `guarded`, since a condition may then exclude it.
+    """
 
     symmetric: bool
     name: str
+    guarded: bool
 
 
 @dataclass(eq=False, slots=True)
@@ -253,6 +257,25 @@ class Loop(Step):
     @property
     def writes(self) -> list[Value]:
         return [stack.outer for stack in self.stacks]
+
+
+@dataclass(eq=False, slots=True)
+class Routine(Step):
+    """One call that does the work of `steps`, with `workspace` bytes of its own. Its `out` and `args` are unused."""
+
+    title: str
+    inputs: list[Value]
+    outputs: list[Value]
+    steps: list[Step]
+    workspace: int
+
+    @property
+    def reads(self) -> list[Value]:
+        return self.inputs
+
+    @property
+    def writes(self) -> list[Value]:
+        return self.outputs
 
 
 class Bound(NamedTuple):

@@ -22,12 +22,13 @@ SMALL = 4096  # entries that are not worth a run-time test to avoid
 
 
 class Factor(NamedTuple):
-    """(scale * value[subs]) ** exponent"""
+    """(scale * value[subs]) ** exponent. A `sole` reader may take the value apart, so that it is never formed."""
 
     scale: Rational
     value: Value
     subs: Sequence[Sub]
     exponent: Rational
+    sole: bool
 
 
 class Term(NamedTuple):
@@ -67,7 +68,11 @@ def product(
             scale *= Fraction(factor.scale) ** int(exponent)
         else:
             operand = builder.times(factor.scale, operand)
-        pieces += _power(builder, operand, exponent)
+        parts = builder.factors(operand) if factor.sole and exponent == 1 else []
+        if any(len(part.labels) < len(operand.labels) for part, _ in parts):
+            pieces += [Piece(*part) for part in parts]
+        else:
+            pieces += _power(builder, operand, exponent)
         if exponent > 0 and strided(builder, at):
             padded += region.range_conds(at, factor.value.dims)
     wish = [label for label in indices_in(region.at(wish)) if label in kept]
@@ -121,7 +126,11 @@ def _masked(
 
     present = [*union(piece.operand for piece in pieces), *(index for cond in conds for index in cond.indices)]
     entries = builder.extents.volume({index for index in present if index not in others})
-    if not tested or builder.loop or (entries <= SMALL and not builder.extents.general):
+    if (
+        not tested
+        or builder.in_loop(piece.operand for piece in pieces)
+        or (entries <= SMALL and not builder.extents.general)
+    ):
         return Scaled(1, exactly())
     zeroed = _running_sum(builder, pieces, conds, summed) if unpadded else None
     if zeroed:

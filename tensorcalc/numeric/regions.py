@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Affine, Dim, Index, Renaming, Sub, combine, indices_in, rename
+from ..algebra.conditions import Cond
+from ..algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
 from .builder import Builder
 from .extents import ZERO, linear
 
@@ -91,18 +91,3 @@ class Region:
         """The conditions that say no more than that one of the subscripts is in range."""
         ranges = [cond for sub, dim in zip(subs, dims) for cond in self.extents.in_range(sub, dim)]
         return [cond for cond in self.conds if cond in ranges]
-
-
-def never_together(builder: Builder, first: Sequence[Cond], second: Sequence[Cond]) -> bool:
-    """Whether two sets of conditions are known to exclude each other."""
-
-    def halves(conds: Sequence[Cond]) -> list[Affine]:
-        forms = [form for op, form in conds if op != "!="]
-        return forms + [linear((form, -1)) for op, form in conds if op == "=="]
-
-    opposed = any(
-        compare(a.form, "!=", ZERO) == b and a.op == "==" for a in [*first, *second] for b in [*first, *second]
-    )
-    return opposed or any(
-        builder.extents.nonnegative(linear((a, -1), (b, -1), const=-1)) for a in halves(first) for b in halves(second)
-    )

@@ -15,11 +15,6 @@ class Refused(ValueError):
         return str(self.args[0])
 
 
-def step(x: Any, out: Any = None) -> Any:
-    """1 where x > 0, NaN where x is, and otherwise 0."""
-    return np.maximum(np.sign(x, out=out), 0, out=out)
-
-
 def softplus(x: Any) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
@@ -84,6 +79,16 @@ def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
     np.add.at(target.reshape(-1), entries.reshape(-1), np.broadcast_to(terms, first.shape + rows).reshape(-1))
 
 
+def pairwise(operation: Any, x: Any, axes: Sequence[int]) -> Any:
+    """The maximum or minimum over some short axes, one whole slice at a time."""
+    x = np.moveaxis(x, axes, range(len(axes)))
+    first, *others = np.ndindex(x.shape[: len(axes)])
+    result = x[first].copy()
+    for position in others:
+        operation(result, x[position], out=result)
+    return result
+
+
 def prefix(operation: Any, x: Any, axis: int) -> Any:
     """The sums or products of the first 0, 1, …, n entries along an axis."""
     result = np.full((*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]), operation.identity, x.dtype)
@@ -111,15 +116,18 @@ def symmetric(x: Any, name: str) -> Any:
 
 
 class Factors:
-    """A matrix, or a stack of them. One large matrix is factorised once, by Cholesky if it can be, else by LU."""
+    """A matrix, or a stack of them. One large matrix is factorised once, by Cholesky if it can be, else by LU.
+
+    The inverse of a singular matrix is refused, unless it is `guarded`: then it is NaN.
+    """
 
     LARGE = 32  # a smaller matrix is not worth loading SciPy for
 
-    def __init__(self, matrix: Any, symmetric: bool, name: str) -> None:
-        self.matrix, self.name = matrix, name or "the matrix"
+    def __init__(self, matrix: Any, symmetric: bool, name: str, guarded: bool) -> None:
+        self.matrix, self.name, self.guarded = matrix, name or "the matrix", guarded
         self.cholesky: Any = None
         self.lu: Any = None
-        self.small_inverse: Any = None
+        self.inverse: Any = None
         if matrix.ndim > 2 or len(matrix) < self.LARGE or not np.isfinite(matrix.sum()):
             return
         if symmetric or ((matrix[0] == matrix[:, 0]).all() and (matrix == matrix.T).all()):
@@ -151,60 +159,62 @@ class Factors:
             return np.linalg.det(self.matrix)
         return np.sign(self.diagonal()).prod() * np.exp(self.logdet())
 
-    def refuse_if(self, singular: Any) -> None:
-        if singular:
-            raise Refused(f"{self.name} is singular, so it has no inverse", self.name)
-
-    def check_pivots(self) -> None:
+    def has_zero_pivot(self) -> bool:
         """A pivot that is no more than the rounding error of the terms it came from counts as zero."""
         terms = self.matrix.diagonal()
         if self.lu is not None:
             terms = np.einsum("ij,ji->i", np.abs(np.tril(self.lu, -1)), np.abs(self.lu))
-        self.refuse_if((np.abs(self.diagonal()) <= 4 * np.finfo(terms.dtype).eps * terms).any())
+        return bool((np.abs(self.diagonal()) <= 4 * np.finfo(terms.dtype).eps * terms).any())
 
     def sensitivity(self, inverse: Any) -> Any:
         """A condition number of each matrix that scaling its rows and columns does not change, times the precision."""
         rows = np.einsum("...ij,...ji->...i", np.abs(self.matrix), np.abs(inverse))
         return rows.max(axis=-1, initial=0) * np.finfo(rows.dtype).eps
 
-    def inv(self) -> Any:
+    def try_inverse(self) -> tuple[Any, Any]:
+        """The inverse, which is meaningless where a matrix is singular, and where that is so."""
         if not self.factorised():
             try:
-                inverse = np.linalg.inv(self.matrix)
+                inverse, singular = np.linalg.inv(self.matrix), np.False_
             except np.linalg.LinAlgError:
-                self.refuse_if(np.isfinite(self.matrix).all())
-                return np.full_like(self.matrix, np.nan)
-            self.refuse_if((self.sensitivity(inverse) > 0.25).any())
-            return inverse
-        self.check_pivots()
+                singular = np.linalg.slogdet(self.matrix)[0] == 0
+                identity = np.eye(self.matrix.shape[-1], dtype=self.matrix.dtype)
+                inverse = np.linalg.inv(np.where(singular[..., None, None], identity, self.matrix))
+            return inverse, singular | (self.sensitivity(inverse) > 0.25)
+        if self.has_zero_pivot():
+            return np.zeros_like(self.matrix), np.True_
         if self.lu is not None:
             work = int(self.lapack("getri_lwork", len(self.lu))[0])
-            return np.ascontiguousarray(self.lapack("getri", self.lu, self.pivots, lwork=work)[0])
+            return np.ascontiguousarray(self.lapack("getri", self.lu, self.pivots, lwork=work)[0]), np.False_
         upper = self.lapack("potri", self.cholesky)[0]
         inverse = np.add(upper, upper.T, order="C")
         np.fill_diagonal(inverse, upper.diagonal())
+        return inverse, np.False_
+
+    def inv(self) -> Any:
+        inverse, singular = self.try_inverse()
+        if singular.any():
+            if not self.guarded:
+                raise Refused(f"{self.name} is singular, so it has no inverse", self.name)
+            inverse[singular] = np.nan
         return inverse
 
     def solve(self, b: Any, transposed: bool = False) -> Any:
         """inv(A) @ b, or inv(A).T @ b."""
-        if not self.factorised() or not b.size:
-            self.small_inverse = self.inv() if self.small_inverse is None else self.small_inverse
-            return (self.small_inverse.T if transposed else self.small_inverse) @ b
-        self.check_pivots()
+        if not self.factorised() or not b.size or self.has_zero_pivot():
+            self.inverse = self.inv() if self.inverse is None else self.inverse
+            return (self.inverse.T if transposed else self.inverse) @ b
         if self.lu is None:
             return self.lapack("potrs", self.cholesky, b)[0]
         return self.lapack("getrs", self.lu, self.pivots, b, trans=int(transposed))[0]
 
     def adjugate(self) -> Any:
         """det(A) * inv(A). Where A is nearly singular, it comes from the singular values, with no division."""
-        try:
-            inverse = self.inv()
-        except Refused:
-            inverse = np.full_like(self.matrix, np.nan)
+        inverse, singular = self.try_inverse()
         det = np.asarray(self.det())
         result = det[..., None, None] * inverse
         sound = (self.sensitivity(inverse) < np.finfo(det.dtype).eps ** 0.75) & np.isfinite(det) & (det != 0)
-        doubtful = ~sound & np.isfinite(self.matrix).all(axis=(-2, -1))
+        doubtful = (singular | ~sound) & np.isfinite(self.matrix).all(axis=(-2, -1))
         if doubtful.any():
             u, s, vt = np.linalg.svd(self.matrix[doubtful])
             others = prefix(np.multiply, s, 1)[:, :-1] * prefix(np.multiply, s[:, ::-1], 1)[:, -2::-1]

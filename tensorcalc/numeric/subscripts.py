@@ -17,9 +17,12 @@ def has_lookup(sub: Sub) -> bool:
     return any(isinstance(atom, Lookup) for atom in atoms_in([sub]))
 
 
-def _axis_labels(subs: Sequence[Sub], dims: Sequence[Dim]) -> tuple[Index, ...]:
-    """A label for each axis: its subscript, if that is an index that nothing else uses, else a new one."""
-    used = indices_in(subs)
+def _axis_labels(subs: Sequence[Sub], dims: Sequence[Dim], time: Index | None) -> tuple[Index, ...]:
+    """A label for each axis: its subscript, if that is an index that nothing else uses, else a new one.
+
+    An axis of a value inside a loop is never labelled with the `time`, even if that is where it is read.
+    """
+    used = [index for index in indices_in(subs) if index is not time]
     return tuple(
         sub if isinstance(sub, Index) and sub.dim is dim and used.count(sub) == 1 else Index(dim)
         for sub, dim in zip(subs, dims)
@@ -30,8 +33,8 @@ def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
     """value[subs]. Out of range, an affine subscript reads zero, and a lookup reads some other entry."""
     extents = builder.extents
     subs = [extents.settle(sub) for sub in subs]
-    source = Operand(value, _axis_labels(subs, value.dims))
     stepwise = value in builder.stepwise
+    source = Operand(value, _axis_labels(subs, value.dims, builder.time if stepwise else None))
     looked = {
         label: sub
         for label, sub in zip(source.labels, subs)
@@ -101,10 +104,9 @@ def place(builder: Builder, base: Operand, sign: int, term: Operand, subs: Seque
     def blank(labels: Sequence[Index]) -> Operand:
         return builder.emit(plan.Fill, labels, (builder.number(0),), inside=inside, shared=False)
 
-    labels = _axis_labels(subs, dims)
+    labels = _axis_labels(subs, dims, builder.time)
     target = blank(labels) if is_zero(builder, base) else Operand(base.value, labels)
     if not strided(builder, subs):
-        target = Operand(target.value, tuple(Index(i.dim) if i is builder.time else i for i in target.labels))
         looked = {label: sub for label, sub in zip(target.labels, subs) if label is not sub}
         places = [_clipped(builder, sub, label.dim) for label, sub in looked.items()]
         result = builder.emit(plan.Scatter, target.labels, (target, term, *places), tuple(looked), sign, inside=inside)
