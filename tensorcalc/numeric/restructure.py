@@ -77,8 +77,9 @@ class _Planner:
             terms = [new for term, parts in zip(terms, flat) for new in _opened(*parts, target) or [term] if new.coef]
             if len(terms) > MOST_TERMS or any(len(powers.exponents) > MOST_FACTORS for powers, _ in flat):
                 break
-            if (cost := self.cost(terms, existing, limit)) < least:
-                best, least = terms, cost
+            for stage in (terms, [_folded(term) for term in terms]):
+                if (cost := self.cost(stage, existing, limit)) < least:
+                    best, least = stage, cost
         return build.add(*best)
 
     def cost(self, terms: list[Expr], existing: set[Node], limit: int) -> int:
@@ -170,3 +171,17 @@ def _opened(powers: Powers, summed: list[Index], target: Node) -> list[Expr]:
         return []
     products = itertools.product(*choices)
     return [build.scale(build.product(factors, powers.conds, summed), powers.coef) for factors in products]
+
+
+def _folded(term: Expr) -> Expr:
+    """The term with a sum over one index replaced by a helper, if another of its factors is that helper."""
+    powers, summed = _flattened(term)
+    for index in [] if powers.conds else summed:
+        inner = [factor for factor in powers.factors if index in factor[0].indices]
+        outer = [factor for factor in powers.factors if factor not in inner]
+        if len(inner) > 1 and any(isinstance(base.node, Named) and base.node.body.node.bound for base, _ in outer):
+            twin = build.share(build.product(inner, (), [index]))
+            if any(base.node is twin.node for base, _ in outer):
+                rest = [other for other in summed if other is not index]
+                return build.scale(build.product([(twin, 1), *outer], (), rest), powers.coef)
+    return term
