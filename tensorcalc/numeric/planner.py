@@ -12,6 +12,7 @@ from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
 from .lowering import lower
 from .plan import Plan
+from .restructure import restructure
 
 if TYPE_CHECKING:
     from ..notation import Program
@@ -98,7 +99,8 @@ class Planner:
         self, sizes: Mapping[Dim, int], counts: Sequence[Expr] = (), general: bool = False, native: bool = False
     ) -> Plan:
         """The plan for the definitions, and then for some scalars."""
-        outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, self.exprs, self.tensors)]
+        exprs = restructure(self.exprs, sizes)
+        outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}
         return lower(outputs, sizes, integers, general, native)
