@@ -423,11 +423,11 @@ def _pop_own(labels: list[Index], operand: Operand, other: Operand) -> list[Inde
     return own
 
 
-def load(emitter: Emitter, **routines: Callable[..., Any]) -> Callable[..., Any]:
+def load(emitter: Emitter, routines: Mapping[str, Callable[..., Any]] = {}) -> Callable[..., Any]:
     """The emitter's function, ready to call. Only the modules that it uses are imported."""
     source, library = emitter.function(), emitter.library
     imports = [line for name, line in library.imports.items() if re.search(rf"\b{name}\.", source)]
-    namespace = vars(library.runtime) | routines
+    namespace = {**vars(library.runtime), **routines}
     exec(compile("\n".join([*imports, source]), "<tensorcalc plan>", "exec"), namespace)
     function: Callable[..., Any] = namespace["evaluate"]
     return function

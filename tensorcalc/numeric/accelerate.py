@@ -1,0 +1,116 @@
+"""A plan made fast on NumPy arrays: in blocks on threads, and with fused loops on the Numba back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from . import plan
+from .blocking import LARGEST_BYTES, BlockRunner, Blocks, blocked
+from .cost import size_in_bytes
+from .emit import load, parenthesised
+from .inplace import InPlaceEmitter, is_choice
+from .numpy_library import NUMPY
+from .plan import Operand, Plan, Step, Value
+
+
+class Accelerated:
+    """`plan` is what will run, and `load` makes it a function like that of `Emitter.function`."""
+
+    def __init__(self, whole: Plan, dtype: np.dtype[Any], backend: str) -> None:
+        self.dtype, self.backend, self._given = dtype, backend, whole
+        self.functions = _Emitter(whole, dtype).functions
+        hopeful = _hopeful(whole)
+        self.plan = self._improved(hopeful)
+        if self.plan.steps is hopeful.steps:
+            self.plan = whole
+
+    def _improved(self, whole: Plan, nested: bool = False) -> Plan:
+        sizes = (size_in_bytes(whole, value, self.dtype.itemsize) for step in whole.steps for value in step.writes)
+        if not nested or max(sizes) > 2 * LARGEST_BYTES:
+            whole = replace(whole, steps=blocked(whole, self.dtype.itemsize, lambda body: self._improved(body, True)))
+        if self.backend == "numba":
+            from .fused import fused
+
+            whole = replace(whole, steps=fused(whole, self.dtype.itemsize))
+        return whole
+
+    def load(self) -> Callable[..., Any]:
+        function, count = _Emitter(self.plan, self.dtype).load(), len(self._given.outputs)
+        if len(self.plan.outputs) == count:
+            return function
+        exact = cache(lambda: _Emitter(self._improved(_exact(self._given)), self.dtype).load())
+
+        def checked(*args: Any) -> Any:
+            results = function(*args)
+            return exact()(*args) if any(total != total for total in results[count:]) else results[:count]
+
+        return checked
+
+
+def _hopeful(whole: Plan) -> Plan:
+    """The plan without its fallbacks, which would keep large arrays whole. A NaN in an added output calls for one."""
+    steps: list[Step] = []
+    totals = []
+    for step in whole.steps:
+        if isinstance(step, plan.Fallback):
+            totals.append(("has_nan", Value(())))
+            steps += [_alias(step, step.args[0].value), plan.Fold(Operand(totals[-1][1]), step.args, "sum")]
+        else:
+            steps.append(step)
+    return replace(whole, steps=steps, outputs=whole.outputs + totals)
+
+
+def _exact(whole: Plan) -> Plan:
+    """The plan with each fallback taken."""
+    parts = ([*s.steps, _alias(s, s.result)] if isinstance(s, plan.Fallback) else [s] for s in whole.steps)
+    return replace(whole, steps=[step for part in parts for step in part])
+
+
+def _alias(step: Step, value: Value) -> Step:
+    return plan.View(step.out, (Operand(value, step.out.labels),), step.out.labels)
+
+
+class _Emitter(InPlaceEmitter):
+    """Also calls routines. The outputs that have `targets`, by position, are written into arrays that it is given."""
+
+    def __init__(self, whole: Plan, dtype: np.dtype[Any], targets: Sequence[int] = ()) -> None:
+        super().__init__(whole, NUMPY)
+        self.dtype = dtype
+        self.routines: dict[str, Callable[..., Any]] = {}
+        self.targets = {whole.outputs[k][1]: self.fresh("out") for k in targets}
+        self._unwritten = dict(self.targets)
+
+    def load(self) -> Callable[..., Any]:
+        return load(self, self.routines)
+
+    def parameters(self) -> list[str]:
+        *given, dtype = super().parameters()
+        return [*given, *self.targets.values(), dtype]
+
+    def results(self) -> list[str]:
+        for value, target in self._unwritten.items():
+            self.line(f"{target}[...] = {self.name(value)}")
+        return [text for text, (_, value) in zip(super().results(), self.plan.outputs) if value not in self.targets]
+
+    def map(self, step: plan.Map) -> str | None:
+        template = self.library.templates.get(f"{step.op}_into", "")
+        if step.out.value not in self.targets or "out={out}" not in template or is_choice(step):
+            return super().map(step)
+        args = (self.aligned(arg, step.out.labels) for arg in step.args)
+        return template.format(*args, out=self._unwritten.pop(step.out.value))
+
+    def _routine(self, function: Callable[..., Any], args: Sequence[str]) -> str:
+        name = self.fresh("routine")
+        self.routines[name] = function
+        return f"{name}({', '.join(args)})"
+
+    def blocks(self, step: Blocks) -> None:
+        targets = [k for k, axis in enumerate(step.axes[len(step.inputs) :]) if axis is not None]
+        bodies: Mapping[int, Any] = {n: _Emitter(body, self.dtype, targets).load() for n, body in step.bodies.items()}
+        call = self._routine(BlockRunner(step, bodies, self.dtype), list(map(self.name, step.inputs)))
+        self.line(f"{parenthesised(map(self.name, step.outputs))} = {call}")

@@ -1,0 +1,218 @@
+"""Runs sweeps over large arrays a block at a time, on several threads: in cache, and in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from . import plan, threads
+from .builder import NOTHING
+from .cost import operations, peak_memory, size_in_bytes
+from .cuts import Piece, combination, cuts_of
+from .grouping import Cut, Flow, recomputed, sweeps
+from .plan import Plan, Step, Value
+
+CACHED_BYTES = 1 << 19  # the best size for the largest array of a block
+LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
+
+# Rough times on one core, in nanoseconds. Only their ratios matter.
+_ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
+_SLOWNESS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sqrt", "divide", "where"], 2)
+_SLOWNESS |= dict.fromkeys(["sigmoid", "softplus", "power", "sin", "cos", "erf", "lgamma", "digamma"], 8)
+
+
+@dataclass(eq=False, slots=True)
+class Blocks(plan.Routine):
+    """`count` blocks of nearly equal length, along an axis of `length`. `bodies` has a plan for each block length.
+
+    Each input and output is cut along its entry in `axes`. An output with none is put together by its `combiners`.
+    """
+
+    axes: list[int | None]
+    combiners: list[str]
+    shapes: list[tuple[int, ...]]
+    length: int
+    count: int
+    shares: int
+    bodies: dict[int, Plan]
+
+
+def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan]) -> list[Step]:
+    """The plan's steps, with `Blocks` where they save time or memory. `then` improves the plan of a block."""
+    results = [value for _, value in whole.outputs]
+
+    def grouped(steps: Sequence[Step]) -> tuple[Flow, list[list[Step]], dict[Step, Cut]]:
+        flow = Flow(steps, results, lambda value: math.prod(whole.shape(value)))
+        return flow, *sweeps(flow, {step: _useful_cuts(whole, flow, step) for step in steps})
+
+    if sum(sum(_time(whole, step)) for step in whole.steps) < 2 * _HANDOVER:
+        return whole.steps
+    flow, groups, cuts = grouped(whole.steps)
+    if again := recomputed(flow, groups):
+        flow, groups, cuts = grouped(again)
+    steps = []
+    for group in groups:
+        before, core, after = _without_free_views(flow, group) if group[0] in cuts else (group, [], [])
+        sweep = _Sweep(whole, flow, core, cuts, itemsize) if core else None
+        steps += [*before, *([sweep.blocks(then)] if sweep and sweep.pays() else core), *after]
+    return steps if any(isinstance(step, Blocks) for step in steps) else whole.steps
+
+
+def _time(whole: Plan, step: Step) -> tuple[float, float]:
+    """The time that a step spends in BLAS, which has threads of its own, and elsewhere."""
+    if isinstance(step, plan.View | plan.Loop | plan.Fill | plan.Fallback):
+        return 0, 0
+    sizes = [math.prod(whole.shape(operand.value)) for operand in (step.out, *step.args)]
+    if isinstance(step, plan.Contract | plan.Gram):
+        return operations(whole, step) * _BLAS_OPERATION, sum(sizes) * _ENTRY / 2
+    if isinstance(step, plan.Linalg):
+        return 0, _MATRIX * math.prod(whole.shape(step.args[0].value)[:-2]) + operations(whole, step) * _ENTRY
+    return 0, operations(whole, step) * _ENTRY * _SLOWNESS.get(getattr(step, "op", ""), 1)
+
+
+def _repeated(flow: Flow, step: Step, cut: Cut) -> float:
+    """The time that a step spends again in each block, on what it reads whole or accumulates."""
+    read = () if isinstance(step, plan.Gather) else step.reads
+    return _ENTRY * sum(flow.size(value) for value in [*read, *step.writes, *step.writes] if value not in cut.axes)
+
+
+def _useful_cuts(whole: Plan, flow: Flow, step: Step) -> list[Cut]:
+    cuts = [cut for cut in cuts_of(flow, step) if whole.sizes[cut.labels[0].dim] > 1]
+    if isinstance(step, plan.Contract | plan.Gram):
+        spare = sum(_time(whole, step)) / 4 + _HANDOVER
+        return [cut for cut in cuts if threads.cores() * _repeated(flow, step, cut) < spare]
+    return cuts
+
+
+def _without_free_views(flow: Flow, group: Sequence[Step]) -> tuple[list[Step], list[Step], list[Step]]:
+    """The views that can be taken before a group, the rest of it, and the views that can be taken after it."""
+    core = dict.fromkeys(group)
+    before, after = [], []
+    for step in group:
+        if isinstance(step, plan.View) and flow.writer.get(step.reads[0]) not in core:
+            before.append(step)
+            del core[step]
+    for step in list(core)[::-1]:
+        if isinstance(step, plan.View) and not any(reader in core for reader in flow.readers[step.out.value]):
+            after.insert(0, step)
+            del core[step]
+    return before, list(core), after
+
+
+class _Sweep:
+    """A group of steps, with the number of blocks that suits it."""
+
+    def __init__(self, whole: Plan, flow: Flow, steps: list[Step], cuts: Mapping[Step, Cut], itemsize: int) -> None:
+        self.whole, self.flow, self.steps, self.cuts, self.itemsize = whole, flow, steps, cuts, itemsize
+        self.outputs = flow.escaping(steps)
+        self.length = whole.sizes[cuts[steps[0]].labels[0].dim]
+        self.blas, self.other = map(sum, zip(*(_time(whole, step) for step in steps)))
+        self.overhead = sum(_STEP + _repeated(flow, step, cuts[step]) for step in steps)
+        pieces = {value: size_in_bytes(whole, value, itemsize) for step in steps for value in cuts[step].axes}
+        self.hidden = max(
+            (pieces.get(v, 0) for step in steps for v in step.reads if v in flow.writer and self._is_temporary(v)),
+            default=0,
+        )
+        affordable = (self.blas + self.other) / self.overhead / 12
+        count = max(min(max(pieces.values(), default=0) / CACHED_BYTES, affordable), self.hidden / LARGEST_BYTES, 1)
+        self.count = min(threads.cores() * math.ceil(count / threads.cores()), self.length)
+
+    def _is_temporary(self, value: Value) -> bool:
+        """Whether the value, or the copy that BLAS needs of a view, would exist only a block at a time."""
+        writer = self.flow.writer[value]
+        if isinstance(writer, plan.View):
+            return self.flow.size(value) > self.flow.size(writer.reads[0])
+        return writer in self.cuts and value not in self.outputs and writer in self.steps
+
+    def pays(self) -> bool:
+        crossing = [*plan.free_values(self.steps), *self.outputs]
+        if self.count < 2 or any(value.kind == "factors" for value in crossing):
+            return False
+        cores, copied = threads.cores(), [v for v in self.outputs if not isinstance(self.flow.writer[v], plan.Map)]
+        extra = _ENTRY * sum(map(self.flow.size, copied)) + self.count * self.overhead
+        in_blocks = (self.blas + self.other + extra) / min(cores, self.count) + _HANDOVER * 2
+        at_once = 1.2 * self.blas / cores + self.other * (2 if self.hidden > 4 * CACHED_BYTES else 1)
+        return in_blocks < at_once or self.hidden > LARGEST_BYTES
+
+    def blocks(self, then: Callable[[Plan], Plan]) -> Blocks:
+        whole, piece, writer = self.whole, Piece(self.flow, self.steps, self.cuts), self.flow.writer
+        inputs = {str(k): value for k, value in enumerate(piece.given.values())}
+        outputs = [("", piece.written[value]) for value in self.outputs]
+        bodies = {}
+        for rows in dict.fromkeys([-(-self.length // self.count), self.length // self.count]):
+            sizes = ChainMap({piece.dim: rows}, whole.sizes)  # type: ignore[arg-type]
+            bodies[rows] = then(Plan(inputs, piece.steps, outputs, sizes, {}, False))
+        axes = [self.cuts[writer[value]].axes.get(value) for value in self.outputs]
+        partials = sum(size_in_bytes(whole, v, self.itemsize) for v, axis in zip(self.outputs, axes) if axis is None)
+        # Spare shares let a thread that is free relieve one that is held up, but each has its own partial results.
+        shares = min(self.count, threads.cores() * (4 if partials < CACHED_BYTES // 4 else 1))
+        busy = min(shares, threads.cores()) * peak_memory(bodies[max(bodies)], self.itemsize)
+        return Blocks(
+            NOTHING,
+            (),
+            title=f"in {self.count} blocks of at most {max(bodies)} along an axis of {self.length}",
+            inputs=[value for value, _ in piece.given],
+            outputs=self.outputs,
+            steps=self.steps,
+            workspace=busy + partials * (shares * (self.count > shares) - 1),
+            axes=[*(axis for _, axis in piece.given), *axes],
+            combiners=[combination(writer[value]) for value, axis in zip(self.outputs, axes) if axis is None],
+            shapes=list(map(whole.shape, self.outputs)),
+            length=self.length,
+            count=self.count,
+            shares=shares,
+            bodies=bodies,
+        )
+
+
+class BlockRunner:
+    """Runs `Blocks`. A body takes a block of each input and cut output, and returns the block's partial results.
+
+    The blocks are dealt into fixed shares, so the order of additions does not depend on the threads that are free.
+    """
+
+    def __init__(self, step: Blocks, bodies: Mapping[int, Callable[..., Any]], dtype: np.dtype[Any]) -> None:
+        self.dtype, self.combiners = dtype, [getattr(np, name) for name in step.combiners]
+        given, made = step.axes[: len(step.inputs)], step.axes[len(step.inputs) :]
+        self.layouts = [
+            None if axis is None else (shape, dtype_of(value, dtype))
+            for value, shape, axis in zip(step.outputs, step.shapes, made)
+        ]
+        axes = [*given, *(axis for axis in made if axis is not None)]
+        blocks = [
+            (bodies[stop - start], [... if a is None else (slice(None),) * a + (slice(start, stop),) for a in axes])
+            for start, stop in _divided(step.length, step.count)
+        ]
+        self.shares = [blocks[start:stop] for start, stop in _divided(step.count, step.shares)]
+
+    def __call__(self, *inputs: Any) -> list[Any]:
+        outputs = [layout and np.empty(*layout) for layout in self.layouts]
+        arrays = [*inputs, *(output for output in outputs if output is not None)]
+        parts = threads.run_all([partial(self._share, blocks, arrays) for blocks in self.shares])
+        totals = iter(self._combined(iter(parts)))
+        return [next(totals) if output is None else output for output in outputs]
+
+    def _share(self, blocks: Sequence[tuple[Callable[..., Any], list[Any]]], arrays: Sequence[Any]) -> list[Any]:
+        return self._combined(body(*[x[at] for x, at in zip(arrays, parts)], self.dtype) for body, parts in blocks)
+
+    def _combined(self, parts: Iterator[Sequence[Any]]) -> list[Any]:
+        totals = list(next(parts))
+        for part in parts:
+            totals = [op(a, b, out=a if a.ndim else None) for op, a, b in zip(self.combiners, totals, part)]
+            del part
+        return totals
+
+
+def dtype_of(value: Value, real: np.dtype[Any]) -> np.dtype[Any]:
+    return {"integer": np.dtype(np.intp), "boolean": np.dtype(bool)}.get(value.kind, real)
+
+
+def _divided(length: int, count: int) -> Iterator[tuple[int, int]]:
+    return pairwise([length * k // count for k in range(count + 1)])
