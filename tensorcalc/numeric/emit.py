@@ -226,9 +226,9 @@ class Emitter:
         columns, rows = _pop_own(stack, b, a), _pop_own(stack, a, b)
         larger = max(a, b, key=lambda operand: self.volume(operand.labels))
         over = [label for label in larger.labels if label not in step.out.labels]
-        if not rows and not columns and stack and a.labels == b.labels == (*stack, *over) and len(over) == 1:
-            if self.volume(over) >= LONG_ROW and "vecdot" in self.library.templates:
-                return self.spell("vecdot", self.name(a.value), self.name(b.value))
+        row_by_row = stack and len(over) == 1 and a.labels == b.labels == (*stack, *over)
+        if row_by_row and self.volume(over) >= LONG_ROW and "vecdot" in self.library.templates:
+            return self.spell("vecdot", self.name(a.value), self.name(b.value))
         if not (rows and columns) and self._einsum_is_faster(step, stack, [*rows, *columns], over):
             return self.einsum(step)
         if not rows and not stack and b.labels and b.labels[-1] in over:
