@@ -1,0 +1,105 @@
+"""Multiplying out, so that terms can cancel and names can be seen."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from enum import IntEnum
+
+from ...algebra import build, graph
+from ...algebra.conditions import in_range
+from ...algebra.identities import argument, is_call
+from ...algebra.nodes import ONE, Expr, Node, Sum
+from ...calculus import expand_power
+from .names import Names
+from .terms import Term, body_of, collected, is_bracket, is_helper
+
+MOST_TERMS = 40
+HIGHEST_POWER = 3
+
+
+class Depth(IntEnum):
+    """Which brackets are opened: none, those that differentiating made, or also the user's."""
+
+    NONE = 0
+    DERIVED = 1
+    ALL = 2
+
+
+class Expander:
+    """Expands through the helpers that it is told are `inlined`. What would grow too long stays in its bracket."""
+
+    def __init__(self, names: Names, inlined: Callable[[Node], bool]) -> None:
+        self.names, self.inlined = names, inlined
+        self._known: dict[tuple[Node, Depth], list[Expr]] = {}
+
+    def terms(self, expr: Expr, depth: Depth) -> list[Expr]:
+        node = expr.node
+        if not expr.coef:
+            return []
+        if (node, depth) not in self._known:
+            self._known[node, depth] = collected(self._expanded(node.whole, depth))
+        terms = [graph.replaced(expr, {node: term}) for term in self._known[node, depth]]
+        return terms if build.is_plain(node, expr.subs) else collected(t for s in terms for t in build.summands(s))
+
+    def _expanded(self, expr: Expr, depth: Depth) -> list[Expr]:
+        if isinstance(expr.node, Sum):
+            return [term for summand in expr.node.children for term in self.terms(summand, depth)]
+        term = _solved(_merged_powers(Term.of(expr, self._inside)))
+        brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
+        choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]
+        if math.prod(map(len, choices)) > MOST_TERMS:
+            brackets, choices = {}, []
+        rest = term._replace(factors={base: p for base, p in term.factors.items() if base not in brackets})
+        products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
+        if len(products) == 1 and products[0].node is expr.node:
+            return products
+        return [piece for product in products for piece in self.terms(product, depth)]
+
+    def _inside(self, base: Expr) -> Expr | None:
+        node = base.node
+        if is_bracket(node) or (is_helper(node) and self.inlined(node)):
+            return body_of(base)
+        if is_call(node, "pow") and any(node.op.orders):
+            return build.scale(expand_power(node.op.orders, build.opened(base).children, limits=False), base.coef)
+        return None
+
+    def _pieces(self, term: Term, base: Expr, depth: Depth) -> list[Expr] | None:
+        """The terms of a factor that is to be multiplied out."""
+        if not depth or term.factors[base] not in range(1, HIGHEST_POWER + 1):
+            return None
+        if isinstance(base.node, Sum):
+            is_users = base.node in self.names.definitions.forward_nodes
+            return self.terms(base, depth) if depth is Depth.ALL or not is_users else None
+        if depth is Depth.ALL and (u := argument(base, "sigmoid")):
+            other, named = build.apply("sigmoid", build.scale(u, -1)), self.names.definitions.bodies
+            if (other.node in named, other.node.body.coef) > (base.node in named, base.node.body.coef):
+                return [ONE, build.scale(other, -1)]
+        return None
+
+
+def _merged_powers(term: Term) -> Term:
+    """x * x**(p - 1) is x**p."""
+    for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and is_call(base.node, "pow")]:
+        x, exponent = build.opened(base).children
+        lowered = -sum(part.coef for part in build.summands(exponent) if part.node is ONE.node)
+        if (by := min(lowered, term.factors.get(x, 0))) > 0:
+            raised = build.apply("pow", x, build.add(*build.summands(exponent), build.number(by)))
+            term = term.times([(base, -1), (x, -by), (raised, 1)])
+    return term
+
+
+def _solved(term: Term) -> Term:
+    """Turn a scatter into a gather: Σ δ[m, i+k] w[k] e[i] is Σ w[k] e[m-k], wherever m-k is in range.
+
+    The index that goes is the one over positions, whose size follows from others, and the short one stays.
+    """
+    for cond in term.conds:
+        solutions = [(index, value) for index in term.bound if (value := cond.solve(index)) is not None]
+        if solutions:
+            index, value = max(solutions, key=lambda found: (bool(found[0].dim.facts), found[0].dim.fixed is None))
+            others = tuple(other for other in term.conds if other != cond)
+            term = term._replace(conds=others).renamed({index: value})
+            return _solved(term._replace(conds=(*term.conds, *in_range(value, index.dim))))
+    return term

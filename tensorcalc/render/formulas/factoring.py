@@ -1,0 +1,158 @@
+"""Taking out what terms share, and putting them over one denominator, wherever that is shorter."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+from ...algebra import build
+from ...algebra.conditions import Cond
+from ...algebra.indices import Dim, Index
+from ...algebra.nodes import Apply, Expr, Input, Sum
+from .terms import Term, body_of, bracket, collected, is_bracket, length
+
+FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
+MOST_FACTORS = 400
+FEW_TERMS = 6
+
+Key = tuple[Expr, bool] | Cond | Dim
+"""Something to take out: a factor above or below the line, a condition, or just the sum over an index."""
+
+
+class Offer(NamedTuple):
+    """One term's instance of a key: `base` is `sign` times the key, once its summed indices take their `places`."""
+
+    term: int
+    places: dict[Index, Index]
+    base: Expr | None = None
+    sign: int = 1
+
+
+def factored(terms: Sequence[Expr]) -> Expr:
+    """The sum of the terms, in a short form."""
+    if sum(len(term.node.children) for term in terms) > MOST_FACTORS:
+        return total(terms)
+    return total(_shortest(collected(terms), 3 if len(terms) <= FEW_TERMS else 1))
+
+
+def total(terms: Sequence[Expr]) -> Expr:
+    """A sum that is one node whatever the order and the common multiple of its terms."""
+    terms = sorted(collected(terms), key=lambda term: term.unit.order)
+    numerator = math.gcd(*(term.coef.numerator for term in terms)) or 1
+    common = Fraction(numerator, math.gcd(*(term.coef.denominator for term in terms)) or 1)
+    return build.scale(build.add(*[build.scale(term, 1 / common) for term in terms]), common)
+
+
+def enclosed(expr: Expr) -> Expr:
+    """The expression as a factor. A product would open a plain sum to get at its deltas."""
+    has_conds = isinstance(expr.node, Sum) and any(term.node.conds for term in expr.node.children)
+    return bracket(expr) if has_conds else expr
+
+
+def _length(terms: Sequence[Expr]) -> int:
+    return sum(length(term.node) for term in terms)
+
+
+def _shortest(terms: list[Expr], tries: int = 1) -> list[Expr]:
+    """Take out the most rewarding thing first; only that first choice is made in several `tries`."""
+    if len(terms) < 2:
+        return terms
+    flat = [Term.of(term) for term in terms]
+    steps = itertools.islice(filter(None, (_taken_out(terms, flat, *found) for found in _ranked(flat))), tries)
+    forms = [terms, *map(_shortest, steps)]
+    if len(terms) <= FEW_TERMS:
+        forms += [_shortest(form) for form in _over_one_denominator(terms, flat) if _length(form) < _length(terms)]
+    return min(forms, key=_length)
+
+
+def _ranked(terms: list[Term]) -> list[tuple[Key, list[Offer]]]:
+    offers: dict[Key, dict[int, Offer]] = {}
+    for at, term in enumerate(terms):
+        for key, offer in _offers(at, term):
+            offers.setdefault(key, {}).setdefault(at, offer)
+
+    def gain(key: Key) -> float:
+        if isinstance(key, Cond | Dim):
+            return (len(offers[key]) - 1) * (1.1 if isinstance(key, Cond) else 0.5)
+        exponents = [abs(terms[offer.term].factors[offer.base]) for offer in offers[key].values() if offer.base]
+        return (exponents.count(min(exponents)) - 1) * length(key[0].node)
+
+    return [(key, list(offers[key].values())) for key in sorted(offers, key=gain, reverse=True) if gain(key) > 0]
+
+
+def _offers(at: int, term: Term) -> Iterator[tuple[Key, Offer]]:
+    def placings(item: Expr | Cond, any_order: bool) -> Iterator[dict[Index, Index]]:
+        summed = [index for index in item.indices if index in term.bound]
+        for order in itertools.permutations(summed) if any_order and len(summed) < 4 else [tuple(summed)]:
+            yield {index: index.dim.slot(FIRST_PLACE + p) for p, index in enumerate(order)}
+
+    pairs = [pair for cond in term.conds if (pair := cond.pair)]
+    equals = [{}, *({i: j} for pair in pairs for i, j in itertools.permutations(pair))]
+    for base, exponent in term.factors.items():
+        for places, equal in itertools.product(placings(base, bool(base.node.symmetries)), equals):
+            key = build.substitute(base, equal | places)
+            if key.node is base.node and (key.coef == base.coef or exponent.denominator == 1):
+                sign = 1 if key.coef == base.coef else -1
+                yield (build.scale(key, sign), exponent > 0), Offer(at, places, base, sign)
+    for cond in term.conds:
+        yield from ((cond.renamed(places), Offer(at, places)) for places in placings(cond, True))
+    for index in term.unpaired():
+        yield index.dim, Offer(at, {index: index.dim.slot(FIRST_PLACE)})
+
+
+def _taken_out(terms: list[Expr], flat: list[Term], key: Key, offers: list[Offer]) -> list[Expr] | None:
+    """The terms with those that make the offers joined into one product."""
+    fresh = {place: Index(place.dim) for place in offers[0].places.values()}
+    power = min((flat[offer.term].factors[offer.base] for offer in offers if offer.base), key=abs, default=0)
+    rests = []
+    for at, places, base, sign in offers:
+        rest = flat[at].times([(base, -power), (build.number(sign), power)] if base else [])
+        rests.append(rest.renamed({index: fresh[place] for index, place in places.items()}))
+    conds = tuple(cond for cond in rests[0].conds if all(cond in rest.conds for rest in rests))
+    rests = [rest._replace(conds=tuple(cond for cond in rest.conds if cond not in conds)) for rest in rests]
+    common = [] if isinstance(key, Cond | Dim) else [(build.substitute(key[0], fresh), power)]
+    if common and not _may_leave(common[0][0], power, rests):
+        return None
+    inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr()))))
+    joined = build.product([*common, (enclosed(inner), 1)], conds, fresh.values())
+    taken = {offer.term for offer in offers}
+    result = collected([*(term for at, term in enumerate(terms) if at not in taken), joined])
+    return result if len(result) < len(terms) else None
+
+
+def _may_leave(base: Expr, power: Fraction | int, rests: list[Term]) -> bool:
+    """Whether a factor can stand outside the conditions of these terms: it may be infinite where they fail."""
+    if not all(rest.conds for rest in rests):
+        return True
+    indices, is_data = set(base.indices), isinstance(base.node, Input) and power > 0
+    return all(
+        indices.isdisjoint(cond.indices) or (cond.op == "==" and (is_data or not indices.issuperset(cond.indices)))
+        for rest in rests
+        for cond in rest.conds
+    )
+
+
+def _over_one_denominator(terms: list[Expr], flat: list[Term]) -> Iterator[list[Expr]]:
+    """For each bracket that divides a term, the rational terms as one fraction, whose numerator may cancel."""
+    plain = [at for at, term in enumerate(flat) if not term.bound and not term.conds]
+    below = [base for at in plain for base, p in flat[at].factors.items() if p < 0 and p.denominator == 1]
+    for base in dict.fromkeys(below):
+        parts = build.summands(body_of(base) if is_bracket(base.node) else base)
+        divided = [at for at in plain if flat[at].factors.get(base, 0) < 0]
+        rational = [at for at in plain if at in divided or not any(type(b.node) is Apply for b in flat[at].factors)]
+        for group in dict.fromkeys(map(tuple, [rational, divided])):
+            exponents = [flat[at].factors.get(base, 0) for at in group]
+            lowest = min(exponents)
+            if len(parts) < 2 or len(group) < 2 or any(p - lowest not in range(3) for p in exponents):
+                continue
+            numerator = collected(
+                flat[at].times([(base, -p), *((part, 1) for part in choice)]).expr()
+                for at, p in zip(group, exponents)
+                for choice in itertools.product(parts, repeat=int(p - lowest))
+            )
+            if len(numerator) <= 2 * FEW_TERMS:
+                fraction = build.product([(enclosed(total(_shortest(numerator))), 1), (base, lowest)])
+                yield collected([*(term for at, term in enumerate(terms) if at not in group), fraction])

@@ -1,0 +1,82 @@
+"""Which conditions of a product go without saying, because a factor is zero wherever they fail."""
+
+from __future__ import annotations
+
+from ...algebra import build
+from ...algebra.conditions import Cond, in_range
+from ...algebra.functions import BUILTINS
+from ...algebra.nodes import Apply, Expr, Named, Node, Product, Softmax, Sum, Tensor
+from .scope import Given, Scope
+from .terms import Term, body_of, implied, is_bracket, is_constant
+
+ZERO_AT_ZERO = {"sign", "step", "relu", "abs", "tanh", "sin", "sinh", "atan", "erf", "expm1", "stop_gradient"}
+FARTHEST = 4  # definitions within definitions that are searched for a condition
+
+
+def needed(scope: Scope, term: Term, given: Given) -> list[Cond]:
+    """The conditions that must be written."""
+    conds = [cond for cond in term.conds if not scope.holds(cond, given)]
+    return [cond for cond in conds if cond.op == "==" or not _is_silent(scope, term, cond)]
+
+
+def _is_silent(scope: Scope, term: Term, cond: Cond) -> bool:
+    """A pad excludes entries exactly, as a condition does. Any other zero must not meet an infinity."""
+    above = [base for base, exponent in term.factors.items() if exponent > 0 and exponent.denominator == 1]
+    zeros = [base for base in above if _vanishes(scope, base, cond, FARTHEST)]
+    padded = [base for base in zeros if _is_read(base.node) and _is_outside(scope, base, cond)]
+    if any(not scope.sheet.sees_start(base) for base in padded):
+        sole = len(cond.indices) == 1 and cond.indices[0] in term.bound
+        return not (sole and any(cond.indices[0] in base.subs for base in term.factors))  # sum[t: t>0] is plainer
+    others = [(base, exponent) for base, exponent in term.factors.items() if base not in zeros]
+    return bool(zeros) and all(_is_finite(scope, base, cond, exponent) for base, exponent in others)
+
+
+def _is_read(node: Node) -> bool:
+    return isinstance(node, Tensor) and not is_bracket(node) and not node.op.shift
+
+
+def _is_outside(scope: Scope, read: Expr, cond: Cond) -> bool:
+    """Whether the read is out of range wherever the condition fails."""
+    axes = scope.axes(read)
+    return implied(cond, [part for sub, dim in [*axes, *scope.lookups(read.subs)] for part in in_range(sub, dim)])
+
+
+def _vanishes(scope: Scope, base: Expr, cond: Cond, reach: int) -> bool:
+    node = base.node
+    if _is_read(node) and reach == FARTHEST and _is_outside(scope, base, cond):
+        return True
+    if isinstance(node, Apply):
+        is_odd = not node.op.user and node.op.name in ZERO_AT_ZERO
+        return is_odd and _vanishes(scope, build.opened(base).children[0], cond, reach)
+    if isinstance(node, Softmax):
+        _, conds, bound, at = build.opened(base)
+        return implied(cond, [own.renamed(dict(zip(bound, at))) for own in conds])
+    if isinstance(node, Named) and reach and cond.indices and build.is_plain(node, base.subs):
+        term = Term.of(body_of(base))
+        return implied(cond, term.conds) or (
+            list(term.factors.values()) == [1] and _vanishes(scope, next(iter(term.factors)), cond, reach - 1)
+        )
+    return False
+
+
+def _is_finite(scope: Scope, base: Expr, cond: Cond, exponent: object = 1) -> bool:
+    """Whether a factor is as finite where the condition fails as elsewhere."""
+    node = base.node
+    if is_constant(node) or (not set(base.indices).issuperset(cond.indices) and not _is_cut(scope, base, cond)):
+        return True
+    if not isinstance(exponent, int) or exponent < 0:
+        return False
+    if _is_read(node):
+        return _vanishes(scope, base, cond, FARTHEST)
+    if isinstance(node, Product):
+        return all(_is_finite(scope, inner, cond, p) for inner, p in Term.of(base).factors.items() if inner != base)
+    if isinstance(node, Apply):
+        is_total = not node.op.user and BUILTINS[node.op.name].above is None and node.op.name != "pow"
+        return is_total and all(_is_finite(scope, arg, cond) for arg in build.opened(base).children)
+    parts = build.summands(body_of(base) if is_bracket(node) else base)
+    return (isinstance(node, Sum) or is_bracket(node)) and all(_is_finite(scope, part, cond) for part in parts)
+
+
+def _is_cut(scope: Scope, base: Expr, cond: Cond) -> bool:
+    """Whether a factor that shares an index with the condition may read out of range without it."""
+    return build.touches(base, cond.indices) and bool(scope.missing(scope.axes(base), ()))

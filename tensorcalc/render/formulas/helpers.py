@@ -1,0 +1,206 @@
+"""Deciding what gets a line of its own: the signals of a long chain, recurrences, and pieces that repeat."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from ...algebra import build, graph
+from ...algebra.nodes import Expr, Named, Node, Product, State, Tensor
+from .names import Definitions, Names, core, solved
+from .shortening import Shortener
+from .terms import Term, body_of, is_helper, length, own_length, printed_inside
+
+FEW_HELPERS = 40
+LONG_LINE = 12
+LONGEST_INLINED = 150
+
+
+class Policy(NamedTuple):
+    """The length from which a helper keeps its line if it is read `once`, and if `often`; and whether `signals` do."""
+
+    once: int
+    often: int
+    signals: bool = True
+
+
+LAYERED = Policy(2, 2)
+POLICIES = (
+    Policy(LONGEST_INLINED, LONGEST_INLINED),
+    Policy(LONGEST_INLINED, LONGEST_INLINED, signals=False),
+    Policy(LONG_LINE, 3),
+    LAYERED,
+)
+
+
+class Draft(NamedTuple):
+    """Short forms of the `roots`, in their own axes. A helper's is its body, unless it is among the `bodies`."""
+
+    roots: dict[str, Expr]
+    bodies: dict[Node, Expr]
+    hints: dict[Node, str]
+
+    def body(self, helper: Node) -> Expr:
+        return self.bodies.get(helper) or helper.body
+
+    def helpers(self) -> list[Node]:
+        def edges(node: Node) -> list[Node]:
+            return [self.body(node).node] if is_helper(node) else printed_inside(node)
+
+        groups = graph.strongly_connected([root.node for root in self.roots.values()], edges)
+        return [node for group in groups for node in group if is_helper(node)]
+
+    def score(self) -> float:
+        """The names that a reader meets; a long line counts for more."""
+        lengths = [length(body.node) for body in [*self.roots.values(), *map(self.body, self.helpers())]]
+        return sum(1.5 + n + max(n - LONG_LINE, 0) / 2 for n in lengths)
+
+
+def drafts(definitions: Definitions, roots: Sequence[str]) -> list[Draft]:
+    """Each root on its own, unless they have a long chain or a recurrence to share."""
+    together = Survey(Names(definitions, roots))
+    if len(roots) == 1 or together.is_large():
+        return [_best(together)]
+    surveys = [Survey(Names(definitions, [root])) for root in roots]
+    looping = [root for root, survey in zip(roots, surveys) if survey.cuts]
+    alone = [_best(survey) for survey in surveys if not survey.cuts]
+    return [*alone, _best(Survey(Names(definitions, looping)))] if looping else alone
+
+
+def _best(survey: Survey) -> Draft:
+    choices = dict.fromkeys(map(survey.inlined, [LAYERED] if survey.is_large() else POLICIES))
+    return min((_with_repeats_named(survey.draft(inlined)) for inlined in choices), key=Draft.score)
+
+
+class Survey:
+    """The part of the derived graph that the roots' formulas have to show, and where its cycles are cut."""
+
+    def __init__(self, names: Names) -> None:
+        self.names, self.definitions = names, names.definitions
+        self.tensors = {root: self.definitions.program.derived(root) for root in names.roots}
+        self.starts = {root: self._start(tensor) for root, tensor in self.tensors.items()}
+        self.cuts: list[Node] = []
+        tops = [body.node for body in self.starts.values()]
+        nodes = [node for group in graph.strongly_connected(tops, self._edges) for node in group]
+        self.uses = Counter([*tops, *(child for node in nodes for child in self._edges(node))])
+        self._cut(nodes)
+        cuts = set(self.cuts)
+        groups = graph.strongly_connected(
+            [*tops, *(cut.body.node for cut in self.cuts)], lambda node: [] if node in cuts else self._edges(node)
+        )
+        self.nodes = [node for [node] in groups if node not in cuts]
+        self.helpers = [node for node in self.nodes if is_helper(node) and self._edges(node)]
+
+    def is_large(self) -> bool:
+        return len(self.helpers) > FEW_HELPERS
+
+    def _start(self, tensor: Tensor) -> Expr:
+        """A root's value, opened if it would otherwise be no more than another signal's name."""
+        body = tensor.body
+        while (inner := core(body)) and (self.names.whole(inner.node) or self.names.patterns([inner.node])):
+            body = Term.of(body).times([(inner, -1), (body_of(inner), 1)]).expr()
+        return body
+
+    def _edges(self, node: Node) -> list[Node]:
+        if node in self.definitions.forward_nodes or self.names.whole(node):
+            return []
+        return graph.below(node) if is_helper(node) else printed_inside(node)
+
+    def _cut(self, nodes: list[Node]) -> None:
+        """Cut each cycle at a root if it can be, else at the helper that is read the most, until none is left."""
+        roots = {t.body.node for t in self.tensors.values() if solved(t.whole, t.body)}
+        parts = [nodes]
+        for part in parts:
+            inside = set(part)
+            for group in graph.strongly_connected(part, lambda n: [m for m in self._edges(n) if m in inside]):  # noqa: B023
+                if len(group) > 1 or group[0] in self._edges(group[0]):
+                    helpers = [node for node in group if is_helper(node)]
+                    cut = max(helpers, key=lambda n: (n in roots, self.uses[n], not isinstance(n, State), -n.key))
+                    self.cuts.append(cut)
+                    parts.append([node for node in group if node is not cut])
+
+    def inlined(self, policy: Policy) -> frozenset[Node]:
+        """The helpers that the policy writes out where they are read."""
+        inlined, lengths = set(), dict.fromkeys(self.cuts, 1)
+        tops = {inner.node for body in self.starts.values() if (inner := core(body))}
+        for node in self.nodes:
+            children = self._edges(node)
+            size = sum(lengths[child] for child in children)
+            if not children:
+                size = int(bool(node.children or own_length(node)))
+            elif not is_helper(node):
+                size += own_length(node)
+            else:
+                least = policy.once if self.uses[node] == 1 else policy.often
+                is_contraction = isinstance(node.body.node, Product) and bool(node.body.node.bound)
+                is_signal = policy.signals and self.names.patterns([node])
+                if (size < least + is_contraction and not is_signal) or (node in tops and self.uses[node] == 1):
+                    inlined.add(node)
+                else:
+                    size = 1
+            lengths[node] = size
+        return frozenset(inlined)
+
+    def draft(self, inlined: frozenset[Node]) -> Draft:
+        names, definitions = self.names, self.definitions
+        own = {}  # the cuts that are roots
+        for root, tensor in self.tensors.items():
+            if tensor.body.node in self.cuts and (value := solved(tensor.whole, tensor.body)):
+                own.setdefault(tensor.body.node, (root, value))
+        pending = [cut for cut in self.cuts if cut not in own]
+        alone = len(names.roots) == 1
+        shared = Shortener(names, inlined, pending, definitions.nearby(names.roots[0]) if alone else ())
+        shared.factors |= {node: value for node, (_, value) in own.items()}
+        kept = [node for node in self.helpers if node not in inlined]
+        for node in kept:
+            shared.factor(node)
+        roots = {}
+        for root, start in self.starts.items():
+            shortener = shared
+            if not alone and (nearby := definitions.nearby(root)):
+                shortener = Shortener(names, inlined, [], nearby)
+                shortener.pending, shortener.factors = pending, ChainMap({}, shared.factors)
+            body = body_of(start) if start.node in own else start
+            roots[root] = shortener.best(body, lambda form: not self._is_other_derivative(root, form))  # noqa: B023
+        bodies = {node: shared.shorten(node.body) for node in pending}
+        hints = definitions.program.derivation.hints
+        return Draft(
+            roots, bodies, {shared.factors.get(n, n.whole).node: hints[n] for n in [*kept, *pending] if n in hints}
+        )
+
+    def _is_other_derivative(self, root: str, form: Expr) -> bool:
+        node = form.node
+        is_derivative = isinstance(node, Named) and node.name in self.definitions.diffs
+        return is_derivative and abs(form.coef) == 1 and build.is_plain(node, form.subs)
+
+
+def _with_repeats_named(draft: Draft) -> Draft:
+    """The draft with a helper for each piece that is written often enough to pay for its line."""
+    helpers = draft.helpers()
+    tops = [body.node for body in [*draft.roots.values(), *map(draft.body, helpers)]]
+    counts, repeats = Counter(tops), set()
+    for node in reversed(graph.walk(tops, printed_inside)):
+        count, size = counts[node], length(node)
+        if not isinstance(node, Tensor) and size > 2 and (count - 1) * size > count + 2:
+            repeats.add(node)
+            count = 1
+        for child in printed_inside(node):
+            counts[child] += count
+    if not repeats:
+        return draft
+    values: dict[Node, Expr] = {}
+
+    def edges(node: Node) -> Iterable[Node]:
+        return graph.below(node) if is_helper(node) and node not in draft.bodies else printed_inside(node)
+
+    for node in graph.walk(tops, edges):
+        value = graph.rebuild(node, [graph.replaced(c, values) for c in node.children]) if edges(node) else node.whole
+        if is_helper(node) and node not in draft.bodies and is_helper(value.node.body.node):
+            value = value.node.body
+        values[node] = build.share(value) if node in repeats else value
+    return Draft(
+        {root: graph.replaced(body, values) for root, body in draft.roots.items()},
+        {node: graph.replaced(body, values) for node, body in draft.bodies.items() if body.node in values},
+        {values[node].node: hint for node, hint in draft.hints.items() if node in values},
+    )

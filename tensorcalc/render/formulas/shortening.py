@@ -1,0 +1,99 @@
+"""Choosing among equal forms of an expression by their length."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Container, Iterator, Sequence
+
+from ...algebra import build, graph
+from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
+from .expansion import Depth, Expander
+from .factoring import enclosed, factored, total
+from .names import Names
+from .patterns import Matcher, Pattern
+from .terms import Term, bracket, is_helper, length
+
+DEEPEST = 12  # brackets within brackets; what lies deeper gets a line of its own
+
+
+class Shortener:
+    """Gives each expression as an equal one that reads the user's names, and helpers that hold short forms.
+
+    A helper that is `inlined` is written out. The `nearby` derivatives are looked for in every expansion.
+    One that is in `pending` is left as it is, for the caller to shorten its body: that is how a recurrence is cut.
+    """
+
+    def __init__(self, names: Names, inlined: Container[Node], pending: list[Node], nearby: Sequence[str] = ()) -> None:
+        self.names, self.pending, self.nearby = names, pending, nearby
+        self.expander = Expander(names, inlined.__contains__)
+        self.factors: dict[Node, Expr] = {node: node.whole for node in pending}
+        self._forms: dict[Node, Expr] = {}
+        self._written_out: dict[Depth, list[Pattern]] = {}
+        self._depth = 0
+
+    def shorten(self, expr: Expr) -> Expr:
+        if expr.node not in self._forms:
+            self._forms[expr.node] = self.names.whole(expr.node) or self.best(expr.node.whole)
+        return graph.replaced(expr, self._forms)
+
+    def best(self, expr: Expr, allowed: Callable[[Expr], bool] = lambda form: True) -> Expr:
+        forms = list(self._forms_of(expr))
+        if not any(map(allowed, forms)):
+            return self._finished(self.expander.terms(expr, Depth.NONE))
+        return min(filter(allowed, forms), key=lambda form: length(form.node))
+
+    def _forms_of(self, expr: Expr) -> Iterator[Expr]:
+        seen: list[list[Expr]] = []
+        expansions: list[list[Expr]] = []
+        for depth in Depth:
+            terms = self.expander.terms(expr, depth)
+            if terms in expansions and not self.nearby:
+                continue
+            expansions.append(terms)
+            matcher = Matcher(functools.partial(self._patterns, depth), self.names.is_upstream)
+            for least_gain in (1, 0):
+                if (named := matcher.named(terms, least_gain)) not in seen:
+                    seen.append(named)
+                    yield self._finished(named)
+
+    def _patterns(self, depth: Depth, nodes: list[Node]) -> list[Pattern]:
+        if depth not in self._written_out:
+            entries = map(self.names.definitions.entry, self.nearby)
+            found = [Pattern.of(name, value, self.expander.terms(body, depth)) for name, value, body in entries]
+            self._written_out[depth] = [pattern for pattern in found if pattern]
+        candidates = [*self.names.patterns(nodes), *self._written_out[depth]]
+        return [pattern for pattern in candidates if all(node in nodes for node in pattern.nodes)]
+
+    def _finished(self, terms: list[Expr]) -> Expr:
+        """The sum of the terms with each factor in its short form, and what they share taken out."""
+        products = []
+        for term in map(Term.of, terms):
+            factors = [(graph.replaced(b, {b.node: self.factor(b.node)}), p) for b, p in term.factors.items()]
+            products.append(term._replace(factors={}).times((enclosed(base), p) for base, p in factors).expr())
+        products = [piece for product in products for piece in build.summands(product)]
+        return factored(products) if len(products) > 1 else total(products)
+
+    def factor(self, node: Node) -> Expr:
+        """The short form of a node that is one factor."""
+        if node not in self.factors:
+            self._depth += 1
+            self.factors[node] = self.names.whole(node) or self._spelt(node)
+            self._depth -= 1
+        return self.factors[node]
+
+    def _spelt(self, node: Node) -> Expr:
+        if not node.children or (isinstance(node, Tensor) and not is_helper(node)):
+            return node.whole
+        if self._depth > DEEPEST:
+            helper = build.share(node.whole)
+            self.pending.append(helper.node)
+            return helper
+        if is_helper(node):
+            return build.share(self.shorten(node.body))
+        if isinstance(node, Sum | Product):
+            return self.shorten(node.whole)
+        if node.op == "adjugate":  # one factor, since det and inv are finite at a singular matrix only together
+            det = build.matrix("det", node.body, node.bound)
+            inv = build.matrix("inv", node.body, node.bound, node.axes[-2:])
+            return bracket(build.mul(bracket(self.shorten(det)), self.shorten(inv)))
+        return graph.rebuild(node, [self.shorten(child) for child in node.children])

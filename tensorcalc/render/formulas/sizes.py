@@ -1,0 +1,106 @@
+"""Saying how large an axis is, where the formula itself does not."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from functools import cached_property
+
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Dim, Sub, as_affine, combine, shifted
+from ...notation import Program
+from ...notation import syntax as s
+from ...notation.extents import Bound
+from ...notation.subscripts import has_lookup
+
+
+class Sizes:
+    """What a program knows of its dims."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.names = {dim: name for name, dim in reversed(program.sizes.items())}
+        self.carriers: dict[Dim, tuple[str, int]] = {}
+        plain = [name for name in program.definitions if name not in program.derivatives]
+        for name in [*program.inputs, *plain, *program.derivatives]:
+            for axis, dim in enumerate(program.dims[name]):
+                self.carriers.setdefault(dim, (name, axis))
+
+    def can_name(self, dim: Dim) -> bool:
+        return dim.fixed is not None or dim in self.names or dim in self.carriers
+
+    def limits(self, dim: Dim, position: Sub) -> list[Cond]:
+        """The conditions for a position to lie before the end of a dim, in sizes that can be named."""
+        if self.can_name(dim):
+            return [compare(position, "<", as_affine(dim))]
+        bounds = [bound for rule in self.program.derived_sizes.get(dim, ())[:1] for bound in rule.bounds]
+        sure = [limit(bound, position) for bound in bounds if not bound.conds]
+        return list(dict.fromkeys(sure or [limit(bound, position, worst=False) for bound in bounds[:1]]))
+
+    def restated(self, cond: Cond) -> list[Cond]:
+        """A range condition without any dim that has no tensor to name it by."""
+        for atom, a in cond.form.terms:
+            if isinstance(atom, Dim) and not self.can_name(atom) and (cond.op, a) == (">=", 1):
+                position = combine([(atom, 1), (cond.form, -1)], -1)
+                return [part for limit in self.limits(atom, position) for part in self.restated(limit)]
+        return [cond]
+
+    @cached_property
+    def _least(self) -> dict[Dim, int]:
+        """The size that the spec's constant subscripts take for granted."""
+        least: dict[Dim, int] = {}
+        for site in (site for group in self.program.surveys.values() for survey in group for site in survey.sites):
+            if site.context.pad or site.context.guards or site.name in self.program.starts:
+                continue
+            for axis, (sub, dim) in enumerate(zip(site.subs, self.program.dims.get(site.name, ()))):
+                if not isinstance(sub, s.Index | s.Colon) and not has_lookup(sub):
+                    const, terms = as_affine(site.form(axis, {}))
+                    if terms in ((), ((dim, 1),)):
+                        least[dim] = max(least.get(dim, 1), -const if terms else const + 1)
+        return least
+
+    def is_granted(self, cond: Cond) -> bool:
+        """Whether a condition says only that an axis is not empty, or has an entry that the spec reads anyway."""
+        [(atom, a), *others] = cond.form.terms or [(None, 0)]
+        is_least = cond.op == ">=" and isinstance(atom, Dim) and a == 1 and not others
+        return is_least and isinstance(atom, Dim) and -cond.form.const <= self._least.get(atom, 1)
+
+
+def limit(bound: Bound, position: Sub, worst: bool = True) -> Cond:
+    """The condition that a bound puts on one position of its index."""
+    const, sizes = bound.corner(worst)
+    own = sizes.pop(bound.index.dim, 0)
+    return compare(combine([(shifted(position, 1), own), *sizes.items()], const), ">=", combine([]))
+
+
+class Shapes:
+    """The `shape` line of a formula, as it grows. `fresh` gives a name that nothing uses, from candidates."""
+
+    def __init__(self, sizes: Sizes, fresh: Callable[[itertools.chain[str]], str]) -> None:
+        self.sizes, self.fresh = sizes, fresh
+        self.names = dict(sizes.names)
+        self.unmeasured: list[Dim] = []
+        self._entries: dict[str, list[s.Node]] = {}
+
+    def size(self, dim: Dim, letter: str = "n") -> s.Node:
+        """The size as a number. A dim that no tensor has is listed as `unmeasured`, for the caller to give it one."""
+        if dim.fixed is not None:
+            return s.Number(dim.fixed)
+        if dim not in self.names:
+            usual = [letter.upper()] if len(letter) == 1 and letter.isascii() and letter not in "io" else []
+            self.names[dim] = self.fresh(itertools.chain(usual, "NMKT", (f"N{n}" for n in itertools.count(1))))
+            if dim in self.sizes.carriers:
+                name, axis = self.sizes.carriers[dim]
+                self.declare(name, len(self.sizes.program.dims[name]), axis, dim)
+            else:
+                self.unmeasured.append(dim)
+        return s.Size(self.names[dim], dim)
+
+    def declare(self, name: str, rank: int, axis: int, dim: Dim) -> None:
+        size = self.size(dim)
+        self._entries.setdefault(name, [s.Size("_")] * rank)[axis] = size
+
+    def line(self) -> list[s.Statement]:
+        """What has been declared since the last line."""
+        reads, self._entries = tuple(s.Read(name, tuple(sizes)) for name, sizes in self._entries.items()), {}
+        return [s.Declare("shape", reads)] if reads else []
