@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _CONTEXT = 60  # characters shown on each side of the mistake in a long line
+_LONGEST = 2000  # characters in one line of a message
 
 
 class Span(NamedTuple):
@@ -63,7 +64,8 @@ class TensorCalcError(ValueError):
         if self.span is not None:
             place = f"{self.span.file}, line" if self.span.file else "line"
             lines = [f"{place} {self.span.line}: {self.cause}", *("    " + row for row in self.span.excerpt())]
-        return "\n".join([*lines, self.fix] if self.fix else lines)
+        rows = [*lines, *self.fix.splitlines()]
+        return "\n".join(row if len(row) <= _LONGEST else row[:_LONGEST] + "..." for row in rows)
 
     def __repr__(self) -> str:
         return f"TensorCalcError({self.cause!r})"

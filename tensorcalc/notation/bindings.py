@@ -12,7 +12,7 @@ from ..errors import TensorCalcError, nearest
 from . import syntax as s
 from .program import Program
 from .reader import read
-from .tokens import ELEMENTWISE
+from .tokens import ALIASES, ELEMENTWISE
 
 _SYMPY_NAMES = {"Abs": "abs", "loggamma": "lgamma", "Heaviside": "step", "Max": "maximum", "Min": "minimum"}
 
@@ -37,21 +37,23 @@ def _choices(name: str) -> str:
 
 @functools.lru_cache(maxsize=256)
 def _from_text(name: str, text: str) -> Expr:
-    if text.isidentifier() and len(text) > 1:
-        if ELEMENTWISE.get(text) != 1:
-            guess = nearest(text, ELEMENTWISE)
-            cause = f"function {name} is bound to {text}, which is no built-in function of one argument"
-            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if guess and guess != text else _choices(name))
-        text += "(u)"
     match read(f"{name} = {text}"):
+        case [s.Define(_, s.Read(called, ()))] if len(called) > 1:
+            if ELEMENTWISE.get(ALIASES.get(called, called)) == 1:
+                return _formula(name, s.Call(called, (s.Read("u"),)))
+            guess = nearest(called, [other for other, arity in ELEMENTWISE.items() if arity == 1])
+            cause = f"function {name} is bound to {called}, which is no built-in function of one argument"
+            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if guess else _choices(name))
         case [s.Define(_, body)]:
             return _formula(name, body)
     raise TensorCalcError(f"function {name} is bound to more than one line", fix=_choices(name))
 
 
 def _formula(name: str, body: s.Node) -> Expr:
-    reads = [node for node in body.walk() if isinstance(node, s.Read) and node != s.Read("pi")]
+    reads = [node for node in body.walk() if isinstance(node, s.Read) and node.name != "pi"]
     variables = list(dict.fromkeys(node.name for node in reads))
+    if variables and variables[0] in ELEMENTWISE:
+        raise TensorCalcError(f"{variables[0]} needs an argument", body.span, f"Write {variables[0]}(u).")
     if len(variables) > 1 or any(isinstance(node, s.Index) for node in body.walk()):
         cause = f"the formula for {name} must be in one variable, without indices, and it has {', '.join(variables)}"
         raise TensorCalcError(

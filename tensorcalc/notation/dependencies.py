@@ -85,9 +85,9 @@ class Dependencies:
             inner: dict[int, int] = {}
             for diff in [diff for name in group for survey in self._surveys[name] for diff in survey.diffs][::-1]:
                 for variable in (variable for variable in diff.variables if variable.name in integers):
-                    fix = "Differentiate by a real input, or pass these numbers again under another name."
+                    fix = "Differentiate by a real input. To choose by a real value, multiply by step(a - b)."
                     raise TensorCalcError(
-                        f"{variable.name} is used as a subscript, so it cannot vary", variable.span, fix
+                        f"{variable.name} is used in a subscript or a condition, so it cannot vary", variable.span, fix
                     )
                 parts = list(diff.body.walk())
                 below, since = highest(part.name for part in parts if isinstance(part, s.Read))

@@ -34,6 +34,8 @@ def first_solution(
     The conditions hold no lookups, and `sizes` has all their dims, but for that of `endless`.
     """
     indices = list(dict.fromkeys([*([endless] if endless else []), *(i for cond in conds for i in cond.indices)]))
+    search = _Search()
+    search.spend(len(indices) ** 3)
     rows: list[Row] = []
     unequal: list[Row] = []
     for at, index in enumerate(indices):
@@ -45,7 +47,7 @@ def first_solution(
         (unequal if op == "!=" else rows).append(row)
         if op == "==":
             rows.append(_opposite(row))
-    point = _Search().solve(rows, unequal)
+    point = search.solve(rows, unequal)
     return None if point is None else dict(zip(indices, point))
 
 

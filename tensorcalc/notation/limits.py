@@ -12,9 +12,11 @@ from . import syntax as s
 R = TypeVar("R", bound=int | Fraction)
 
 CHARACTERS = 1_000_000
+NAME = 200
 BRACKETS = 64
 DEPTH = 128  # of a statement's syntax tree, on which every pass recurses
 RANK = 32
+CONDITIONS = 64  # in force at one place
 LEVI_CIVITA = 8
 POLYGAMMA = 100
 ORDER = 12
@@ -97,3 +99,13 @@ def _too_large(span: Span | None) -> TensorCalcError:
         f"An exponent may be at most {EXPONENT:,}, and a constant must be less than 1.8e308 and have at most "
         f"{BITS:,} bits. Rescale it, or pass it as an input.",
     )
+
+
+def check_text(text: object) -> None:
+    """Refuse a source that is not a string, or is too long."""
+    if not isinstance(text, str):
+        fix = "Pass a string, or read a file with tensorcalc.load(path)."
+        raise TensorCalcError(f"a spec is text, not {type(text).__name__}", fix=fix)
+    if len(text) > CHARACTERS:
+        fix = "Write repeated steps as a recurrence, and pass data as inputs."
+        raise TensorCalcError(f"a spec may have {CHARACTERS:,} characters, and this has {len(text):,}", fix=fix)

@@ -9,10 +9,11 @@ from typing import Any
 from ..errors import Span, TensorCalcError
 from . import syntax as s
 from .printer import unparse
-from .tokens import KEYWORDS, TRANSPOSE, Token
+from .tokens import HEADS, KEYWORDS, TRANSPOSE, Token
 
-_DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]*\])")
+_DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]{0,80}\])")
 _MATMUL = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*@\s*\w+){1,6})((?:\s*[-+]\s*\w+)*)")
+_UNDERSCORED = re.compile(r"(\w+)_([a-z]{1,2}|[i-n]{3,4})")
 _LETTERS = "ijklmnpqrsuvwabcdefgh"
 
 
@@ -51,6 +52,8 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
         fix = "Write inv(A)[i,j] for the inverse of a matrix, or 1 / A[i,j] for those of its entries."
     elif token.type == "LSQB":
         fix = "Subscripts go directly after a tensor's name, as in x[i]**2. Group with round brackets."
+    elif token.type == "COLON" and any(other.type == "NAME" and other.value in HEADS for other in tokens[:at]):
+        fix = "The body of a reduction goes in round brackets, as in sum[i: i>0](x[i])."
     elif "COLON" in kinds[max(at - 1, 0) : at + 1]:
         fix = "There are no slices. Shift an index, as in x[i+1], or restrict it, as in sum[i: i>0](x[i])."
     return TensorCalcError(cause, token.span, fix)
@@ -58,8 +61,16 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
 
 def decimal_comma(span: Span | None) -> str:
     """The fix for a number written 0,5, if the span holds one."""
-    mended, count = _DECIMAL_COMMA.subn(r"\1.\2", span.written if span else "")
-    return f"Numbers take a decimal point, and no comma between thousands:\n    {mended}" if count else ""
+    written = span.written if span else ""
+    match = _DECIMAL_COMMA.search(written)
+    if not match:
+        return ""
+    fix = "Numbers take a decimal point:\n    " + _DECIMAL_COMMA.sub(r"\1.\2", written)
+    return (
+        fix + "\nand no comma between thousands:\n    " + _DECIMAL_COMMA.sub(r"\1\2", written)
+        if len(match[2]) == 3
+        else fix
+    )
 
 
 def _indexed(span: Span) -> str:
@@ -93,16 +104,17 @@ def unnamed_matrix(op: str, argument: s.Node, span: Span) -> TensorCalcError:
     return TensorCalcError(f"{op} takes the name of one matrix", span, fix)
 
 
-def underscored(statement: s.Node, indices: Iterable[str]) -> str:
-    """The fix for W_ij where W[i,j] was meant, if a scalar's name ends in one of these indices."""
-    wanted = set(indices)
+def underscored(statement: s.Node, indices: Iterable[str] | None = None) -> str:
+    """The fix for W_ij where W[i,j] was meant, if one of these indices (or any) is such a suffix of a scalar."""
+    letters: set[str] = set()
 
     def mend(node: s.Node) -> s.Node:
-        if isinstance(node, s.Read) and not node.subs:
-            name, _, suffix = node.name.rpartition("_")
-            if name and len(suffix) <= 4 and suffix.isalpha() and wanted.intersection(suffix):
-                return s.Read(name, tuple(map(s.Index, suffix)))
+        if isinstance(node, s.Read) and not node.subs and (match := _UNDERSCORED.fullmatch(node.name)):
+            letters.update(match[2])
+            return s.Read(match[1], tuple(map(s.Index, match[2])))
         return node.map(mend)
 
     mended = mend(statement)
-    return f"Subscripts go in square brackets:\n    {unparse(mended)}" if mended != statement else ""
+    if letters.isdisjoint(letters if indices is None else indices):
+        return ""
+    return f"Subscripts go in square brackets, not after an underscore:\n    {unparse(mended)}\n"

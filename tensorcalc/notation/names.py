@@ -9,18 +9,9 @@ from . import limits
 from . import syntax as s
 from .mistakes import decimal_comma, underscored
 from .printer import unparse
-from .subscripts import linear, spelt
-from .tokens import ELEMENTWISE, HEADS
+from .subscripts import linear
+from .tokens import ALIASES, ELEMENTWISE, HEADS
 
-_ALIASES = {
-    "ln": "log",
-    "arctan": "atan",
-    "gammaln": "lgamma",
-    "expit": "sigmoid",
-    "sgn": "sign",
-    "absolute": "abs",
-    "ReLU": "relu",
-}
 _SPELLINGS = {
     "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
     "min": "minimum(a, b) for the smaller of two, or min[i](x[i]) over an index",
@@ -45,12 +36,14 @@ class Names:
     """The declarations of a spec, and the tensors met so far in the statements that were resolved."""
 
     def __init__(self, statements: Sequence[s.Statement]) -> None:
+        self.source = statements
         self.functions: dict[str, s.Formula | None] = {}
         self.declared: dict[str, list[s.Read]] = {"shape": [], "symmetric": [], "integer": []}
         self.tensors: dict[str, s.Read] = {}  # the first use of each, which settles its rank
         targets = [statement.target for statement in statements if isinstance(statement, s.Define)]
         self.defined = {target.name for target in targets}
         for statement in statements:
+            limits.check_statement(statement)
             if isinstance(statement, s.Formula):
                 self._add_function(statement.name, statement, statement.span)
             elif isinstance(statement, s.Declare) and statement.keyword == "function":
@@ -97,7 +90,6 @@ class Names:
 
     def resolved(self, statement: s.Statement) -> s.Statement:
         """A copy in which every name is of its kind, and which shares no Index, Last or Size with the original."""
-        limits.check_statement(statement)
         return _Resolver(self, statement).statement()
 
     def check_declarations(self) -> None:
@@ -122,7 +114,7 @@ def _count(rank: int) -> str:
 
 
 def _defined_lookup(read: s.Read) -> TensorCalcError:
-    fix = "Compute the positions beforehand, and pass them as an integer input."
+    fix = "Pass the positions as an integer input. To choose by a value, multiply by step(a - b) instead."
     return TensorCalcError(f"{read.name} is defined in the spec, and only an input can be a subscript", read.span, fix)
 
 
@@ -221,7 +213,7 @@ class _Resolver:
             self.names.use(read)
         except TensorCalcError as error:
             indices = [node.name for node in self.source.walk() if isinstance(node, s.Index)]
-            raise TensorCalcError(error.cause, error.span, underscored(self.source, indices) or error.fix) from None
+            raise TensorCalcError(error.cause, error.span, underscored(self.source, indices) + error.fix) from None
         self.values.setdefault(read.name, read)
         return read.map(self.subscript if anywhere else self.position)
 
@@ -278,7 +270,7 @@ class _Resolver:
 
     def call(self, node: s.Call) -> s.Call:
         functions = self.names.functions
-        name = node.name if node.name in functions else _ALIASES.get(node.name, node.name)
+        name = node.name if node.name in functions else ALIASES.get(node.name, node.name)
         if name not in functions and name not in ELEMENTWISE:
             raise TensorCalcError(f"unknown function {node.name}", node.span, self.function_fix(node))
         arity = 1 if name in functions else ELEMENTWISE[name]
@@ -299,9 +291,9 @@ class _Resolver:
         name = node.name
         if name in _SPELLINGS:
             return f"Write {_SPELLINGS[name]}."
-        if all(isinstance(arg, s.Read) and not arg.subs for arg in node.args) and (
-            len(node.args) > 1 or name in self.names.tensors
-        ):
+        indices = {part.name for part in self.source.walk() if isinstance(part, s.Index)}
+        bare = [arg.name for arg in node.args if isinstance(arg, s.Read) and not arg.subs]
+        if len(bare) == len(node.args) and (name in self.names.tensors or indices.intersection(bare)):
             return (
                 f"Subscripts go in square brackets: {name}[{','.join(map(unparse, node.args))}]. To multiply, write *."
             )
@@ -313,6 +305,6 @@ class _Resolver:
 def _check_not_negative(sub: s.Node) -> None:
     const, terms = linear(sub)
     if const < 0 and not terms:
-        from_end = unparse(spelt(const + 1, {s.Last(): 1}))
+        from_end = "last" if const == -1 else f"last{const + 1}"
         fix = f"For a position from the end, write {from_end}. Only a shifted read sees a start."
         raise TensorCalcError("a subscript cannot be negative", sub.span, fix)

@@ -188,14 +188,9 @@ class Program:
             s.Define(s.Read(name, subs, span=side.span), side, span=claim.span)
             for name, side in ((left, claim.left), (right, claim.right))
         ]
-        unshaped = tuple(
-            s.Read(name, (s.Size("_"),) * len(self.dims[name])) for name in self.inputs if name in self.symmetric
-        )
-        return (
-            Program([*rest, *sides, *([s.Declare("shape", unshaped)] if unshaped else [])], (left, right)),
-            left,
-            right,
-        )
+        ranks = {name: len(self.dims[name]) for name in self.inputs if name in self.symmetric}
+        kept = [s.Declare("shape", (s.Read(name, (s.Size("_"),) * rank),)) for name, rank in ranks.items()]
+        return Program([*rest, *sides, *kept], (left, right)), left, right
 
     # Sizes and ranges
 

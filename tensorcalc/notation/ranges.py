@@ -136,7 +136,7 @@ class Ranges:
         found = {site.name: site for name in names for survey in self._surveys.get(name, ()) for site in survey.lookups}
         checks = []
         for name, site in found.items():
-            cause = f"{name} is used as a subscript, so it must hold whole numbers"
+            cause = f"{name} is used in a subscript or a condition, so it must hold whole numbers"
             whole = self._whole.get(name, {})
             known = [use for dim, use in whole.items() if dim in sizes]
             if known:
@@ -190,7 +190,10 @@ class Ranges:
                     raise TensorCalcError(message, span, LOOKUP_FIX)
 
 
-LOOKUP_FIX = "Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…)."
+LOOKUP_FIX = (
+    "Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…); "
+    "to compare real values, use step(a - b)."
+)
 
 
 def _all_indices(conds: Iterable[Cond]) -> list[Index]:

@@ -11,7 +11,7 @@ from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import syntax as s
 from .mistakes import unexpected, unnamed_matrix
-from .tokens import ELEMENTWISE, HEADS, TRANSPOSE, Token, plain, statements
+from .tokens import ALIASES, ELEMENTWISE, HEADS, TRANSPOSE, Token, plain, statements
 
 if TYPE_CHECKING:
     from lark import Lark
@@ -90,7 +90,7 @@ def _check_space(left: Any, right: Any, divides: bool) -> None:
         raise TensorCalcError("a space after / has two readings", span, fix)
     if isinstance(left, s.Pow) and not _bracketed(left):
         base, exponent = left.base, left.exponent.span.written  # type: ignore[union-attr]
-        if isinstance(base, s.Read) and not base.subs and base.name in ELEMENTWISE:
+        if isinstance(base, s.Read) and not base.subs and base.name in (*ELEMENTWISE, *ALIASES):
             fix = f"Write {base.name}({b.removeprefix('(').removesuffix(')')})**{exponent}."
             raise TensorCalcError(f"a power of {base.name} goes after its argument", span, fix)
         if left.span and left.span.end == right.span.start and exponent[-1] not in ")]":
@@ -101,7 +101,7 @@ def _check_space(left: Any, right: Any, divides: bool) -> None:
         raise TensorCalcError("two numbers stand side by side", span, fix)
     if not isinstance(left, s.Read) or _bracketed(left):
         return
-    if not left.subs and left.name in (*ELEMENTWISE, *s.MATRIX_FUNCTIONS, "ln"):
+    if not left.subs and left.name in (*ELEMENTWISE, *s.MATRIX_FUNCTIONS, *ALIASES):
         fix = f"Write {a}({b}), or {a} * {b} if {a} is a number."
         raise TensorCalcError(f"the argument of {a} needs brackets", span, fix)
     if left.subs and left.name in HEADS and left.name not in ("mean", "max", "min"):

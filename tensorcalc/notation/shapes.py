@@ -9,6 +9,7 @@ from ..algebra.indices import Dim
 from ..errors import TensorCalcError
 from . import syntax as s
 from .extents import Rule
+from .mistakes import underscored
 from .printer import unparse
 from .sizes import Inference
 from .windows import Tie
@@ -95,7 +96,15 @@ class Shapes:
         use, rank = self._inference.names.tensors[name], len(self.dims[name])
         wanted = {0: "a single number", 1: "an array with 1 axis"}.get(rank, f"an array with {rank} axes")
         cause = f"{name} has shape {shape}, but the spec reads it as {unparse(use)}"
-        return TensorCalcError(cause, use.span, f"Pass {wanted}, or write one subscript for each of its axes.")
+        fix = f"Pass {wanted}, or write one subscript for each of its axes."
+        return TensorCalcError(cause, use.span, self._underscored(use) + fix)
+
+    def _underscored(self, node: s.Node, indices: Iterable[str] | None = None) -> str:
+        """The fix for W_ij, if the statement that holds the node may have that mistake."""
+        if indices is None and not underscored(node):
+            return ""
+        holders = (line for line in self._inference.names.source if any(part.span is node.span for part in line.walk()))
+        return underscored(next(holders, node), indices)
 
     def _clash(self, first: _Source | None, size: int, second: _Source) -> TensorCalcError:
         fix = "Pass arrays that agree, or look for swapped subscripts. A size of 1 does not broadcast."
@@ -170,4 +179,8 @@ class Shapes:
         if owner:
             line = s.Read(owner, tuple(s.Number(3) if other is dim else s.Size("_") for other in self.dims[owner]))
             fix = f"Add a line such as\n    shape {unparse(line)}\nwith its size, or with a name to pass the size by."
-        return TensorCalcError(f"nothing determines the size of index {index.name}", index.span, fix)
+        return TensorCalcError(
+            f"nothing determines the size of index {index.name}",
+            index.span,
+            self._underscored(index, [index.name]) + fix,
+        )

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ..algebra.conditions import Cond
 from ..algebra.indices import Dim, Index, Sub
+from ..errors import TensorCalcError
+from . import limits
 from . import syntax as s
 from .starts import Starts
 from .subscripts import Scope, Within, condition, has_lookup, spelt, subscript
@@ -147,6 +149,11 @@ class Survey:
 
     def _guarded(self, conds: tuple[s.Compare, ...], context: Context, owners: tuple[Dim, ...] = ()) -> Context:
         """The context under these conditions. A lookup in one is read only where the simpler ones hold."""
+        if len(context.guards) + len(conds) > limits.CONDITIONS:
+            cause = f"more than {limits.CONDITIONS} conditions hold here"
+            raise TensorCalcError(
+                cause, conds[-1].span, "Pass a mask as an integer input, and write where[mask[i]!=0](…)."
+            )
         for compare in sorted(conds, key=has_lookup):
             self._subscript(compare, context)
             self.guards.append(Guard(compare, context.scope, owners))

@@ -53,6 +53,9 @@ def _scaled(form: tuple[int, dict[s.Node, int]], scale: int) -> tuple[int, dict[
 
 
 def _bounded(form: tuple[int, dict[s.Node, int]], node: s.Node) -> tuple[int, dict[s.Node, int]]:
+    if len(form[1]) > limits.RANK:
+        cause = f"this subscript adds more than {limits.RANK} indices"
+        raise TensorCalcError(cause, node.span, "Sum over some of them in a definition of their own.")
     if max(map(abs, [form[0], *form[1].values()])) > limits.POSITION:
         raise TensorCalcError("this number is too large for a subscript", node.span, "The limit is 2**40.")
     return form

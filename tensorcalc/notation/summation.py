@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable
 from typing import TypeVar
 
 from ..errors import TensorCalcError
+from . import limits
 from . import syntax as s
 from .mistakes import underscored
 from .printer import unparse
@@ -194,11 +195,11 @@ class _Rule:
         )
 
     def _unpaired_error(self) -> TensorCalcError:
-        names = list(self.unpaired)
+        names = list(self.unpaired)[: limits.RANK]
         *_, side = self.statement.children()
         offer = self.statement.map(lambda child: self._offer(child, names) if child is side else child)
         listed = ", ".join(names)
-        fix = underscored(self.statement, names) or (
+        fix = underscored(self.statement, names) + (
             f"Correct it if it is a slip, or put it on the left. To sum over it, write\n    {unparse(offer)}"
         )
         if len(names) == 1 and isinstance(self.statement, s.Define) and len(self.uses(side)) == 1:

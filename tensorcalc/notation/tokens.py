@@ -15,6 +15,15 @@ KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
 HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")
 ELEMENTWISE = {name: row.arity + (name == "polygamma") for name, row in BUILTINS.items() if row.public}
 """How many arguments each built-in function is written with."""
+ALIASES = {
+    "ln": "log",
+    "arctan": "atan",
+    "gammaln": "lgamma",
+    "expit": "sigmoid",
+    "sgn": "sign",
+    "absolute": "abs",
+    "ReLU": "relu",
+}
 TRANSPOSE = "To transpose, swap the indices: A[j,i] is the transpose of A[i,j]."
 
 _PLAIN = {
@@ -56,6 +65,7 @@ _HINTS = {
     "∂∇": "Write diff(L, x[i]).",
     "⊙∘⊗": "Write * and name the indices: a[i] * b[i] is elementwise, and a[i] * b[j] an outer product.",
     "½⅓¼¾": "Write a fraction as 1/2.",
+    ".": "There are no methods or modules: write sum[i](x[i]) for x.sum(), and * for .*.",
     "&": "Put a comma between conditions.",
     "!": "Write exp(lgamma(n + 1)) for a factorial.",
     "₀₁₂₃₄₅₆₇₈₉": "Write x1 for a name, or x[1] for an entry.",
@@ -128,6 +138,8 @@ def _classify(token: Token) -> None:
     name, span = token.value, token.span
     if name in KEYWORDS:
         token.type = "CLAIM" if name == "claim" else "KEYWORD"
+    elif len(name) > limits.NAME:
+        raise TensorCalcError(f"this name has more than {limits.NAME} characters", span, "Shorten it.")
     elif not name.isidentifier():
         at = span.start + next(n for n, char in enumerate(name) if not (name[:n][:1] + char).isidentifier())
         raise _stray(span._replace(start=at, end=at + 1))

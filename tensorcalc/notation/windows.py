@@ -47,8 +47,9 @@ class Reach(NamedTuple):
         seen = starts.reach(self.sub) if starts and (starts.axis, starts.forward) == (self.axis, not grows) else 0
         return as_affine(combine([(last(dim), 1), (form, -1)] if grows else [(form, 1)], seen))
 
-    def shortens(self, index: Index) -> bool:
-        """Whether the subscript could leave its axis before the index has run over all of that axis."""
+    def shortens(self, dim: Dim) -> bool:
+        """Whether the subscript could leave its axis before its index of this dim has run over all of that axis."""
+        index = next(index for index in _coefficients(self.site.form(self.axis, {})) if index.dim is dim)
         room = self.room(index, self.dim)
         const, sizes = Bound(index, room).corner()
         if const >= 0 and not sizes.total() and all(a > 0 or i is index for i, a in _coefficients(room).items()):
@@ -102,7 +103,8 @@ class Reading:
         self.windows: list[Window] = []
         self._left: dict[Dim, Dim] = {}
         self._whole: list[tuple[s.Index, Reach]] = []
-        self._arithmetic: list[Reach] = []
+        self._first_whole: dict[Dim, Dim] = {}
+        self._limits: dict[Dim, list[Reach]] = {}  # for each index, the subscripts that hold it in arithmetic
         self._looked_up: list[Reach] = []
         if isinstance(survey.statement, s.Define):
             self._read_target(survey.statement.target)
@@ -135,12 +137,14 @@ class Reading:
                 self.padded.append((_stands_in_both(sub, dim), mixed))
             elif index := sub if isinstance(sub, s.Index) else None if pad else self._towards_start(reach):
                 self._whole.append((index, reach))
+                self._first_whole.setdefault(dim_of(index), dim)
             else:
                 self.shifted += [dim, *_index_dims(sub)]
                 if has_lookup(sub):
                     self._looked_up.append(reach)
                 elif not pad:
-                    self._arithmetic.append(reach)
+                    for own in _index_dims(sub):
+                        self._limits.setdefault(own, []).append(reach)
 
     def _axis_dims(self, site: Site) -> Sequence[Dim | None]:
         """Each axis of a delta has the size of the bare index in the other, if there is one."""
@@ -166,7 +170,8 @@ class Reading:
         if s.Last() not in atoms:
             return
         own = _index_dims(compare)
-        axes = [reach.dim for reach in self._arithmetic if len(own) > 1 and set(_index_dims(reach.sub)) == set(own)]
+        shared = self._limits.get(own[0], []) if len(own) > 1 else []
+        axes = [reach.dim for reach in shared if set(_index_dims(reach.sub)) == set(own)]
         axes = axes or [axis for dim in own for axis in self._axes_read_by(dim)]
         lookups = {atom for atom in atoms if isinstance(atom, s.Read)}
         axes = axes or [reach.dim for reach in self._looked_up if not lookups.isdisjoint(linear(reach.sub)[1])]
@@ -174,20 +179,19 @@ class Reading:
         _set_last([compare], axes[0] if axes else None)
 
     def _axes_read_by(self, dim: Dim) -> list[Dim]:
-        whole = [reach.dim for index, reach in self._whole if index.dim is dim]
-        shifted = [reach.dim for reach in self._arithmetic if reach.site.name and dim in _index_dims(reach.sub)]
-        return whole[:1] or shifted or [dim]
+        if dim in self._first_whole:
+            return [self._first_whole[dim]]
+        return [reach.dim for reach in self._limits.get(dim, ()) if reach.site.name] or [dim]
 
     def _tie_or_limit(self) -> None:
         """An index takes the size of each axis that it runs over, unless it also reads that axis further on."""
-        survey = self._survey
-        limits: dict[Dim, list[Reach]] = {}
-        shortened, tied = set(), set()
-        for reach in self._arithmetic:
-            for index in _coefficients(reach.site.form(reach.axis, {})):
-                limits.setdefault(index.dim, []).append(reach)
-                if reach.site.name and reach.shortens(index):
-                    shortened.add((index.dim, reach.dim))
+        survey, limits, tied = self._survey, self._limits, set()
+        shortened = {
+            (dim, reach.dim)
+            for dim, reaches in limits.items()
+            for reach in reaches
+            if reach.site.name and reach.shortens(dim)
+        }
         for node, reach in self._whole:
             if (node.dim, reach.dim) in shortened:
                 limits[dim_of(node)].append(reach)

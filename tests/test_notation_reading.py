@@ -1,0 +1,310 @@
+"""How text is read: tables of readings, of spellings that agree, and of refusals."""
+
+import pickle
+import re
+
+import pytest
+import sympy
+
+import tensorcalc as tc
+from tensorcalc.notation import Program, einsum, read, unparse
+from tensorcalc.notation.summation import implicit
+
+
+def reading(text):
+    return unparse(Program(read(text)).statements)
+
+
+SUMS = [
+    ("y[i] = W[i,j]*x[j] + b[i]", "y[i] = sum[j](W[i,j] * x[j]) + b[i]"),
+    ("y[i] = tanh(W[i,j]*x[j] + V[i,j]*u[j])", "y[i] = tanh(sum[j](W[i,j] * x[j]) + sum[j](V[i,j] * u[j]))"),
+    ("c[i] = a[i] b[i]", "c[i] = a[i] * b[i]"),
+    ("L = -t[k]*log(y[k])", "L = -sum[k](t[k] * log(y[k]))"),
+    ("L = sum[n]((X[n,d]*w[d] - y[n])**2)", "L = sum[n]((sum[d](X[n,d] * w[d]) - y[n])**2)"),
+    ("K = p[i]*log(p[i]/q[i])", "K = sum[i](p[i] * log(p[i] / q[i]))"),
+    ("a = 1/(x[i]*x[i])", "a = 1 / sum[i](x[i] * x[i])"),
+    ("s = log(A[i,i])", "s = log(sum[i](A[i,i]))"),
+    ("s = sum[i](log(A[i,i]))", "s = sum[i](log(A[i,i]))"),
+    ("s = A[i,i] * x[i]", "s = sum[i](A[i,i] * x[i])"),
+    ("s = A[i,i] / x[i]", "s = sum[i](A[i,i] / x[i])"),
+    ("s = x[i] * v[i] / w[i]", "s = sum[i](x[i] * v[i] / w[i])"),
+    ("s = (x[i] * v[i]) / w[i]", "s = sum[i]((x[i] * v[i]) / w[i])"),
+    ("s = v[i] * x[i]**2", "s = sum[i](v[i] * x[i]**2)"),
+    ("s = (x[i] * v[i])**2", "s = (sum[i](x[i] * v[i]))**2"),
+    ("s = v[i] * (x[i] + a)", "s = sum[i](v[i] * (x[i] + a))"),
+    ("y[k] = exp(z[k]) / sum[k](exp(z[k]))", "y[k] = exp(z[k]) / sum[k](exp(z[k]))"),
+    ("s = t[k] * softmax[k](a[k] * b[k])", "s = sum[k](t[k] * softmax[k](a[k] * b[k]))"),
+    ("s = q[a] * sum[b: b<a](q[b])", "s = sum[a](q[a] * sum[b: b<a](q[b]))"),
+    ("c = diff(v[i], x[i])", "c = sum[i](diff(v[i], x[i]))"),
+    ("c = diff(u, x[i], x[i])", "c = sum[i](diff(u, x[i], x[i]))"),
+    ("g[k] = diff(x[i] * x[i], x[k])", "g[k] = diff(sum[i](x[i] * x[i]), x[k])"),
+    ("g[i] = diff(sum[i](x[i]**2), x[i])", "g[i] = diff(sum[i](x[i]**2), x[i])"),
+    ("t = inv(A)[i,i]", "t = sum[i](inv(A)[i,i])"),
+    ("t = pad(A[i,i])", "t = sum[i](pad(A[i,i]))"),
+    ("L = w[n] * z[n,label[n]]", "L = sum[n](w[n] * z[n,label[n]])"),
+    ("claim d[i] == A[i,j] * x[j] * x[i]", "claim d[i] == sum[j](A[i,j] * x[j] * x[i])"),
+    ("claim diff(x[i] * x[i], x[k]) == 2 x[k]", "claim diff(sum[i](x[i] * x[i]), x[k]) == 2 * x[k]"),
+]
+
+
+@pytest.mark.parametrize(("text", "explicit"), SUMS)
+def test_the_summation_rule(text, explicit):
+    assert reading(text) == explicit
+    [statement] = Program(read(text)).statements
+    assert reading(unparse(implicit(statement))) == explicit
+
+
+def test_only_the_sums_that_the_rule_gives_back_are_dropped():
+    [statement] = read("L = sum[n]((sum[d](X[n,d] * w[d]) - y[n])**2)")
+    assert unparse(implicit(statement)) == "L = sum[n]((X[n,d] * w[d] - y[n])**2)"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = a - (b - c) + (d + e) - (-f)",
+        "y = -a * (-b) / (c * d) / e",
+        "y = -a**2 + (-a)**2 + a**b**c + (a**b)**c + a**(-1/2)",
+        "y = 0.1 + 2.5e-7 + 1e30 + 1000000",
+        "y[i] = x[2*i+k-1] * w[last-k] * E[token[i+1]]",
+        "y[t] = softmax[t: t>0, t!=label[0]](where[t<=last-1](pad(x[t-1])))",
+        "y[k] = logdet(C[k,:,:]) * inv(A)[k,0] * (mean[i](x[i]))**2",
+        "function f, g\nfunction h(u) = u * f''(u)\nshape X[N,3,_]\nsymmetric X\ninteger n",
+    ],
+)
+def test_printing_gives_back_the_text(text):
+    assert unparse(read(text)) == text
+
+
+CLEAN = "function f\ny[é] = -2 * f'(x[é])**2 + W[é,j] * x[j]"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace("\n", "\r\n") + "\r\n",
+        CLEAN.replace("\n", "\r"),
+        "\ufeff" + CLEAN,
+        CLEAN.replace(" ", "\t"),
+        CLEAN.replace(" ", "\xa0"),
+        CLEAN.replace(" ", "\u2009\u200b"),
+        CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace("-", "−").replace("**2", "²").replace("*", "×"),
+        CLEAN.replace("**", "^").replace("*", "·").replace("-", "–"),
+        CLEAN.replace("'", "′"),
+        CLEAN.replace("'", "’"),
+        CLEAN.replace("x", "𝑥").replace("=", "＝"),
+        CLEAN.replace(" * ", " "),
+        CLEAN.replace("[é,j]", "[é][j]"),
+        CLEAN.replace("\n", "; ") + ";",
+        CLEAN.replace(" + ", "  # first\n\n   + "),
+        CLEAN.replace(" + ", " +\n"),
+        CLEAN.replace("(x", "(\nx").replace(" * x", " * \\\n x"),
+        "\n# a comment with ( and ²\n   " + CLEAN.replace("=", ":=") + "\n\n",
+    ],
+)
+def test_text_as_people_bring_it(text):
+    assert read(text) == read(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("habit", "ours"),
+    [
+        ("y = np.exp(x) * torch.nn.functional.relu(x) * math.pi", "y = exp(x) * relu(x) * pi"),
+        ("y = ln(x) + arctan(x) + scipy.special.expit(x)", "y = log(x) + atan(x) + sigmoid(x)"),
+        ("y = 2x + 1_000 + .5", "y = 2 * x + 1000 + 0.5"),
+        ("y = sum[i: 0 < i ≤ 2](x[i])", "y = sum[i: 0<i, i<=2](x[i])"),
+        ("y[i] = a[i] (b + c)", "y[i] = a[i] * (b + c)"),
+        ("y[i,j] = δ[i,j] x[i]", "y[i,j] = delta[i,j] * x[i]"),
+        ("g = diﬀ(y, x)", "g = diff(y, x)"),
+    ],
+)
+def test_habits_with_one_reading(habit, ours):
+    assert reading(habit) == reading(ours)
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [
+        ("y = pi * delta[i,j] * A[i,j]", ("A",)),
+        ("y = pi[k] * delta[k] * mean[k] * lambda * step * E", ("pi", "delta", "mean", "lambda", "step", "E")),
+        ("shape delta[_,_], pi\ny = pi * delta[i,i]", ("delta", "pi")),
+        ("shape x[n]\ny = x[n] * x[n]\nz = y / n", ("x",)),
+        ("y = μ * 速度 * मान", ("μ", "速度", "मान")),
+        ("function f(u) = a * u\ny = f(x)", ("a", "x")),
+    ],
+)
+def test_which_names_are_inputs(text, inputs):
+    assert Program(read(text)).inputs == inputs
+
+
+REFUSALS = [
+    # The summation rule
+    ("y[i] = W[i,j] * x[k]", "j", "y[i] = sum[j,k](W[i,j] * x[k])"),
+    ("y[k] = exp(z[k]) / exp(z[j])", "j", "y[k] = exp(z[k]) / sum[j](exp(z[j]))"),
+    ("L = x[i]**2", "i", "L = sum[i](x[i]**2)"),
+    ("c = a[i]/b[i]", "i", "c = sum[i](a[i] / b[i])"),
+    ("r = sqrt(x[i]**2)", "i", "r = sqrt(sum[i](x[i]**2))"),
+    ("y[i] = W[i,j]*x[j] + c[j]", "j", "not paired"),
+    ("y = z[n,label[n]]", "n", "sum[n]"),
+    ("y = A[i,i+1]", "i", "sum[i]"),
+    ("y = softmax[k](a[k] * b[k])", "k", "not paired"),
+    ("y = where[a<b](A[a,b] * B[a,b])", "a", "sum[a,b](where"),
+    ("L = -log(p[y])", "y", "integer y"),
+    ("c = x[i]*y[i] / sqrt(x[i]*x[i])", "i", "sqrt(x[j] * x[j])"),
+    ("c = A[i,i] * B[i,i]", "i", "two readings"),
+    ("g[i] = diff(x[i]*x[i], x[i])", "i", "Rename"),
+    ("y[i] = sum[k](x[i])", "k", "not used"),
+    ("y = sum[k,k](x[k])", "k", "twice"),
+    ("L = sum[t](x[t] * t)", "t", "both an index and a tensor"),
+    # Two readings
+    ("L = mean[i](x[i] - v)**2", "mean[i](x[i] - v)**2", "mean[i]((x[i] - v)**2)"),
+    ("y = x / a b", "a b", "/ (a * b)"),
+    ("y = 1 000", "1 000", "1000"),
+    ("y = a (b + c)", "a (b + c)", "function a"),
+    ("y[i] = log x[i]", "log x[i]", "log(x[i])"),
+    ("y = sin^2(x)", "sin^2(x)", "sin(x)**2"),
+    ("y = e^2x", "e^2x", "**(2 * x)"),
+    ("y = sum[i] x[i]", "sum[i] x[i]", "sum[i](x[i])"),
+    ("y[i,j] = A[i,j]^T", "A[i,j]^T", "swap the indices"),
+    ("y[i,j] = A'[i,j]", "'", "swap the indices"),
+    ("y[i,j] = A.T[i,j]", ".", "swap the indices"),
+    # Habits from elsewhere
+    ("y = A @ x + b", "@", "y[i] = A[i,j] * x[j] + b[i]"),
+    ("y[i] = W_ij * x[j]", "j", "y[i] = W[i,j] * x[j]"),
+    ("y = 0,5 * x", ",", "y = 0.5 * x"),
+    ("y = exp(0,5 * x)", "exp(0,5 * x)", "y = exp(0.5 * x)"),
+    ("y = 1,000 * x", ",", "y = 1000 * x"),
+    ("y[i] = x(i)", "x(i)", "x[i]"),
+    ("y[i] = max(0, x[i])", "max(0, x[i])", "maximum"),
+    ("y = np.sum(x)", "sum(x)", "sum[i](x[i])"),
+    ("y = tnah(x)", "tnah(x)", "tanh"),
+    ("y = smu[i](x[i])", "smu", "sum"),
+    ("y[i] = x[1:]", ":", "no slices"),
+    ("y[i,j] = A^-1[i,j]", "[", "inv(A)[i,j]"),
+    ("y = logdet(A + B)", "logdet(A + B)", "M[i,j] = A[i,j] + B[i,j]"),
+    ("y = |x|", "|", "abs(x)"),
+    ("y == x", "==", "claim y == x"),
+    ("y = x[-2]", "-2", "last-1"),
+    ("y[i] = x[i/2]", "i/2", "whole"),
+    # Statements
+    ("y = tanh(x", "(", "never closed"),
+    ("y = x)", ")", "closes nothing"),
+    ("y = x *", "*", "ends after"),
+    ("shape = 3", "shape", "keyword"),
+    ("y = last", "last", "position"),
+    ("D[i,i] = x[i]", "i", "D[i,j] = delta[i,j] * x[i]"),
+    ("y = a\ny = b", "y", "first on line 1"),
+    ("y = W[i,i]\nz = W[0]", "W[0]", "2 subscripts on line 1"),
+    ("function f\ny = f", "f", "function"),
+    ("function f(u) = g(u)\nfunction g(u) = f(u)", "function f(u) = g(u)", "cycle"),
+    ("shape x[3], y[4]\nz = x[i] * y[i]", "i", "3 and 4"),
+    ("shape x[N]\nN = 3", "N", "size"),
+    ("symmetric Q\ny = Q[0]", "Q", "two axes"),
+    ("k[i] = a[i]\ny[i] = x[k[i]]", "k[i]", "only an input"),
+    ("y = x[n[0]]\ng[i] = diff(y, n[i])", "n[i]", "cannot vary"),
+    ("claim 2*y == x", "2*y", "one tensor"),
+    ("y = inv(A)", "inv(A)", "inv(A)[i,j]"),
+    ("y = 1/0", "1/0", "zero"),
+    # Recurrences
+    ("a[i] = b[i]\nb[i] = 2 * a[i]", "a[i]", "each other"),
+    ("h[t,i] = W[i,j] * h[t-1,j]", "h[t-1,j]", "h[-1,j] = 0"),
+    ("h[-1] = 0\nh[t] = h[t-2] + x[t]", "h[t-2]", "h[-2] = 0"),
+    ("e[t] = e[t+1] + x[t]", "e[t+1]", "e[last+1] = 0"),
+    ("h[1] = 0\nh[t] = h[t-1] + x[t]", "h[1]", "h[0] ="),
+    ("h[0] = 0\nh[0] = 1\nh[t] = h[t-1] + x[t]", "h[0]", "twice"),
+    ("h[-1] = 0", "h[-1]", "no general statement"),
+    ("h[0] = 1\nh[t+1] = a * h[t] + x[t]", "t+1", "h[t] = a * h[t-1] + x[t-1]"),
+    ("h[-1] = 0\nh[t] = h[t-1] + pad(h[t+1])", "h[t+1]", "both ways"),
+    ("h[-1] = h[last]\nh[t] = h[t-1] + x[t]", "h[last]", "depends on h itself"),
+    ("h[-1] = 0\nh[t] = x[t] + softmax[t](h[t-1])", "h[t-1]", "itself"),
+    ("h[-1] = 0\nh[t] = diff(h[t-1], a) + x[t]", "h[t-1]", "diff"),
+]
+
+
+@pytest.mark.parametrize(("text", "marked", "said"), REFUSALS)
+def test_refusals_point_at_the_mistake_and_offer_a_fix(text, marked, said):
+    with pytest.raises(tc.TensorCalcError) as caught:
+        tc.parse(text)
+    error = caught.value
+    assert error.span.written == marked
+    assert error.fix
+    assert said in f"{error.cause}\n{error.fix}"
+
+
+def test_a_message_has_the_line_and_a_caret_under_wide_letters():
+    with pytest.raises(tc.TensorCalcError) as caught:
+        read("a = 1\n\t速度 = x $ 2", "model.tc")
+    lines = str(caught.value).splitlines()
+    assert lines[:3] == ["model.tc, line 2: $ has no meaning in a spec", "    速度 = x $ 2", " " * 13 + "^"]
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_a_message_shortens_long_lines_and_disarms_control_characters():
+    with pytest.raises(tc.TensorCalcError) as caught:
+        read("y = " + "a + " * 500 + "\x1b[2J")
+    assert "\x1b" not in str(caught.value)
+    assert len(str(caught.value)) < 400
+
+
+@pytest.mark.parametrize(
+    ("subscripts", "names", "text"),
+    [
+        ("ij,j->i", "Wx", "result[i] = sum[j](W[i,j] * x[j])"),
+        ("kj, ji", "AB", "result[i,k] = sum[j](A[k,j] * B[j,i])"),
+        ("ii->i", "A", "result[i] = A[i,i]"),
+        ("ab,->", "ac", "result = sum[a_,b](a[a_,b] * c)"),
+    ],
+)
+def test_einsum(subscripts, names, text):
+    assert unparse(Program(einsum(subscripts, *names)).statements) == text
+
+
+@pytest.mark.parametrize("args", [("i,j", "a"), ("i->j", "a"), ("i->ii", "a"), ("...i", "a"), ("i", "a b"), ("i", [1])])
+def test_einsum_refusals(args):
+    with pytest.raises(tc.TensorCalcError):
+        einsum(*args)
+
+
+def test_diff_without_a_line_has_the_axes_of_each_tensor_in_turn():
+    jacobian = tc.parse("y[i] = W[i,j] * x[j]").diff("y", "W")
+    assert jacobian(W=[[1, 2, 3], [4, 5, 6]], x=[7, 8, 9]).tolist() == [[[7, 8, 9], [0, 0, 0]], [[0, 0, 0], [7, 8, 9]]]
+
+
+U = sympy.Symbol("u")
+
+
+@pytest.mark.parametrize(
+    ("bound", "value"),
+    [
+        ("relu", 3),
+        ("np.sign", 1),
+        ("z", 3),
+        ("t**2 / 2", 4.5),
+        (U**2 / 2 - 1, 3.5),
+        (sympy.Abs, 3),
+        (sympy.Max(U, 1, 4), 4),
+        (sympy.Heaviside(U - 3), 0.5),
+    ],
+)
+def test_function_bindings(bound, value):
+    assert tc.parse("function f\ny = f(x)")["y"](x=3, f=bound) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("bound", "said"),
+    [
+        ("tnah", "tanh"),
+        ("a * u", "one variable"),
+        ("tanh * 2", "tanh(u)"),
+        (sympy.zeta(U), "zeta"),
+        ("u\ny = 1", "line"),
+    ],
+)
+def test_function_bindings_that_are_refused(bound, said):
+    with pytest.raises(tc.TensorCalcError, match=re.escape(said)):
+        tc.parse("function f\ny = f(x)")["y"](x=3, f=bound)
+
+
+def test_names_that_python_normalises_still_work_as_keywords():
+    assert tc.parse("y = 2 * ϕ")["y"](ϕ=3) == 6
