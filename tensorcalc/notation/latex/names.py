@@ -1,0 +1,291 @@
+"""Reads a symbol with its scripts as a name, its subscripts and its powers."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+
+from ...errors import TensorCalcError
+from .survey import Equation, Survey, symbols
+from .tree import Tex, product, suffix
+from .vocabulary import GREEK
+
+
+@dataclass
+class Reference:
+    """What a symbol refers to. Its `name` holds no `marks`, since a prime on a function is a derivative."""
+
+    name: str
+    subs: list[Tex] = field(default_factory=list)
+    powers: list[Tex] = field(default_factory=list)
+    marks: str = ""
+    transposed: bool = False
+    inverted: bool = False
+
+    @property
+    def tensor(self) -> str:
+        return self.name + suffix(self.marks)
+
+
+class Names:
+    """The names of a document: the rank of each tensor, and which are functions. Attaches brackets to `equations`."""
+
+    def __init__(self, equations: list[Equation], survey: Survey) -> None:
+        self.survey = survey
+        self._numbered = {symbol.text for symbol, *_ in survey.uses if (up := symbol.script("^")) and up.integer == 1}
+        self._increments = {found.symbol.text for found in survey.heads if found.prefix == "Delta"}
+        self._read_arguments(equations)
+        for equation in equations:
+            equation.tree = self._attach(equation.tree)
+        heads = [self.reference(found.symbol, eq) for eq in equations if (found := eq.head) and not found.arguments]
+        variables = [self.reference(variable, eq) for eq in equations for variable in _variables(eq.tree)]
+        self.powers = {(r.tensor, r.powers[0].integer or 0): len(r.subs) for r in heads + variables if _is_squared(r)}
+        self.defined = {(self._named(r).tensor, len(r.subs)) for r in heads}
+        self.defined_names = {name for name, _ in self.defined}
+        self.ranks: dict[str, Counter[int]] = defaultdict(Counter)
+        self.tensors = set(self.defined_names) | set(survey.sizes.values()) | {"pi"}
+        self.called: set[str] = set()
+        self.spelling: dict[str, str] = {}
+        for equation in equations:
+            for symbol, after in symbols(equation.tree):
+                self._count(self._named(self.reference(symbol, equation)), after)
+
+    def _count(self, reference: Reference, after: Tex | None) -> None:
+        self.ranks[reference.tensor][len(reference.subs)] += 1
+        if reference.subs:
+            self.spelling.setdefault(reference.tensor, "".join(sub.letter or "" for sub in reference.subs))
+        if after is None or not after.is_bracket("("):
+            self.tensors.add(reference.tensor)
+        elif not reference.subs and not reference.powers:
+            self.called.add(reference.name)
+
+    def rank(self, name: str) -> int:
+        return max(self.ranks.get(name) or [0])
+
+    def is_function(self, name: str) -> bool:
+        if name in self.formulas or ("function", name) in self.survey.declared:
+            return True
+        return name in self.called and name not in self.tensors and not self.rank(name)
+
+    def _read_arguments(self, equations: list[Equation]) -> None:
+        """`L(w) = …` defines the tensor L, but `f(u) = …` a function if f is applied to anything else."""
+        self.formulas = {name for keyword, name in self.survey.declared if keyword == "formula"}
+        self._arguments: dict[str, set[str]] = defaultdict(set)
+        for equation in equations:
+            found = equation.head
+            if found and equation.tree.parts[1].text == "mapsto":
+                self.formulas.add(self.reference(found.symbol, equation).name)
+            elif found and found.arguments and not self._is_time(found.symbol, found.arguments):
+                self._arguments[found.symbol.text].update(_texts(found.arguments))
+        scalars = {found.symbol.text for found in self.survey.heads if found.arguments and found.arguments.body.letter}
+        for symbol, after, equation in self.survey.uses:
+            if after and symbol.text in scalars and symbol.text in self._arguments and after.is_bracket("("):
+                reference = self.reference(symbol, equation)
+                if not reference.subs and (reference.marks or not self._repeats_arguments(symbol, after)):
+                    self.formulas.add(reference.name)
+
+    def _repeats_arguments(self, symbol: Tex, bracket: Tex) -> bool:
+        known = self._arguments.get(symbol.text)
+        return known is not None and known >= _texts(bracket)
+
+    def _is_time(self, symbol: Tex, bracket: Tex) -> bool:
+        if not bracket.is_bracket("(") or symbol.text not in self.survey.stepped or symbol.style == "command":
+            return False
+        time = bracket.body
+        is_last = (time.body if time.kind == "sum" else time) in self.survey.sizes
+        has_axis = (above := symbol.script("^")) is not None and above.integer is None
+        return not has_axis and (time.step in self.survey.times or time.integer is not None or is_last)
+
+    def _attach(self, node: Tex) -> Tex:
+        """The tree with each bracket that belongs to a symbol made part of it."""
+        if not node.parts and not node.scripts:
+            return node
+        node = replace(node, parts=tuple(map(self._attach, node.parts)), scripts=tuple(map(self._attach, node.scripts)))
+        if node.kind != "product":
+            return self._opened(node)
+        factors: list[Tex] = []
+        for factor in node.parts:
+            last = factors[-1] if factors and factors[-1].kind == "symbol" else None
+            if last and last.is_symbol("Delta") and not last.scripts and factor.is_symbol(*self._increments):
+                factors[-1] = replace(factor, text=f"Delta_{factor.text}", span=last.span.to(factor.span))
+            elif last and factor.kind == "bracket" and not last.script("(") and self._is_time(last, factor):
+                time = replace(factor.bare, kind="(", text="")
+                factors[-1] = last.with_scripts((time, *factor.scripts), factor.span)
+            elif (
+                last
+                and factor.is_bracket("(", "[")
+                and last.text not in self.formulas
+                and self._repeats_arguments(last, factor)
+            ):
+                factors[-1] = last.with_scripts(factor.scripts, factor.span)
+            else:
+                factors.append(factor)
+        return (
+            replace(node, parts=tuple(factors))
+            if len(factors) > 1
+            else product(factors).with_scripts(node.scripts, node.span)
+        )
+
+    def _opened(self, node: Tex) -> Tex:
+        """`(A^{-1})_{ij}` as one symbol."""
+        if node.is_bracket() and node.script("_") and node.body.kind == "symbol" and node.body.scripts:
+            for above in (script.body for script in node.body.scripts if script.kind == "^"):
+                if (above.integer or 0) not in (-1, 0):
+                    fix = r"Write a product of matrices with a sum: \sum_k A_{ik} A_{kj}."
+                    raise TensorCalcError("a power of a whole matrix is not index notation", node.span, fix)
+            return replace(node.body, scripts=node.body.scripts + node.scripts, span=node.span)
+        return node
+
+    def reference(self, symbol: Tex, equation: Equation) -> Reference:
+        """The symbol's scripts, sorted by what they mean. A power that is part of a name is left to `resolve`."""
+        reference, first, upper = Reference(symbol.text), list[Tex](), list[str]()
+        for script in symbol.scripts:
+            if script.kind == "'":
+                reference.marks += script.text
+            elif script.kind == "(":
+                first.append(script.body)
+            elif script.kind == "_":
+                self._read_subscript(symbol, script.body, reference)
+            elif (role := self._role(symbol, script.body, equation)) == "power":
+                reference.powers.append(script.body)
+            elif role == "matrix":
+                reference.inverted ^= script.body.kind == "minus"
+                reference.transposed ^= script.body.integer is None
+            else:
+                entries = (script.body.body if script.body.kind == "bracket" else script.body).entries
+                if role == "label":
+                    upper.append("".join(entry.letter or entry.text for entry in entries))
+                elif script.body.kind != "bracket" and any(entry.text in GREEK for entry in entries):
+                    reference.subs += entries
+                else:
+                    first += entries
+        for label in upper:
+            reference.name = _labelled(reference.name, label)
+        reference.subs[:0] = first
+        if reference.inverted and len(reference.subs) < 2 and not reference.transposed:
+            reference.inverted = False
+            reference.powers += [script.body for script in symbol.scripts if script.parts and script.body.integer == -1]
+        return reference
+
+    def _read_subscript(self, symbol: Tex, below: Tex, reference: Reference) -> None:
+        if (symbol.text, below) in self.survey.labels:
+            reference.name = _labelled(reference.name, "".join(below.letters()))
+            return
+        entries = self.survey.entries(symbol.text, below)
+        for place, entry in enumerate(entries):
+            is_number = entry.kind == "number" and entry.integer is not None
+            is_word = entry.kind == "symbol" and entry.style in ("word", "command") and not entry.scripts
+            if (
+                is_number
+                and (symbol.text, len(entries), place) not in self.survey.places
+                and not self._is_declared(symbol, entries)
+            ):
+                reference.name = _labelled(reference.name, entry.text)
+            elif (
+                is_word
+                and entry.text not in {"last", *self.survey.indices}
+                and ("integer", entry.text) not in self.survey.declared
+            ):
+                reference.name = _labelled(reference.name, entry.text)
+            else:
+                reference.subs.append(entry)
+
+    def _is_declared(self, symbol: Tex, entries: list[Tex]) -> bool:
+        return ("shape", symbol.text) in self.survey.declared or any(entry.kind == "colon" for entry in entries)
+
+    def _role(self, symbol: Tex, above: Tex, equation: Equation) -> str:
+        """Whether a superscript is a "power", an "index", a "label", or a "matrix" operation."""
+        survey, stepped = self.survey, symbol.text in self.survey.stepped
+        inner = above.body if above.is_bracket("(", "[", "⟨") and not above.scripts else above
+        is_last = stepped and survey.is_size(inner.body if inner.kind == "sum" else inner, equation)
+        if symbol.text == "e" and not stepped and not symbol.script("_"):
+            return "power"
+        if is_last and inner.step and not symbol.script("("):
+            return "index"
+        if inner is not above:
+            return self._bracketed_role(inner, stepped, equation)
+        if above.integer == -1 or self._transposes(symbol, above.body if above.kind == "minus" else above, equation):
+            return "matrix"
+        if above.integer is not None:
+            has_axis = symbol.script("(") or any(s.kind == "^" and s.body.integer is None for s in symbol.scripts)
+            if stepped and not has_axis and above is symbol.script("^"):
+                return "index"
+            return (
+                "label"
+                if symbol.text in self._numbered and above is symbol.script("^") and above.integer >= 0
+                else "power"
+            )
+        entries = above.entries
+        if all(survey.is_upper_index(entry.step, equation) for entry in entries):
+            return "index"
+        letters = [entry.letter or "" for entry in entries]
+        if not all(letters) or survey.scalars.intersection(letters) or any(entry in survey.sizes for entry in entries):
+            return "power"
+        return (
+            "label"
+            if len(letters) > 1 or above.style in ("word", "command") or above.text in survey.subscripted
+            else "power"
+        )
+
+    def _bracketed_role(self, inner: Tex, stepped: bool, equation: Equation) -> str:
+        entries = inner.entries
+        if all(entry.kind == "number" for entry in entries) or inner.integer is not None:
+            return "index" if stepped else "power" if inner.kind == "minus" else "label"
+        if inner.step and inner.style != "word":
+            is_scalar = inner.step in self.survey.scalars and not self.survey.is_upper_index(inner.step, equation)
+            return "power" if is_scalar else "index"
+        if all(self.survey.is_upper_index(entry.step, equation) for entry in entries):
+            return "index"
+        if all(entry.letter for entry in entries):
+            return "label"
+        return "index" if stepped else "power"
+
+    def _transposes(self, symbol: Tex, above: Tex, equation: Equation) -> bool:
+        if not above.is_symbol("T") or above.scripts:
+            return above.is_mark("top")
+        below = symbol.script("_")
+        if "T" in equation.summed or "T" in equation.lower and above not in self.survey.sizes:
+            return False
+        is_number = "T" in self.survey.scalars or above in self.survey.sizes
+        return not is_number or above.style == "word" or (below is not None and len(below.entries) >= 2)
+
+    def _named(self, reference: Reference) -> Reference:
+        """The reference with a power made part of its name, where `\\sigma^2` is defined or is a variable."""
+        if reference.powers and (reference.tensor, power := reference.powers[0].integer or 0) in self.powers:
+            return replace(reference, name=_labelled(reference.name, str(power)), powers=reference.powers[1:])
+        return reference
+
+    def resolve(self, symbol: Tex, equation: Equation) -> Reference:
+        """The tensor that a symbol refers to."""
+        reference = self._named(self.reference(symbol, equation))
+        name, count = reference.tensor, len(reference.subs)
+        if self.powers.get((name, 2)) == count and (name, count) not in self.defined:
+            power = reference.powers[0] if reference.powers else None
+            if power is None or (power.integer or 1) % 2:
+                fix = r"Write it by way of its square: \sqrt{\sigma^2} for \sigma."
+                raise TensorCalcError(f"only the square of {name} has a name here", symbol.span, fix)
+            half = Tex("number", power.span, str(abs(power.integer or 0) // 2))
+            reference.name = _labelled(reference.name, "2")
+            reference.powers[0] = replace(power, parts=(half,)) if power.kind == "minus" else half
+        elif count and (name, 0) in self.defined:  # as in L = \sum_i L_i
+            reference.name, reference.marks = f"{name}_{self.spelling.get(name) or 'i'}", ""
+        return reference
+
+
+def _labelled(name: str, label: str) -> str:
+    label = label.replace(".", "_")
+    return name + label if label[:1].isdigit() and not name[-1].isdigit() else f"{name}_{label}"
+
+
+def _texts(bracket: Tex) -> set[str]:
+    """What stands in a list of arguments."""
+    return {node.text or node.kind for node in bracket.body.walk() if node.kind not in ("list", "given")}
+
+
+def _variables(tree: Tex) -> list[Tex]:
+    derivatives = (node for node in tree.walk() if node.kind in ("diff", "d"))
+    return [part for node in derivatives for part in node.parts[node.kind == "diff" :] if part.kind == "symbol"]
+
+
+def _is_squared(reference: Reference) -> bool:
+    return bool(reference.powers) and (reference.powers[0].integer or 0) > 1

@@ -1,0 +1,129 @@
+"""From a LaTeX text to statements."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect
+from collections import Counter
+from dataclasses import replace
+
+from ...errors import Span, TensorCalcError
+from .. import limits
+from .. import syntax as s
+from ..reader import read
+from ..tokens import KEYWORDS
+from .document import Formula, split_document
+from .equations import Clause, find_clauses
+from .expressions import Expressions
+from .names import Names
+from .parser import parse
+from .positions import Positions, Ranged
+from .statements import read_equation, restricted
+from .survey import Equation, Survey
+from .tree import Tex
+
+_STATEMENT = re.compile(rf"({'|'.join(KEYWORDS)})\s")
+_ORIGIN = re.compile(r"positions count from ([01])\W*")
+_SKIP = re.compile(r"tensorcalc:\s*skip\s*")
+
+
+def read_latex(text: str, file: str = "") -> list[s.Statement]:
+    """The statements that the equations of a LaTeX text make; `file` is its name in messages."""
+    limits.check_text(text)
+    formulas, comments = split_document(text, file)
+    declarations = [
+        found for comment in comments if _STATEMENT.match(comment.written) for found in _read_comment(comment)
+    ]
+    origins = [int(match[1]) for comment in comments if (match := _ORIGIN.fullmatch(comment.written))]
+    equations = _equations(find_clauses(_without_skipped(formulas, comments)))
+    if not equations and not declarations:
+        fix = r"Paste equations such as $y_i = \sum_j W_{ij} x_j$."
+        raise TensorCalcError("there is no equation in this LaTeX", Span(text, 0, 1, file) if text else None, fix)
+    survey = Survey(equations, declarations)
+    names = Names(equations, survey)
+    readers = [Expressions(names, equation) for equation in equations]
+    written = [ranged for reader in readers for ranged in read_equation(reader)]
+    sizes = {size.name for found in declarations for size in found.walk() if isinstance(size, s.Size)}
+    symbols = {name for name in ("delta", "levi_civita") if name not in names.defined_names}
+    positions = Positions(written, origins[0] if origins else None, sizes, symbols)
+    counted = [ranged for ranged in positions.statements if isinstance(ranged, Ranged)]
+    targets = Counter(ranged.body.target.name for ranged in counted if isinstance(ranged.body, s.Define))
+    starts = {name: count - 1 for name, count in targets.items()}
+    statements = declarations + [restricted(ranged, starts) for ranged in counted]
+    statements.sort(key=lambda statement: statement.span.start if statement.span else 0)
+    unknown = {
+        name: s.Read(name, span=span)
+        for reader in readers
+        for name, span in reader.functions.items()
+        if name not in names.formulas and ("function", name) not in survey.declared
+    }
+    return [
+        *(s.Declare("function", (name,), span=name.span) for name in unknown.values()),
+        *positions.shapes,
+        *statements,
+    ]
+
+
+def _read_comment(comment: Span) -> list[s.Statement]:
+    def moved(span: Span) -> Span:
+        return comment._replace(start=comment.start + span.start, end=comment.start + span.end)
+
+    def move(node: s.Node) -> s.Node:
+        return node.map(move).replace(span=node.span and moved(node.span))
+
+    try:
+        statements = read(comment.written)
+        for statement in statements:
+            limits.check_statement(statement)
+    except TensorCalcError as error:
+        fix = f"{error.fix} A comment that starts with {comment.written.split()[0]} is a statement: reword it if it is none."
+        raise TensorCalcError(error.cause, moved(error.span) if error.span else comment, fix.strip()) from None
+    return [statement.map(move).replace(span=comment) for statement in statements]
+
+
+def _without_skipped(formulas: list[Formula], comments: list[Span]) -> list[Formula]:
+    """The formulas, without each that holds or follows the comment `tensorcalc: skip`."""
+    formulas = [formula for formula in formulas if formula.lexemes]
+    ends = [formula.lexemes[-1].span.end for formula in formulas]
+    skipped = {bisect(ends, comment.start) for comment in comments if _SKIP.fullmatch(comment.written)}
+    return [formula for at, formula in enumerate(formulas) if at not in skipped]
+
+
+def _equations(clauses: list[Clause]) -> list[Equation]:
+    """The equations with their conditions. Inline, `$i = j$` and `$N = 100$` are part of the prose."""
+    trees = [_parse(clause) for clause in clauses]
+    nodes = [node for tree in trees for node in tree.walk()]
+    scripts = [node.body for node in nodes if node.kind == "_"]
+    scripts += [above for node in nodes if node.kind == "operator" and (above := node.script("^"))]
+    letters = {letter for script in scripts for letter in script.letters()}
+    equations: list[Equation] = []
+    latest: Equation | None = None
+    for clause, tree in zip(clauses, trees):
+        latest = None if clause.starts_formula or not clause.follows("GAP", "COMMA", "PROSE") else latest
+        is_condition = not clause.is_equation or _is_about_indices(tree, letters, clause.inline and not latest)
+        if not is_condition:
+            equations.append(latest := Equation(tree, clause.inline))
+        elif latest:
+            latest.conditions.append(tree)
+    return equations
+
+
+def _parse(clause: Clause) -> Tex:
+    r"""The tree of a clause, with `f \colon u \mapsto …` made `f(u) \mapsto …`."""
+    tokens = clause.tokens
+    if clause.holds("mapsto") and (colon := next((at for at, t in enumerate(tokens) if t.kind == "COLON"), 0)):
+        name, rest = parse(tokens[:colon]), parse(tokens[colon + 1 :] or tokens[colon:])
+        if rest.kind == "relation":
+            left = Tex("product", name.span, "", (name, Tex("bracket", rest.body.span, "(", (rest.body,))))
+            return replace(rest, parts=(left, *rest.parts[1:]))
+    return parse(tokens)
+
+
+def _is_about_indices(tree: Tex, letters: set[str], in_prose: bool) -> bool:
+    left, *sides = tree.parts[::2]
+    if any(side.kind == "range" for side in sides):
+        return True
+    is_index = left.letter in letters
+    return is_index and all(
+        side.step in letters or (side.integer is not None and (in_prose or left.text.islower())) for side in sides
+    )
