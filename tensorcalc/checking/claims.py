@@ -14,6 +14,7 @@ from ..notation import Program, unparse
 from ..notation import syntax as s
 from ..notation.summation import implicit
 from .comparison import (
+    SWAMPED,
     UNDEFINED,
     Agreement,
     Judge,
@@ -22,6 +23,7 @@ from .comparison import (
     Sweep,
     Unusable,
     counterexample,
+    lost_in_rounding,
     rounding,
     worst,
 )
@@ -31,6 +33,7 @@ from .mending import Mender
 from .narrowing import Narrowing
 from .proof import proves
 from .report import Result
+from .sizes import at_any_size
 from .space import Sample, Space
 
 _HOLES = Unusable("the right side is undefined there")
@@ -41,13 +44,13 @@ def check_claim(
 ) -> Result:
     """`verify(space, name)` gives the failure, if any, of a derivative that the claim relies on."""
     claim = [statement for statement in program.source if isinstance(statement, s.Claim)][number]
-    label, notes = unparse(claim), []
+    label, notes = _as_written(claim), []
     try:
         whole, left, right = program.claim(number)
         whole.resolve_sizes({name: shapes[0] for name, shapes in narrowing.shapes.items()}, narrowing.sizes, ())
     except TensorCalcError as error:
         notes.append(f"it does not fit the sizes given, so it was tried at others: {error.cause}")
-        program, narrowing = _at_any_size(program), narrowing.at_any_size()
+        program, narrowing = at_any_size(program), narrowing.at_any_size()
         try:
             whole, left, right = program.claim(number)
         except TensorCalcError:
@@ -55,10 +58,15 @@ def check_claim(
     fits = not notes
     space = Space(whole, [left, right], narrowing, seed)
     notes += _forced_sizes(program, whole)
-    judge: Judge = functools.partial(compare_sides, space, False)
+    overruns = right not in space.derivatives and next(space.samples(1), None) is None
+    if overruns:  # at every size: go by the left side's ranges, and let the right be undefined where it reads outside
+        notes.append(space.sizing.problem)
+        space = Space(whole, [left, right], narrowing, seed)
+        space.sizing.names = [left]
+    judge = functools.partial(compare_sides, space)
     sweep = Sweep.of(space, judge, space.samples(examples), examples)
     if not sweep.agreed and sweep.obstacle == _HOLES.reason:
-        judge = functools.partial(compare_sides, space, True)
+        judge = functools.partial(compare_sides, space, strict=True)
         sweep = Sweep.of(space, judge, space.samples(examples), examples)
     for name in space.derivatives:
         if (failure := verify(space, name)) is not None and (failure.verdict == "refuted" or not sweep.mismatch):
@@ -66,18 +74,22 @@ def check_claim(
             reason = f"it relies on {shown}, which is {failure.summary}"
             return dataclasses.replace(failure, label=label, verdict="undecided", reason=reason)
     if sweep.mismatch:
-        return _refutation(label, program, claim, space, judge, sweep, notes)
+        return _refutation(label, program, claim, space, functools.partial(judge, careful=False), sweep, notes)
     result = sweep.result(label, "the two sides agree", [*notes, *space.restrictions()])
     if not fits:
         return Result(label, "undecided", "it does not fit the sizes given", notes=notes)
     if result.holds and proves(whole, left, right):
-        reason = "the two sides have one normal form" + (", where the sizes agree" if notes else ", for all sizes")
-        return dataclasses.replace(result, verdict="proved", reason=reason)
+        reason = f"the two sides have one normal form, for all {'such ' * bool(notes)}sizes"
+        reason += ", wherever both are defined" * bool(space.restrictions())
+        return dataclasses.replace(result, verdict="proved", reason=reason, notes=notes)
     return result
 
 
-def compare_sides(space: Space, strict: bool, sample: Sample) -> Outcome:
-    """If `strict`, a right side that divides by zero where the left has a value is wrong, not merely undefined."""
+def compare_sides(space: Space, sample: Sample, strict: bool = False, careful: bool = True) -> Outcome:
+    """If `strict`, a right side that divides by zero where the left has a value is wrong, not merely undefined.
+
+    Once the claim is known to be false, there is no need to be `careful` about false alarms.
+    """
 
     def sides(point: Point, derived: Any, noise: np.random.Generator | None = None) -> Any:
         evaluation = Evaluation(space.program, point, derived, noise=noise)
@@ -90,6 +102,11 @@ def compare_sides(space: Space, strict: bool, sample: Sample) -> Outcome:
     if wrong.any():
         slack = rounding(space, sample.point, [left, right], lambda p, rng: np.array(sides(p, space.derive(p), rng)))
         wrong &= gap > slack.sum(axis=0)
+    if wrong.any() and careful and space.derivatives:
+        plain = wrong & (gap > 1e-6 * np.max(np.abs(left), initial=0, where=defined))
+        wrong &= ~lost_in_rounding(space, space.names, sample, gap)
+        if plain.any() and not wrong.any():
+            return SWAMPED
     if wrong.any():
         return worst(sample, wrong, left, right)
     if (holes := np.isfinite(left) & ~defined).any():
@@ -123,20 +140,18 @@ def _refutation(
     return Result(label, "refuted", "the two sides differ", sweep.agreed + 1, example, diagnosis, text, notes)
 
 
-def _at_any_size(program: Program) -> Program:
-    """The program without the sizes that its `shape` lines fix."""
-
-    def freed(node: s.Node) -> s.Node:
-        return s.Size("_") if isinstance(node, s.Number) else node.map(freed)
-
-    return Program([freed(each) if isinstance(each, s.Declare) else each for each in program.source])  # type: ignore[misc]
+def _as_written(claim: s.Claim) -> str:
+    """The user's own line, unless it was LaTeX or spans several."""
+    text = claim.span.written if claim.span else ""
+    return text if text.startswith("claim ") and text.isprintable() else unparse(claim)
 
 
 def _forced_sizes(program: Program, whole: Program) -> list[str]:
     """A note on the axes that have one size only because the claim needs them to."""
     merged: dict[Any, dict[Any, tuple[str, int]]] = {}
     squares = []
-    for name, dims in program.dims.items():
+    for name in (name for name in (*program.inputs, *program.definitions) if name in whole.dims):
+        dims = program.dims[name]
         for axis, dim in enumerate(dims):
             merged.setdefault(whole.dims[name][axis], {}).setdefault(dim, (name, axis))
         if len(dims) == 2 and dims[0] is not dims[1] and whole.dims[name][0] is whole.dims[name][1]:

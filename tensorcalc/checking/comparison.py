@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from ..errors import TensorCalcError
-from .fields import Array, TooLarge
-from .literal import Point
+from .fields import Array, TooLarge, constant
+from .literal import Evaluation, Point
 from .report import Counterexample, Result
 from .space import Sample, Space
 
@@ -34,6 +34,8 @@ Outcome: TypeAlias = Agreement | Unusable | Mismatch
 Judge: TypeAlias = Callable[[Sample], Outcome]
 
 UNDEFINED = Unusable("the values are undefined or infinite there")
+SWAMPED = Unusable("rounding swamps the values there")
+TOO_LARGE = Unusable(TooLarge.reason)
 _JITTERS = 10
 
 
@@ -43,6 +45,21 @@ def rounding(space: Space, point: Point, exact: Any, compute: Callable[[Point, n
     for _ in range(_JITTERS):
         spread = np.fmax(spread, np.abs(compute(space.jittered(point, rng), rng) - exact))
     return 30 * spread
+
+
+def lost_in_rounding(space: Space, names: Sequence[str], sample: Sample, gap: Array) -> Array:
+    """Where a gap is below the rounding of what was differentiated, as 1 - tanh(x)**2 is at x = 20.
+
+    No jitter moves such a value, but the noise in a finite difference shows how small it is.
+    """
+    rng, floors = space.rng(9), []
+    try:
+        for least in (0.0, 1.0):
+            runs = [Evaluation(space.program, sample.point, {}, constant(1 / 16), least, rng) for _ in range(4)]
+            floors.append(sum(np.ptp([run.array(name) for run in runs], axis=0) for name in names))
+    except TooLarge:
+        return np.zeros(gap.shape, bool)
+    return np.asarray(gap <= np.fmin(*floors) / 4)
 
 
 def worst(sample: Sample, wrong: Array, left: Array, right: Array) -> Mismatch:
@@ -58,7 +75,7 @@ def judged(judge: Judge, sample: Sample) -> Outcome:
     try:
         return judge(sample)
     except TooLarge:
-        return Unusable("the arrays are too large")
+        return TOO_LARGE
     except TensorCalcError as error:
         return Unusable(error.cause)
 

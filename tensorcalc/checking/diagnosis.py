@@ -56,13 +56,34 @@ class Factor(NamedTuple):
     legend: str = ""
 
     def of(self, node: s.Node) -> s.Node:
-        size = abs(self.constant)
+        """The node times this factor, with constants merged and sizes cancelled."""
+        if isinstance(node, s.Neg):
+            return negated(self.of(node.body))
+        if isinstance(node, s.Reduce) and node.op == "sum" and isinstance(node.body, s.Mul):
+            inner = self._replace(constant=abs(self.constant)).of(node.body)
+            return negated(node.replace(body=inner)) if self.constant < 0 else node.replace(body=inner)
+        own = node if isinstance(node, s.Mul) else s.Mul((node,))
+        above, below, size = [*self.above, *own.factors], [*own.divisors, *self.below], abs(self.constant)
+        for parts, others, power in ((above, below, 1), (below, above, -1)):
+            for part in list(parts):
+                if isinstance(part, s.Number) and part.value:
+                    parts.remove(part)
+                    size *= Fraction(part.value) ** power
+                elif part in others:
+                    parts.remove(part)
+                    others.remove(part)
+        size = _snapped(float(size))
         top, bottom = (size.numerator, size.denominator) if size.denominator <= 64 else (size, 1)
-        result = times(node, [number(top), *self.above], [*[number(bottom)] * (bottom != 1), *self.below])
+        result = times(s.Mul((number(top), *above)), divisors=[*[number(bottom)] * (bottom != 1), *below])
         return negated(result) if self.constant < 0 else result
 
     def __str__(self) -> str:
         return unparse(self.of(s.Number(1)))
+
+    @property
+    def mistake(self) -> str:
+        """The mistake of leaving this factor out, or "" if that is none."""
+        return {"1": "", "-1": "a wrong sign"}.get(str(self), f"a missing factor of {self}{self.legend}")
 
 
 def factor(space: Space, samples: Sequence[Sample], ratios: Sequence[float]) -> Factor | None:
@@ -78,10 +99,14 @@ def factor(space: Space, samples: Sequence[Sample], ratios: Sequence[float]) -> 
     for option, values in options:
         constants = np.divide(ratios, values)
         if np.all(np.isfinite(constants)) and constants[0] and np.allclose(constants, constants[0], 1e-7, 0):
-            simple = Fraction(constants[0]).limit_denominator(64)
-            exact = math.isclose(simple, constants[0], rel_tol=1e-8)
-            return option._replace(constant=simple if exact else Fraction(f"{constants[0]:.9g}"))
+            return option._replace(constant=_snapped(constants[0], digits=12))
     return None
+
+
+def _snapped(value: float, digits: int = 11) -> Fraction:
+    """The simple fraction or short decimal that the value stands for, or else its first digits."""
+    simple = [Fraction(value).limit_denominator(64), Fraction(f"{value:.6g}")]
+    return next((c for c in simple if math.isclose(c, value, rel_tol=1e-9)), Fraction(f"{value:.{digits}g}"))
 
 
 def _size(space: Space, dim: Dim) -> tuple[s.Size, str]:
@@ -107,12 +132,12 @@ def special_cases(space: Space, judge: Judge, samples: Sequence[Sample]) -> list
     rng = space.rng(7)
 
     def holds(layouts: Sequence[Any], change: Domain) -> bool:
-        outcomes = (judged(judge, space.random(sizes, space.domain | change, rng)) for sizes in [*layouts] * 4)
         agreed = 0
-        for outcome in outcomes:
-            if isinstance(outcome, Mismatch):
+        for sizes in [*layouts] * 4:
+            sample = space.random(sizes, space.domain | change, rng)
+            if isinstance(outcome := judged(judge, sample), Mismatch):
                 return False
-            agreed += isinstance(outcome, Agreement)
+            agreed += isinstance(outcome, Agreement) and sample.trouble.strain <= samples[0].trouble.strain
         return agreed >= 3
 
     layouts = [sample.point.sizes for sample in samples]
@@ -130,7 +155,7 @@ def special_cases(space: Space, judge: Judge, samples: Sequence[Sample]) -> list
         ones = space.sizing.completed(wanted | dict.fromkeys(dims, 1), shapes)
         if dims and ones and all(ones[0][dim] == 1 for dim in dims) and holds(ones, {}):
             size, legend = _size(space, dims[0])
-            which = f" ({_axis(space, dims[0]) if legend else size.name} is 1)" if dims is not free else ""
+            which = f", where {_axis(space, dims[0]) if legend else size.name} is 1" if dims is not free else ""
             return [f"it holds only at size 1{which}"]
     return []
 
@@ -141,7 +166,7 @@ def _restrictions(space: Space) -> Iterator[Iterator[tuple[str, Domain]]]:
     tensors = [name for name in space.open if name in space.inputs]
     squares = [name for name in tensors if kinds.is_square(program.dims[name]) and name not in program.symmetric]
     mirrored = {name: space.domain[name].then("symmetric", kinds.mirrored) for name in squares}
-    yield ((f"{name} is positive", {name: kinds.positive}) for name in tensors)
+    yield ((f"{name} is positive", {name: space.domain[name].then("positive", np.abs)}) for name in tensors)
     yield itertools.chain(
         ((f"{name} is symmetric", {name: mirrored[name]}) for name in squares),
         (
@@ -152,4 +177,3 @@ def _restrictions(space: Space) -> Iterator[Iterator[tuple[str, Domain]]]:
     )
     pairs = itertools.combinations(squares, 2)
     yield ((f"{a} and {b} are symmetric", {a: mirrored[a], b: mirrored[b]}) for a, b in pairs)
-    yield ((f"{name} is one-hot", {name: kinds.one_hot}) for name in tensors if program.dims[name])

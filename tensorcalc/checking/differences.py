@@ -17,7 +17,7 @@ _STEP = object()
 _RUNGS = 1.5 ** -np.arange(5.0)
 _FINER = (-5, -8, -11, -15, -20, -25, -30, -36)
 """The largest step of each ladder, as a power of 2 times the variable's magnitude."""
-_COARSER = (-8, -5, -2, 2, 8)
+_COARSER = (-8, -5, -2, 2, 8, 16, 24)
 """The same, times at least 1: for values that rounding would swamp."""
 _DIRECTIONS = 2
 
@@ -61,7 +61,7 @@ class Differences:
         if not weights or not np.isfinite(derived).all():
             return self._compare(sample, [])
         outcome = self._compare(sample, weights)
-        if isinstance(outcome, Agreement):
+        if isinstance(outcome, Agreement) or outcome == _INEXACT:
             return outcome
         try:
             return self._compare(sample, [])
@@ -82,35 +82,36 @@ class Differences:
 
         def differences(top: int, least: float, noise: np.random.Generator | None) -> Array:
             step = Field(2.0**top * _RUNGS, (_STEP,))
-            evaluation = Evaluation(self.space.program, sample.point, {}, step, least, noise)
+            evaluation = Evaluation(self.space.program, sample.point, sample.plain, step, least, noise)
             if weights:
                 field = evaluation.total(self.statement.body, over, weights, Scope())
             else:
                 field = evaluation.tensor(self.name).renamed(dict(enumerate(self.indices)))
             return np.asarray(field.filled({**axes, _STEP: len(_RUNGS)}).array)
 
-        sharp = ~np.isfinite(formula) & bool(sample.hazards.cusps)
-        limited = np.zeros_like(sharp)  # agreement as close as rounding allows
-        excused, estimates = sharp.copy(), dict[tuple[float, int], Estimate]()
-        for least, tops in ((0.0, _FINER), (1.0, _COARSER)):
+        excused = ~np.isfinite(formula) & bool(sample.hazards.cusps)
+        doubt = np.where(excused, 0, np.inf)  # the least tolerance within which each entry has agreed
+        limited = excused.copy()  # where it has agreed as closely as rounding allows
+        ladders: list[list[Estimate]] = [[], []]
+        for least, tops in enumerate((_FINER, _COARSER)):
             for top in tops:
                 rungs = differences(top, least, None)
                 value, *lower = np.moveaxis(rungs @ _WEIGHTS, -1, 0)
                 gap = np.abs(value - formula)
-                sharp = sharp | (gap <= floor)
-                if not sharp.all():
+                doubt = np.where(gap <= floor, 0, doubt)
+                if doubt.any():
                     error = np.maximum(*(np.abs(value - other) for other in lower))
                     noise = np.nan_to_num(np.abs(differences(top, least, self.rng) - rungs)) @ np.abs(_WEIGHTS[:, 0])
-                    estimates[least, -top if least == 0 else top] = Estimate(value, tolerance := 4 * (error + noise))
-                    sharp = sharp | (gap <= tolerance) & (tolerance <= 1e-7 * scale)
-                    limited = limited | (gap <= tolerance) & (error <= 4 * noise)
+                    tolerance = 4 * (error + noise)
+                    doubt = np.where(gap <= tolerance, np.fmin(doubt, tolerance), doubt)
+                    limited |= (gap <= tolerance) & (error <= 4 * noise)
+                    ladders[least] += [Estimate(value, tolerance)] * (top < 0)
+                sharp = doubt <= 1e-7 * scale
                 if sharp.all():
                     return UNDEFINED if excused.size and excused.all() else Agreement(_CUSP if excused.any() else None)
-                if least == 0 and (sharp | limited).all():
-                    break
-        fine = [estimate for (least, _), estimate in estimates.items() if not least][::-1]
-        coarse = [estimate for (least, top), estimate in estimates.items() if least and top < 0]
-        value, tolerance = _best([*fine, *coarse])
+                if (sharp | (limited if not least else ~(error <= 1e3 * noise))).all():
+                    break  # smaller steps would only add noise, or larger ones only error
+        value, tolerance = _best([*ladders[0][::-1], *ladders[1]])
 
         def recompute(point: Point, _: Any) -> Any:
             return project(self.space.derive(point)[self.name]).filled(axes).array
@@ -122,14 +123,13 @@ class Differences:
             return worst(sample, wrong, formula, value)
         if not (measured | sharp & ~excused).any():
             return UNDEFINED
-        doubt = np.max(tolerance, initial=0, where=measured)
-        if doubt <= 1e-5 * scale or ((limited | ~measured).all() and scale <= np.max(slack)):
+        left = np.max(np.fmin(doubt, 10 * tolerance + slack), initial=0, where=measured)
+        if left <= 1e-5 * scale or ((limited | ~measured).all() and scale <= np.max(slack)):  # the latter: both are 0
             return Agreement()
-        if doubt <= 1e-2 * scale:
-            return Agreement(_BLUNT)
-        return Unusable("finite differences are too inexact there to measure the derivative")
+        return Agreement(_BLUNT) if left <= 1e-2 * scale else _INEXACT
 
 
+_INEXACT = Unusable("finite differences are too inexact there to measure the derivative")
 _CUSP = "some entries are nan, where a root or a power of zero has no derivative; a condition can exclude them"
 _BLUNT = "at some inputs, finite differences could confirm fewer than five digits"
 

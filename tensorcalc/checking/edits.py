@@ -89,6 +89,9 @@ def number(value: int | Fraction) -> s.Node:
 def times(node: s.Node, factors: Sequence[s.Node] = (), divisors: Sequence[s.Node] = ()) -> s.Node:
     if isinstance(node, s.Neg):
         return s.Neg(times(node.body, factors, divisors))
+    if isinstance(node, s.Reduce) and node.op == "sum" and isinstance(node.body, s.Mul) and not node.conds:
+        if set(node.indices).isdisjoint(free_indices(s.Mul((*factors, *divisors)))):
+            return node.replace(body=times(node.body, factors, divisors))
     own = node if isinstance(node, s.Mul) else s.Mul((node,))
     return _product([*factors, *own.factors], [*own.divisors, *divisors])
 
@@ -123,6 +126,19 @@ def _transposes(site: Site) -> Changes:
             subs[a], subs[b] = subs[b], subs[a]
             mistake = f"a missing transpose of {name}" if len(subs) == 2 else f"swapped indices of {name}"
             yield mistake, node.replace(subs=tuple(subs))
+
+
+def _transposes_throughout(site: Site) -> Changes:
+    def matrix(node: s.Node) -> str | None:
+        if isinstance(node, s.Read | s.Matrix) and len(node.subs) == 2 and s.Colon() not in node.subs:
+            return node.name if isinstance(node, s.Read) else f"{node.op}({node.matrix.name})"
+        return None
+
+    def transposed(name: str, node: Any) -> Any:
+        return node.replace(subs=node.subs[::-1]) if matrix(node) == name else node.map(functools.partial(transposed, name))
+
+    for name in dict.fromkeys(filter(None, map(matrix, site.node.walk()))) if site.parent is None else ():
+        yield f"a missing transpose of {name}, throughout", transposed(name, site.node)
 
 
 def _signs(site: Site) -> Changes:
@@ -166,6 +182,24 @@ def _sums(site: Site) -> Changes:
         for index, op in itertools.product(free_indices(node), ("sum", "mean")):
             reduction = s.Reduce(op, (index,), node)
             yield f"a missing {op} over {index.name}", renamed(reduction, dict(zip(site.scope, site.scope)))
+
+
+def _misplaced_factors(site: Site) -> Changes:
+    """A factor on the wrong side of a sum, where it has the wrong index."""
+    node = site.node
+    total = node if isinstance(node, s.Reduce) and node.op in ("sum", "mean") else None
+    if total and isinstance(total.body, s.Mul):
+        for (place, factor), index, free in itertools.product(enumerate(total.body.factors), total.indices, site.scope):
+            outside = renamed(factor, {index: free})
+            if set(total.indices).isdisjoint(free_indices(outside)):
+                rest = total.replace(body=_product(_less(total.body.factors, place), total.body.divisors))
+                yield f"{unparse(factor)} belongs outside the {total.op}", s.Mul((outside, rest))
+    for (place, factor), (_, total) in itertools.permutations(enumerate(getattr(node, "factors", ())), 2):
+        if isinstance(total, s.Reduce) and total.op in ("sum", "mean"):
+            for free, index in itertools.product(free_indices(factor), total.indices):
+                grown = total.replace(body=times(total.body, [renamed(factor, {free: index})]))
+                factors = [grown if other is total else other for other in _less(node.factors, place)]
+                yield f"{unparse(factor)} belongs inside the {total.op}", _product(factors, node.divisors)
 
 
 def _extras(site: Site) -> Changes:
@@ -228,8 +262,11 @@ def _conditions(site: Site) -> Changes:
             yield "a missing condition", node.replace(conds=(*node.conds, s.Compare(op, index, other)))
 
 
-LIKELY = (_transposes, _signs, _functions, _wrong_indices, _swapped_indices, _extras, _sums, _symmetrisations)
-UNLIKELY = (_numbers, _offsets, _conditions)
+LIKELY = (
+    _transposes, _transposes_throughout, _signs, _functions, _wrong_indices, _swapped_indices, _extras, _sums,
+    _symmetrisations,
+)  # fmt: skip
+UNLIKELY = (_misplaced_factors, _numbers, _offsets, _conditions)
 
 
 def edits(kinds: Iterable[Callable[[Site], Changes]], places: Sequence[Site]) -> Iterator[Edit]:

@@ -17,6 +17,8 @@ MOST_ENTRIES = 1 << 23
 class TooLarge(Exception):
     """An intermediate array would have more than MOST_ENTRIES entries."""
 
+    reason = "the arrays are too large"
+
 
 class Field(NamedTuple):
     array: Any

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..errors import TensorCalcError, nearest
 from ..notation import Program, unparse
-from .comparison import UNDEFINED, Agreement, Mismatch, Outcome, Sweep, counterexample, rounding, worst
+from .comparison import SWAMPED, UNDEFINED, Agreement, Mismatch, Outcome, Sweep, counterexample, lost_in_rounding, rounding, worst
 from .diagnosis import close, factor, ratio, special_cases, witnesses
 from .fields import Array
 from .literal import Evaluation, Point
@@ -45,6 +45,7 @@ def check_function(
             return sweep.result(label, "they agree")
         from .shrinking import shrunk
 
+        judge.careful = False
         samples = witnesses(space, judge, sweep.mismatch)
         diagnosis = [*itertools.islice(_mistakes(judge, samples), 1), *special_cases(space, judge, samples)]
         example = counterexample(space, shrunk(space, judge, sweep.mismatch), name, (name, "the result"))
@@ -86,6 +87,7 @@ class _Judge:
         self, space: Space, function: Callable[..., Any], parameters: list[inspect.Parameter], rtol: float
     ) -> None:
         self.space, self.function, self.parameters, self.rtol = space, function, parameters, rtol
+        self.careful = True  # about false alarms, until the function is known to be wrong
 
     def both(self, point: Point, derived: Mapping[str, Array]) -> tuple[Array, Array | str]:
         """What the spec gives, and what the function gives or else what goes wrong with it."""
@@ -132,6 +134,10 @@ class _Judge:
                 return np.array([again, result if np.shape(result) == again.shape and not isinstance(result, str) else got])
 
             wrong &= ~(gap <= rounding(self.space, sample.point, [wanted, got], recompute).sum(axis=0))
+        if wrong.any() and self.careful:
+            wrong &= ~lost_in_rounding(self.space, self.space.names[:1], sample, gap)
+            if not wrong.any():
+                return SWAMPED
         return worst(sample, wrong, wanted, got) if wrong.any() else Agreement()
 
 
@@ -154,8 +160,7 @@ def _mistakes(judge: _Judge, samples: Sequence[Sample]) -> Iterator[str]:
         changed = [(wanted, change(got) if got.ndim == pairs[0][1].ndim else got) for wanted, got in pairs]
         ratios = [ratio(wanted, got) if wanted.shape == got.shape else None for wanted, got in changed]
         if None not in ratios and (c := factor(space, samples, ratios)):  # type: ignore[arg-type]
-            scaling = {"1": "", "-1": "a wrong sign"}.get(str(c), f"a missing factor of {c}{c.legend}")
-            yield ", and ".join(filter(None, [mistake, scaling]))
+            yield ", and ".join(filter(None, [mistake, c.mistake]))
     for each in (program.spelling(parameter.name) for parameter in judge.parameters):
         if each in space.inputs and all(_mended_by_transposing(judge, sample, each) for sample in samples):
             yield f"a missing transpose of {each}"

@@ -19,7 +19,7 @@ from .functions import PIECEWISE, SMOOTH
 from .literal import Evaluation
 from .space import Sample, Space, upstream
 
-_MOST_EVALUATIONS = 6000
+_MOST_EVALUATIONS = 8000
 
 
 class Mender:
@@ -32,7 +32,9 @@ class Mender:
         self.sites = list(edits.sites(self.statement.body, self.indices))
         self.evaluations = [Evaluation(space.program, sample.point, sample.derived) for sample in samples]
         self.wanted = [evaluation.array(left) for evaluation in self.evaluations]
-        self.tensors = [name for name in upstream(space.program, [left, right]) if name not in (left, right)]
+        claimed = space.program.definitions[left].body
+        answers = (left, right, claimed.name if isinstance(claimed, s.Read) else None)
+        self.tensors = [name for name in upstream(space.program, [left, right]) if name not in answers]
         self.budget = _MOST_EVALUATIONS
 
     def mend(self, formula: Sequence[s.Statement]) -> Edit | None:
@@ -44,12 +46,21 @@ class Mender:
             self._other_tensors(),
             self._missing_parts(formula),
         )
+        near: list[Edit] = []
         for edit in candidates:
             body = edit.site.put(edit.new)
-            if all(close(wanted, self._value(body, n)) for n, wanted in enumerate(self.wanted)) and self._valid(body):
-                return edit
+            first = self._value(body, 0)
+            if close(self.wanted[0], first):
+                if all(close(wanted, self._value(body, n)) for n, wanted in enumerate(self.wanted)) and _valid(body):
+                    return edit
+            elif len(near) < 20 and first.size > 1 and ratio(self.wanted[0], first) and _valid(body):
+                near.append(edit)
             if self.budget < 0:
                 break
+        for edit in near:  # right but for a factor
+            body = edit.site.put(edit.new)
+            if c := self._fitted(self.sites[0], s.Number(0), body):
+                return Edit(f"{edit.mistake}, and {c.mistake}", self.sites[0], c.of(body))
         return None
 
     def _value(self, body: s.Node, n: int) -> Array:
@@ -62,11 +73,6 @@ class Mender:
         except (TooLarge, ValueError):  # the edit made two axes of different sizes meet
             pass
         return np.full_like(self.wanted[n], np.nan)
-
-    def _valid(self, body: s.Node) -> bool:
-        """Whether every reduction still uses its indices."""
-        reductions = [node for node in body.walk() if isinstance(node, s.Reduce)]
-        return all(set(node.indices) <= set(free_indices(s.Where(node.conds, node.body))) for node in reductions)
 
     def _fitted(self, site: Site, base: s.Node, grown: s.Node) -> Factor | None:
         """The c for which the formula is right with base + c * (grown - base) at the site."""
@@ -82,7 +88,7 @@ class Mender:
     def _scalings(self) -> Iterator[Edit]:
         for site in self.sites:
             if site.is_term and (c := self._fitted(site, s.Number(0), site.node)):
-                yield Edit(f"a missing factor of {c}{c.legend}", site, c.of(site.node))
+                yield Edit(c.mistake, site, c.of(site.node))
         for site, c in itertools.product(self.sites, (2, -2)):
             if site.is_term and site.parent is not None:
                 new = times(site.node, [s.Number(2)]) if c > 0 else times(site.node, divisors=[s.Number(2)])
@@ -128,6 +134,8 @@ class Mender:
         for site, part in placed([*factors, *self._reads()], lambda site: site.is_term):
             yield Edit(f"a missing factor of {unparse(part)}", site, times(site.node, [part]))
             yield Edit(f"a missing division by {unparse(part)}", site, times(site.node, divisors=[part]))
+        for site, part in placed([*factors, *self._reads()], lambda site: isinstance(site.parent, s.Mul)):
+            yield Edit(f"{unparse(site.node)} for {unparse(part)}", site, part)
         outer = [*self._monomials(body)] if body else []
         for site, part in itertools.chain(
             placed([*terms, s.Number(1)], lambda site: not isinstance(site.parent, s.Add)),
@@ -181,6 +189,12 @@ class Mender:
             return None
         self.evaluations = evaluations
         return program.definitions[name].body
+
+
+def _valid(body: s.Node) -> bool:
+    """Whether every reduction still uses its indices."""
+    reductions = [node for node in body.walk() if isinstance(node, s.Reduce)]
+    return all(set(node.indices) <= set(free_indices(s.Where(node.conds, node.body))) for node in reductions)
 
 
 def _is_builtin_prime(node: s.Node) -> bool:

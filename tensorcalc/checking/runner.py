@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import numbers
 import sys
@@ -15,10 +16,11 @@ from ..errors import TensorCalcError
 from ..notation import Program
 from ..notation import syntax as s
 from .claims import check_claim
-from .comparison import Sweep, counterexample
+from .comparison import TOO_LARGE, Sweep, counterexample
 from .differences import Differences
 from .narrowing import Narrowing
 from .report import Report, Result
+from .sizes import at_any_size
 from .space import Sample, Space, statements
 
 Progress: TypeAlias = Callable[[int, int, str], None]
@@ -90,9 +92,14 @@ def _by_function(program: Program, names: Iterable[str]) -> Iterable[list[str]]:
     return groups.values()
 
 
-def _check_derivative(space: Space, name: str, samples: Iterator[Sample], examples: int) -> Result:
+def _check_derivative(space: Space, name: str, samples: Iterator[Sample], examples: int, resizable: bool = True) -> Result:
     judge = Differences(space, name)
     sweep = Sweep.of(space, judge, samples, examples)
+    if not sweep.enough and sweep.obstacle == TOO_LARGE.reason and resizable:
+        small = Space(at_any_size(space.program, above=12), [name], space.narrowing.at_any_size(), space.seed)
+        result = _check_derivative(small, name, small.samples(examples), examples, resizable=False)
+        note = "the sizes given are too large for finite differences of this derivative, so it was checked at small ones"
+        return dataclasses.replace(result, notes=[note, *result.notes])
     if sweep.mismatch is None:
         return sweep.result(name, "agrees with finite differences")
     from .shrinking import shrunk

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -93,3 +93,14 @@ class Sizing:
             return []
         following = [sizes[dim] for dim in program.derived_sizes if dim in self.used and dim not in given]
         return [sizes] if min(following, default=least) >= least else []
+
+
+def at_any_size(program: Program, above: int = 0) -> Program:
+    """The program with a name in place of each number above a bound in its `shape` lines."""
+
+    def freed(node: Any) -> Any:
+        if isinstance(node, s.Number) and node.value > above:
+            return s.Size(program.fresh(f"size_{node.value}"))
+        return node.map(freed)
+
+    return Program([freed(each) if isinstance(each, s.Declare) else each for each in program.source])

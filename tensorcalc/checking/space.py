@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -46,13 +46,14 @@ _REFUSED = Trouble(np.inf)
 
 @dataclass(frozen=True)
 class Sample:
-    """A point, with the values that tensorcalc's own formulas give its derivatives there."""
+    """A point, with the values there of tensorcalc's own formulas, and of `plain` tensors, which need none of them."""
 
     point: Point
     derived: Mapping[str, Array]
     trouble: Trouble
     hazards: Hazards
     problem: str | None = None
+    plain: Mapping[str, Array] = field(default_factory=dict)
 
 
 class Space:
@@ -68,7 +69,8 @@ class Space:
         self.sizing = Sizing(program, [name for name in names if name in defined], nodes, narrowing)
         self.derivatives = [name for name in parts if any(self._differentiates(node) for node in parts[name])]
         self._compiled = Compiled(program, self.derivatives) if self.derivatives and derive else None
-        skipped = set() if derive else downstream(program, self.derivatives)
+        self._dependents = downstream(program, self.derivatives)
+        skipped = set() if derive else self._dependents
         self._results = [name for name in names if name not in skipped]
         self._bodies = [
             node.body
@@ -160,12 +162,13 @@ class Space:
         except TensorCalcError as error:
             return Sample(point, {}, _REFUSED, Hazards(), error.cause)
         except TooLarge:
-            return Sample(point, {}, _REFUSED, Hazards(), "the arrays are too large")
+            return Sample(point, {}, _REFUSED, Hazards(), TooLarge.reason)
         shares = [np.count_nonzero(~np.isfinite(array)) / max(np.size(array), 1) for array in (*bodies, *results)]
         hazards, undefined = evaluation.hazards, sum(shares)
         trouble = Trouble(undefined, hazards.outside if undefined else 0, hazards.strain, hazards.kinks + hazards.cusps)
-        nowhere = 1 in shares[: len(bodies)]
-        return Sample(point, derived, trouble, hazards, "what is differentiated is undefined there" if nowhere else None)
+        problem = "what is differentiated is undefined or overflows there" if 1 in shares[: len(bodies)] else None
+        plain = {name: evaluation.array(name) for name in evaluation.tensors if name not in self._dependents}
+        return Sample(point, derived, trouble, hazards, problem, plain)
 
     def random(self, sizes: Sizes, domain: Domain, rng: np.random.Generator) -> Sample:
         return self.sample(self.point(sizes, domain, lambda name, kind, shape: kind.random(rng, shape)))
