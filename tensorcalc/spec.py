@@ -35,7 +35,7 @@ def parse_latex(text: str) -> Spec:
 def load(source: str | os.PathLike[str] | BinaryIO) -> Spec:
     """Read a UTF-8 file, given by its path or open in binary mode. A name that ends in `.tex` is read as LaTeX."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
-    name = str(path or getattr(source, "name", "the input"))
+    name = str(path) if path else str(getattr(source, "name", "the input"))
     try:
         data = path.read_bytes() if path else source.read()  # type: ignore[union-attr]
         text = data if isinstance(data, str) else data.decode("utf-8-sig")
@@ -98,8 +98,11 @@ class Spec:
     def code(self, /, *names: str, backend: str = "numpy", **given: Any) -> str:
         """A module that needs no tensorcalc. `given` binds unknown functions, and suggests sizes to plan for."""
         from .numeric.export import module
+        from .render.formulas import formulas
 
-        return module(self.program, self._outputs(names), backend, **given)
+        names = self._outputs(names)
+        derived = formulas(self.program, [name for name in names if name in self.derivatives])
+        return module(self.program, names, backend, given, derived)
 
     def check(self, /, seed: int | None = None, examples: int | None = None, **narrowed: Any) -> Report:
         """Check each derivative against finite differences, and each claim. `narrowed` fixes or restricts inputs."""

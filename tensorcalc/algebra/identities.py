@@ -205,6 +205,11 @@ def _sum_softmax(powers: Powers, summed: list[Index], base: Expr) -> bool:
     at = base.subs[-len(node.bound) :]
     if node.op != "softmax" or node.conds or not all(_runs_alone(powers, summed, *p, 1) for p in zip(at, node.bound)):
         return False
+    # Over an empty axis the sum is 0. Another index of that size makes the product, or its result, empty too.
+    others = {index.dim for other in powers.exponents for index in other.indices if index not in at}
+    others |= {index.dim for other in powers.exponents if isinstance(other.node, Product) for index in other.node.bound}
+    if not all(index.dim.fixed or index.dim in others for index in node.bound):
+        return False
     powers.multiply(base, -1)
     summed[:] = [index for index in summed if index not in at]
     return True

@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 import weakref
 from fractions import Fraction
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast
 
 from .conditions import Cond
 from .indices import Dim, Index, Sub, fingerprint, indices_in, order
@@ -101,11 +101,11 @@ class Node:
         symmetries: tuple[Symmetry, ...] = (),
     ) -> Self:
         identity = (cls, op, dims, children, conds, bound)
-        node: Self | None = _interned.get(identity)
+        node = _interned.get(identity)
         if node is None:
             with _interning:
                 node = _interned.setdefault(identity, cls(op, dims, children, conds, bound, symmetries))
-        return node
+        return cast("Self", node)
 
     @property
     def whole(self) -> Expr:

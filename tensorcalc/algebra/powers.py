@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from fractions import Fraction
 
-from . import reads
+from . import operations, reads
 from .conditions import Cond
-from .nodes import ONE, Apply, Expr, Product, Rational, Size
+from .nodes import ONE, Apply, Expr, Label, Product, Rational, Size
 
 Factor = tuple[Expr, Rational]
 
+MOST_DIGITS = 16  # a coefficient whose power would be larger or smaller stays with its base, lest either overflow
 POSITIVE = {"exp", "sigmoid", "softplus", "cosh", "pi"}
 
 
@@ -58,9 +60,13 @@ class Powers:
 
     def _take_coefficient(self, base: Expr, exponent: Rational) -> Expr:
         """Move what is rational of the base's coefficient into ours. Under a root, the sign stays."""
-        size = Fraction(abs(base.coef))
+        size = abs(Fraction(base.coef))
         if not size and exponent < 0:
             return base
+        digits = abs(math.log10(size.numerator or 1) - math.log10(size.denominator))
+        if not -2 <= exponent <= 2 and digits * math.fabs(exponent) > MOST_DIGITS and base.node is not ONE.node:
+            indices = base.indices
+            return reads.read(operations.labelled(Label(""), indices, base), indices)
         if exponent.denominator == 1 or not size:
             self.coef = reads.rational(self.coef * Fraction(base.coef) ** exponent.numerator)
             return base.unit
@@ -94,6 +100,8 @@ def _distributes(node: Product, exponent: Rational) -> bool:
     if node.bound or (node.conds and exponent < 0):
         return False
     if exponent.denominator == 1:
-        return True
+        # (s / r) ** 12 stays whole, since s ** 12 alone may underflow; a root inside must be let cancel.
+        whole = len(node.children) > 1 and not node.conds and all(inner.denominator == 1 for inner in node.op)
+        return -2 <= exponent <= 2 or not whole
     signed = [inner for child, inner in node.factors if not is_positive(child)]
     return len(signed) < 2 and all(inner.denominator > 1 or inner.numerator % 2 for inner in signed)

@@ -157,7 +157,8 @@ def _contract(powers: Powers, summed: list[Index]) -> Expr:
         return sums.add(*[product([(piece, 1), *others], powers.conds, summed) for piece in pieces])
 
     factors, conds = powers.factors, powers.conds
-    uses = {item: set(item.indices) for item in [*powers.exponents, *conds]}
+    items: list[Expr | Cond] = [*powers.exponents, *conds]
+    uses = {item: set(item.indices) for item in items}
     parts: list[Factor] = []
     while summed:
         own, reach = _connected(summed, list(uses.values()))

@@ -25,8 +25,8 @@ def add(*terms: Expr) -> Expr:
             return add(*flat)
     if len(merged) < 2:
         return merged[0] if merged else ZERO
-    common: Rational = abs(merged[0].coef)
-    if common != 1 and all(abs(term.coef) == common for term in merged):
+    common = max(merged[0].coef, -merged[0].coef)
+    if common != 1 and all(term.coef in (common, -common) for term in merged):
         return reads.scale(add(*[reads.scale(term, 1 / Fraction(common)) for term in merged]), common)
     tags = [hash((max(position, 1), abs(term.coef))) for position, term in enumerate(merged)]
     return identities.of_sum(merged) or close(Sum, _arrange, merged, tags)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from ..algebra import build
 from ..algebra.conditions import Cond, compare, decide
 from ..algebra.indices import Affine, Dim, Index
-from ..algebra.nodes import Expr, Product, Sum
+from ..algebra.nodes import Expr, Named, Product, Sum
 from ..algebra.powers import Factor, Powers
 
 FIRST_OPEN = 1 << 12  # above the positions that a node's own indices take
@@ -99,6 +99,35 @@ def _behind_helper(factors: list[Factor]) -> list[Factor]:
     if len(factors) > 1:
         return [(build.share(build.product(factors)), 1)]
     return [(build.share(b), p) if p == 1 and isinstance(b.node, Sum | Product) else (b, p) for b, p in factors]
+
+
+def times_within(term: Expr, weights: Sequence[Factor]) -> list[Expr]:
+    """term * Π weights, with the weights inside the term's sums if each of those may exclude an entry altogether.
+
+    Such a sum is the signal of `u[token[n]]`, or of `u[a]` under `sum[a,b: a>b]`.
+    """
+    pieces = _conditional_sums(term, MOST_FACTORS) or [([(term, 1)], [], [])]
+    return [build.product([*factors, *weights], conds, bound) for factors, conds, bound in pieces]
+
+
+def _conditional_sums(expr: Expr, depth: int) -> list[tuple[list[Factor], list[Cond], list[Index]]]:
+    """The expression as sums under conditions on its free indices, seen through helpers; none if it is not so."""
+    node = expr.node
+    if not depth or not (isinstance(node, Sum | Product) or (isinstance(node, Named) and not node.name)):
+        return []
+    children, conds, bound, _ = build.opened(expr)
+    sign: Factor = (build.number(expr.coef), 1)
+    if not isinstance(node, Product):
+        found = [_conditional_sums(child, depth - 1) for child in children]
+        return [([sign, *factors], c, b) for sums in found for factors, c, b in sums] if all(found) else []
+    factors = list(zip(children, node.op))
+    if bound:
+        return [([sign, *factors], conds, bound)] if any(build.touches(cond, expr.indices) for cond in conds) else []
+    for factor in factors:
+        if factor[1] == 1 and (sums := _conditional_sums(factor[0], depth - 1)):
+            others = [other for other in factors if other is not factor]
+            return [([sign, *others, *inner], [*conds, *c], b) for inner, c, b in sums]
+    return []
 
 
 def is_long(term: Expr) -> bool:

@@ -10,6 +10,7 @@ from ..algebra import build, graph
 from ..algebra.conditions import compare, in_range
 from ..algebra.indices import Index, Sub, combine, indices_in, rename
 from ..algebra.nodes import Expr, Named, Node, Product, State, Tensor
+from ..algebra.powers import Powers
 from . import rules, signals
 from .rules import Partial
 
@@ -176,6 +177,12 @@ class Reverse(Sweep):
                 kept = partial.child.indices
                 sums = partial.bound or any(axis not in kept for axis in parent.axes)
                 signal = self._sealed(parent) if sums else self.signals[parent]
+                if not sums and any(
+                    base == partial.child.unit and p < 0 for base, p in Powers(partial.weights).factors
+                ):
+                    # The slope has a pole, which must go under the conditions that exclude it.
+                    slope, partial = partial.weights, partial._replace(weights=())
+                    signal = [piece for term in signal for piece in signals.times_within(term, slope)]
                 terms += [pull(term, partial, parent.axes, self.times.get(parent, {}).get(node)) for term in signal]
         return terms
 

@@ -1,0 +1,118 @@
+"""Results that a careless simplification, or a careless chain rule, would turn into NaN or noise."""
+
+# ruff: noqa: E501
+import numpy as np
+import pytest
+from scipy.special import expit, log_softmax, logsumexp, softmax
+
+import tensorcalc as tc
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+z = np.array([-1000.0, 0.5, 1000.0, 999.0])
+t = np.array([0.1, 0.2, 0.3, 0.4])
+y = softmax(z)
+zero = np.array([0.0, 4.0, 9.0])
+points = np.array([[0.0, 1.0], [2.0, 1.0], [0.0, 3.0]])
+gaps = points[:, None] - points
+kernel = np.exp(-(gaps**2).sum(-1) / 4)
+off = ~np.eye(3, dtype=bool)
+cubes = np.where(off, (gaps**2).sum(-1), 1) ** 1.5
+repulsion = -(gaps * (off / cubes)[..., None]).sum(1)
+DISTANCE = "r[a,b] = sqrt(sum[d]((X[a,d] - X[b,d])**2))\n"
+
+SATURATED = [
+    ("u[k] = exp(z[k])\ns = sum[k](u[k])\ny[k] = u[k] / s\nL = -t[k] * log(y[k])\ng[k] = diff(L, z[k])", y - t),
+    ("u[k] = exp(z[k])\ns = sum[k](u[k])\ng = log(s)", logsumexp(z)),
+    ("u[k] = exp(z[k])\ns = sum[k](u[k])\ng[k] = log(u[k] / s)", log_softmax(z)),
+    ("u[k] = exp(z[k])\nL = log(sum[k](u[k]))\ne[k] = diff(L, u[k])\ng[k] = diff(L, z[k])", y),
+    ("g = sum[k](exp(z[k]) * t[k]) / sum[j](exp(z[j]))", y @ t),
+    ("a = exp(z[k]) * t[k]\nb = sum[j](exp(z[j]))\ng[k] = diff(a / b, z[k])", y * (t - y @ t)),
+    ("g = -log(exp(z[3]) / sum[j](exp(z[j])))", logsumexp(z) - z[3]),
+    ("g[k] = exp(z[k] / 2) / sum[j](exp(z[j] / 2))", softmax(z / 2)),
+    ("g[k] = exp(-z[k]) / sum[j](exp(-z[j]))", softmax(-z)),
+    ("s = sum[j](exp(z[j]))\nw = 1 / s\ng[k] = w * exp(z[k])", y),
+    (
+        "y[k] = softmax[k](z[k])\nH = -y[k] * log(y[k])\ng[k] = diff(H, z[k])",
+        -y * (log_softmax(z) - y @ log_softmax(z)),
+    ),
+    ("g[k] = exp(z[k]) / (1 + exp(z[k]))", expit(z)),
+    ("g[k] = exp(z[k]) / (exp(z[k]) + 1)**2", expit(z) * expit(-z)),
+    ("g[k] = exp(z[k]) / (exp(z[k]) + exp(t[k]))", expit(z - t)),
+    ("g[k] = log(exp(z[k]) + exp(t[k]))", np.logaddexp(z, t)),
+    ("m[k] = exp(-z[k])\nd[k] = 1 + m[k]\np[k] = 1 / d[k]\nq[k] = 1 - p[k]\ng[k] = log(q[k])", -np.logaddexp(0, z)),
+    ("g[k] = diff(sum[j](log1p(exp(z[j]))), z[k], z[k])", expit(z) * expit(-z)),
+    ("g[k] = diff(sum[j](z[j] / (1 + exp(-z[j]))), z[k])", expit(z) * (1 + z * expit(-z))),
+    ("g[k] = diff(sum[j](log(1 + exp(3 * z[j])) / 3), z[k])", expit(3 * z)),
+    ("function s(u) = 1 / (1 + exp(-u))\ng[k] = diff(sum[j](log(s(z[j]))), z[k])", expit(-z)),
+    ("h[-1] = 0\nh[k] = sigmoid(z[k] + 0 * h[k-1])\ng[k] = diff(sum[j](log(h[j])), z[k])", expit(-z)),
+]
+
+
+@pytest.mark.parametrize(("text", "expected"), SATURATED)
+def test_schoolbook_spellings_are_finite_when_saturated(text, expected):
+    spec = tc.parse(text)
+    inputs = {name: value for name, value in {"z": z, "t": t}.items() if name in spec.inputs}
+    np.testing.assert_allclose(spec["g"](**inputs), expected, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs", "expected"),
+    [
+        ("u[i] = sqrt(x[i])\ng[j] = diff(sum[i: i>0](u[i]), x[j])", {"x": zero}, [0, 1 / 4, 1 / 6]),
+        ("u[i] = log(x[i])\ng[j] = diff(u[1] + u[2], x[j])", {"x": zero}, [0, 1 / 4, 1 / 9]),
+        ("u[i] = log(x[i])\ng[j] = diff(sum[n](u[k[n]]), x[j])", {"x": zero, "k": [1, 2, 1]}, [0, 2 / 4, 1 / 9]),
+        ("u[i] = sqrt(x[i])\ng[j] = diff(sum[n](u[k[n]]), x[j])", {"x": zero, "k": [1, 2, 1]}, [0, 2 / 4, 1 / 6]),
+        ("u[i] = log(x[i])\ng[j] = diff(sum[a,b: a>b](u[a] * x[b]), x[j])", {"x": zero}, [np.log(36), np.log(9), 4 / 9]),
+        ("u[i] = log(x[i])\nv[i] = 2 * u[i] * w[i]\ng[j] = diff(sum[a,b: a>b](v[a] * w[b]), x[j])", {"x": zero, "w": np.ones(3)}, [0, 2 / 4, 4 / 9]),
+        (DISTANCE + "g[a,d] = diff(sum[i,j: i<j](1 / r[i,j]), X[a,d])", {"X": points}, repulsion),
+        (DISTANCE + "E = sum[i,j: i<j](1 / r[i,j]) + sum[i,j: i!=j](1 / r[i,j])\ng[a,d] = diff(E, X[a,d])", {"X": points}, 3 * repulsion),
+        (DISTANCE + "E = sum[i,j: i<j](1 / r[i,j] + 2 / r[j,i])\ng[a,d] = diff(E, X[a,d])", {"X": points}, 3 * repulsion),
+        (DISTANCE + "U[i,j] = where[i!=j](1 / r[i,j])\ng[a,d] = diff(sum[i,j](U[i,j]), X[a,d])", {"X": points}, 2 * repulsion),
+        (DISTANCE + "g[a,d] = diff(sum[i,j]((1 - delta[i,j]) / r[i,j]), X[a,d])", {"X": points}, 2 * repulsion),
+        (DISTANCE + "s[i,j] = r[i,j] / l\ng[a,d] = diff(sum[i,j](exp(-s[i,j]**2)), X[a,d])", {"X": points, "l": 2.0}, -(gaps * kernel[..., None]).sum(1)),
+        ("shape g[N], x[N]\ng[t] = sum[s: s<=t](x[s])", {"x": [1, 2, np.inf]}, [1, 3, np.inf]),
+        ("u[i] = log(x[i])\ng[j] = diff(sum[e](u[a[e]] - 2 * u[b[e]]), x[j])", {"x": zero, "a": [1], "b": [2]}, [0, 1 / 4, -2 / 9]),
+        ("g[i] = diff(sum[j]((x[j] / 1e8)**50), x[i])", {"x": [1e8]}, [50 / 1e8]),
+        ("g[i] = (x[i] / s)**50", {"x": [1e8], "s": 1e8}, [1]),
+        ("g[i] = sqrt(x[i]**2)", {"x": [-2, 3]}, [2, 3]),
+        ("g[i] = sqrt(x[i] * y[i])", {"x": [-2, 0], "y": [-8, -1]}, [4, 0]),
+        ("g[i] = log(-det(A)) * x[i]", {"A": [[0, 1], [1, 0]], "x": [1]}, [0]),
+        ("g[i] = log(x[i] * det(A))", {"A": [[0, 1], [1, 0]], "x": [-1]}, [0]),
+        ("g[i] = diff(sum[j](sqrt(1 - x[j]**2) * (1 - x[j]**2)), x[i])", {"x": [0.6, 1]}, [-3 * 0.6 * 0.8, 0]),
+        ("g = sum[j](softmax[j](x[j]))", {"x": np.zeros(0)}, 0),
+    ],
+)  # fmt: skip
+def test_what_is_excluded_or_cancels_leaves_no_nan(text, inputs, expected):
+    np.testing.assert_allclose(tc.parse(text)["g"](**inputs), expected, rtol=1e-12, atol=1e-14)
+
+
+small = np.random.default_rng(0).integers(-64, 64, size=(40, 3)) / 64  # exact also after 1e8 is added
+centred = small - small[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("g = sum[n,d]((X[n,d] - X[0,d])**2)", (centred**2).sum()),
+        ("g[n,d] = X[n,d] - X[0,d] + 0.1", centred + 0.1),
+        ("g[n,d] = 0.1 + 0.3 * (X[n,d] - X[0,d])", 0.1 + 0.3 * centred),
+        ("g[a,b] = sum[d]((X[a,d] - X[b,d])**2)", ((small[:, None] - small) ** 2).sum(-1)),
+        ("g[i,j] = (X[n,i] - X[0,i]) * (X[n,j] - X[0,j])", centred.T @ centred),
+        ("g[n,d] = diff(sum[a,b,c]((X[a,c] - X[b,c])**2) / 3, X[n,d])", 4 / 3 * (small[:, None] - small).sum(1)),
+        ("g[d] = sum[n](X[n,d] - X[0,d]) / 3", centred.sum(0) / 3),
+        ("g[n,d] = softmax[d](X[n,d])", softmax(small, axis=1)),
+        ("g[n,d] = log(exp(X[n,d]) / sum[c](exp(X[n,c])))", log_softmax(small, axis=1)),
+    ],
+)
+def test_a_large_mean_costs_no_accuracy(text, expected):
+    result = tc.parse(text)["g"](X=small + 1e8)
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
+
+
+def test_a_ratio_is_not_split_into_powers_that_leave_float32():
+    spec = tc.parse("U = sum[i]((s / r[i])**12)\ng[i] = diff(U, r[i])")
+    r, s = np.float32([3e-10, 4e-10]), np.float32(3e-10)
+    value, slope = spec.compile("U", "g")(r=r, s=s)
+    np.testing.assert_allclose(value, 1 + 0.75**12, rtol=1e-5)
+    np.testing.assert_allclose(slope, -12 * (s / r) ** 12 / r, rtol=1e-5)
