@@ -234,6 +234,11 @@ class Program:
         """
         return self.ranges.entry_checks(self._dependencies.reached(names), sizes, given)
 
+    def reached(self, names: Iterable[str]) -> list[str]:
+        """These definitions and all that they read, each after those that it reads."""
+        reached = self._dependencies.reached(names)
+        return [name for group in self.order for name in group if name in reached]
+
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
         """Run both kinds of check on NumPy arrays."""
         self.ranges.check_lookups(self._dependencies.reached(names), sizes, inputs)

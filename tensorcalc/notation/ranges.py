@@ -169,6 +169,18 @@ class Ranges:
         ]
         return [check for check in checks if check[0].coef]
 
+    def general_checks(
+        self, names: Iterable[str], sizes: Container[Dim], given: Container[str]
+    ) -> Iterator[tuple[Expr, str]]:
+        """For sizes whose values come later: a count of the reads out of range for every use, and the refusal."""
+        for use in (use for name in names for uses in (self._static, self._dynamic) for use in uses.get(name, ())):
+            ends, scope = self._outside(use), list(use.site.context.scope.values())
+            if _is_known([*scope, *(cond.form for conds in ends for cond in conds)], sizes, given):
+                bound = [[*dict.fromkeys([*scope, *_all_indices(conds)])] for conds in ends]
+                count = build.add(*[build.contract([], indices, conds) for indices, conds in zip(bound, ends)])
+                if count.coef:
+                    yield count, f"the subscript {unparse(use.sub)} falls outside {use.place}"
+
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
         import numpy as np
 

@@ -11,7 +11,13 @@ import numpy as np
 
 from ..errors import Span, TensorCalcError
 
+FOREIGN = ("torch", "jax", "jaxlib", "cupy", "dask")
 _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether the value is an array of another library than NumPy."""
+    return any(kind.__module__.partition(".")[0] in FOREIGN for kind in type(value).__mro__)
 
 
 def as_array(name: str, value: Any, span: Span | None) -> np.ndarray[Any, Any]:

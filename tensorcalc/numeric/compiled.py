@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from ..notation import Program
 
 BACKENDS = ("numpy", "numba")
-FOREIGN = ("torch", "jax", "jaxlib", "cupy", "dask")
 KEPT = 64  # entries in each cache of a compiled function
 
 Kept = TypeVar("Kept")
@@ -49,6 +48,7 @@ class Compiled:
         self._planners: dict[Hashable, Planner] = {}
         self._jobs: dict[Hashable, Job] = {}
         self._runners: dict[Hashable, Runner] = {}
+        self.foreign: dict[Hashable, Any] = {}  # the runners for other libraries
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -70,10 +70,10 @@ class Compiled:
         runner = self._runners.get(tuple(key))
         if runner is None and list(self._spelt(inputs)) != list(inputs):
             return self._call_with_any(inputs)
-        return (runner or self._cached(self._runners, tuple(key), lambda: self._runner(inputs)))(inputs)
+        return (runner or self.cached(self._runners, tuple(key), lambda: self._runner(inputs)))(inputs)
 
     def _call_with_any(self, inputs: dict[str, Any]) -> Any:
-        if any(is_foreign(value) for value in inputs.values()):
+        if any(arrays.is_foreign(value) for value in inputs.values()):
             from . import foreign
 
             return foreign.call(self, inputs)
@@ -82,7 +82,7 @@ class Compiled:
         kinds = [(name, np.shape(value), getattr(value, "dtype", None)) for name, value in tensors.items()]
         key = (*kinds, *sizes.items(), *formulas.items(), *callables)
         inputs = tensors | sizes | formulas | callables
-        return self._cached(self._runners, key, lambda: self._runner(inputs))(inputs)
+        return self.cached(self._runners, key, lambda: self._runner(inputs))(inputs)
 
     def plan(self, /, **inputs: Any) -> Estimate:
         """The steps for these inputs, with their operation counts and peak memory. Nothing is computed."""
@@ -135,16 +135,16 @@ class Compiled:
 
     def planner(self, formulas: Mapping[str, Any]) -> Planner:
         key = frozenset(formulas.items())
-        return self._cached(self._planners, key, lambda: Planner(self.program, self.names, formulas))
+        return self.cached(self._planners, key, lambda: Planner(self.program, self.names, formulas))
 
     def job(self, shapes: Mapping[str, tuple[int, ...]], arguments: Arguments, native: bool = False) -> Job:
         """The plan for tensors of these shapes, and the sizes and functions among the arguments."""
         planner = self.planner(arguments.formulas)
         planner.require({*shapes, *arguments.callables})
         key = (planner, frozenset(shapes.items()), frozenset(arguments.sizes.items()), native)
-        return self._cached(self._jobs, key, lambda: planner.job(shapes, arguments.sizes, native))
+        return self.cached(self._jobs, key, lambda: planner.job(shapes, arguments.sizes, native))
 
-    def _cached(self, cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
+    def cached(self, cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
         with self._lock:
             if key not in cache:
                 cache[key] = make()
@@ -158,7 +158,7 @@ class Compiled:
 
     def _native(self, inputs: Mapping[str, Any]) -> tuple[Job, np.dtype[Any]]:
         arguments = self.arguments(inputs)
-        tensors = {name: x if is_foreign(x) else self._array(name, x) for name, x in arguments.tensors.items()}
+        tensors = {name: x if arrays.is_foreign(x) else self._array(name, x) for name, x in arguments.tensors.items()}
         job = self.job({name: tuple(np.shape(x)) for name, x in tensors.items()}, arguments, native=True)
         reals = {
             name: x.dtype
@@ -184,8 +184,3 @@ class Compiled:
             raise TensorCalcError(f"computing {name} would take {room}", self.program.span(name), SMALLER)
         fix = "Contract it with a vector, or ask for its diagonal: both are computed without forming it."
         raise TensorCalcError(f"{name} has shape {shape}, so it would take {room}", self.program.span(name), fix)
-
-
-def is_foreign(value: Any) -> bool:
-    """Whether the value is an array of another library than NumPy."""
-    return any(kind.__module__.partition(".")[0] in FOREIGN for kind in type(value).__mro__)

@@ -21,7 +21,7 @@ from .plan import Operand, Plan, Step, Value
 
 MATVEC_ENTRIES = 512  # in a stack of smaller matrices, einsum multiplies by vectors faster than matmul
 SMALL_PRODUCT = 20_000  # multiplications, below which the cost of the call matters
-_RESERVED = frozenset(["dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
+_RESERVED = frozenset(["device", "dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ def atom(text: str) -> str:
 class Emitter:
     """Has a method for each kind of step, named after it. One that returns an expression has it assigned for it."""
 
+    context: tuple[str, ...] = ("dtype",)  # the last parameters of the function
+
     def __init__(self, plan: Plan, library: Library) -> None:
         self.plan, self.library = plan, library
         self.lines: list[str] = []
@@ -78,7 +80,7 @@ class Emitter:
         )
 
     def parameters(self) -> list[str]:
-        return [*map(self.name, self.plan.inputs.values()), *map(self.name, self.functions), "dtype"]
+        return [*map(self.name, self.plan.inputs.values()), *map(self.name, self.functions), *self.context]
 
     def body(self) -> list[str]:
         """Write the steps to `lines`, and return an expression for each output.
@@ -424,9 +426,13 @@ def _pop_own(labels: list[Index], operand: Operand, other: Operand) -> list[Inde
 
 
 def load(emitter: Emitter, routines: Mapping[str, Callable[..., Any]] = {}) -> Callable[..., Any]:
-    """The emitter's function, ready to call. Only the modules that it uses are imported."""
-    source, library = emitter.function(), emitter.library
-    imports = [line for name, line in library.imports.items() if re.search(rf"\b{name}\.", source)]
+    """The emitter's function, ready to call."""
+    return define(emitter.function(), emitter.library, **routines)
+
+
+def define(source: str, library: Library, **routines: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that an emitter wrote. Only the modules that it uses are imported."""
+    imports = [line for name, line in library.imports.items() if re.search(rf"(?<![\w.]){name}\b", source)]
     namespace = {**vars(library.runtime), **routines}
     exec(compile("\n".join([*imports, source]), "<tensorcalc plan>", "exec"), namespace)
     function: Callable[..., Any] = namespace["evaluate"]

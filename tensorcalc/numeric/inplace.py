@@ -108,14 +108,12 @@ def _is_transpose(step: Step) -> bool:
     return isinstance(step, plan.View) and step.subs == step.args[0].labels
 
 
-class InPlaceEmitter(Emitter):
-    """Needs, besides the usual templates, an "OP_into" with an `{out}` for each operation that can work in place."""
+class FreeingEmitter(Emitter):
+    """Deletes large temporaries once they are dead, and returns no view."""
 
     def __init__(self, plan: Plan, library: Library) -> None:
         super().__init__(plan, library)
         self.lifetimes = Lifetimes(plan.steps, [value for _, value in plan.outputs])
-        self._donors: dict[Value, Value] = {}
-        self._zeros: set[Value] = set()
 
     def block(self, steps: Sequence[Step], results: Sequence[Value]) -> None:
         outer = self.lifetimes
@@ -143,6 +141,15 @@ class InPlaceEmitter(Emitter):
             name = self.name(value)
             texts.append(self.spell("scalar", name) if not value.dims else name if own else self.spell("copy", name))
         return texts
+
+
+class InPlaceEmitter(FreeingEmitter):
+    """Needs, besides the usual templates, an "OP_into" with an `{out}` for each operation that can work in place."""
+
+    def __init__(self, plan: Plan, library: Library) -> None:
+        super().__init__(plan, library)
+        self._donors: dict[Value, Value] = {}
+        self._zeros: set[Value] = set()
 
     def fill(self, step: plan.Fill) -> str:
         if self.name(step.args[0].value) == "0.0":

@@ -1,0 +1,71 @@
+"""How each library's exported code differs from what runs inside tensorcalc: it is plainer."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from types import ModuleType
+from typing import NamedTuple
+
+from ..emit import Emitter, Library
+from ..foreign import portable
+from ..foreign.emitters import JaxEmitter, TorchEmitter
+from ..foreign.tables import JAX, TORCH
+from ..inplace import InPlaceEmitter
+from ..numpy_library import NUMPY
+from . import helpers
+
+
+class Dialect(NamedTuple):
+    """Besides a plan's, the library has templates that take the inputs: "reals", "array", "positions", "checked"."""
+
+    emitter: type[Emitter]
+    library: Library
+
+
+def _plain(library: Library, xp: str, templates: Mapping[str, str]) -> Library:
+    runtime = ModuleType("runtime")
+    for source in (portable, library.runtime, helpers):
+        members = inspect.getmembers(source, lambda member: inspect.isfunction(member) or inspect.isclass(member))
+        vars(runtime).update({name: member for name, member in members if member.__module__.startswith("tensorcalc")})
+    plain = {op: text for op, text in library.templates.items() if "{out}" not in text and op != "where_into"}
+    plain |= {
+        "square": "{0} ** 2",
+        "factor": "{0}",
+        "det": xp + ".linalg.det({0})",
+        "logdet": xp + ".linalg.slogdet({0})[1]",
+        "inv": xp + ".linalg.inv({0})",
+        "solve": xp + ".linalg.solve({0}, {1})",
+        "solve_transposed": xp + ".linalg.solve({0}.T, {1})",
+        "adjugate": f"adjugate({xp}, {{0}})",
+        "checked": f'checked({xp}, {{0}}, {{1}}, {{2}}, "")',
+    }
+    imports = {**library.imports, "np": "import numpy as np"}
+    ordered = dict(sorted(imports.items(), key=lambda item: (item[1].startswith("from"), item[1])))
+    return Library(library.name, ordered, {**plain, **templates}, runtime)
+
+
+_NUMPY = {
+    "reals": "dtype, [{0}] = numpy_reals({0})",
+    "array": "np.asarray({0})",
+    "positions": "{0}.astype(np.intp)",
+    "power": "{0} ** {1}",
+}
+_TORCH = {
+    "reals": "dtype, device, [{0}] = torch_reals(torch, {0})",
+    "array": "torch.as_tensor({0}, device=device)",
+    "positions": "{0}.long()",
+    "scalar": "{0}",
+}
+_JAX = {
+    "reals": "dtype, [{0}] = jax_reals(jnp, {0})",
+    "array": "jnp.asarray({0})",
+    "positions": "{0}.astype(int)",
+    "abs": "jnp.abs({0})",
+}
+
+DIALECTS = {
+    "numpy": Dialect(InPlaceEmitter, _plain(NUMPY, "np", _NUMPY)),
+    "torch": Dialect(TorchEmitter, _plain(TORCH, "torch", _TORCH)),
+    "jax": Dialect(JaxEmitter, _plain(JAX, "jnp", _JAX)),
+}

@@ -1,0 +1,98 @@
+"""From one step a line to code as a person would write it."""
+
+from __future__ import annotations
+
+import ast
+import copy
+import io
+import tokenize
+from collections import Counter
+from collections.abc import Sequence
+
+WIDTH = 120
+_LONGEST_INLINED = 88  # characters of a statement that has had temporaries put into it
+
+
+def tidied(lines: Sequence[str], temporaries: Sequence[str]) -> list[str]:
+    """The body of a function, with temporaries that are read once put where they are read, and the rest renumbered."""
+    [function] = ast.parse("\n".join(["def f():", *lines])).body
+    assert isinstance(function, ast.FunctionDef)
+    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
+    reads, writes = (Counter(n.id for n in names if isinstance(n.ctx, kind)) for kind in (ast.Load, ast.Store))
+    _Inliner({name for name in temporaries if writes[name] == 1}, reads, writes).block(function.body)
+    names = sorted((n for n in ast.walk(function) if isinstance(n, ast.Name)), key=lambda n: (n.lineno, n.col_offset))
+    pool = sorted(set(temporaries), key=lambda name: (len(name), name))
+    left = set(pool)
+    renamed = dict(zip(dict.fromkeys(n.id for n in names if n.id in left and isinstance(n.ctx, ast.Store)), pool))
+    for node in names:
+        node.id = renamed.get(node.id, node.id)
+    rows = laid_out(ast.unparse(function).splitlines())[1:]
+    return [f"    return {row[12:-1]}" if row.startswith("    return (") and _is_tuple(row) else row for row in rows]
+
+
+def _is_tuple(row: str) -> bool:
+    return (
+        row.endswith(")")
+        and row.count("(") == row.count(")")
+        and isinstance(ast.parse(row[11:], mode="eval").body, ast.Tuple)
+    )
+
+
+class _Inliner:
+    def __init__(self, temporaries: set[str], reads: Counter[str], writes: Counter[str]) -> None:
+        self.temporaries, self.reads, self.writes = temporaries, reads, writes
+
+    def block(self, statements: list[ast.stmt]) -> None:
+        """Nothing is moved past a statement that changes an array or a variable, or into another block."""
+        pending: dict[str, ast.Assign] = {}
+        gone: set[ast.stmt] = {statement for statement in statements if isinstance(statement, ast.Delete)}
+        for statement in statements:
+            if isinstance(statement, ast.For | ast.If | ast.FunctionDef):
+                self.block(statement.body)
+            elif isinstance(statement, ast.Assign | ast.AugAssign | ast.Return) and statement.value:
+                for name in [n.id for n in ast.walk(statement.value) if isinstance(n, ast.Name) and n.id in pending]:
+                    assert statement.value
+                    merged = _Substitution(name, pending[name].value).visit(copy.deepcopy(statement.value))
+                    if len(ast.unparse(merged)) <= _LONGEST_INLINED:
+                        statement.value = merged
+                        gone.add(pending[name])
+            target = statement.targets[0] if isinstance(statement, ast.Assign) else None
+            if isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and self.writes[target.id] == 1:
+                if target.id in self.temporaries and self.reads[target.id] == 1:
+                    pending[target.id] = statement
+            elif statement not in gone:
+                pending.clear()
+        statements[:] = [statement for statement in statements if statement not in gone]
+
+
+class _Substitution(ast.NodeTransformer):
+    def __init__(self, name: str, value: ast.expr) -> None:
+        self.name, self.value = name, value
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self.value if node.id == self.name else node
+
+
+def laid_out(lines: Sequence[str]) -> list[str]:
+    """Lines of code with double quotes, and broken after commas in brackets where they are too long."""
+    return [row for line in lines for row in _broken(line)]
+
+
+def _broken(line: str) -> list[str]:
+    code = line.lstrip()
+    indent, pieces, depth, done = line[: -len(code)] if code else "", [""], 0, 0
+    for kind, text, (row, start), (_, end), _ in tokenize.generate_tokens(io.StringIO(code).readline):
+        if row > 1 or not text:
+            break
+        requote = kind == tokenize.STRING and text[0] == "'" and '"' not in text and "\\" not in text
+        pieces[-1] += code[done:start] + (f'"{text[1:-1]}"' if requote else code[start:end])
+        done, depth = end, depth + (kind == tokenize.OP) * ((text in "([{") - (text in ")]}"))
+        if depth and kind == tokenize.OP and text == ",":
+            pieces.append("")
+    rows = [indent + pieces[0]]
+    for piece in pieces[1:]:
+        if len(rows[-1] + piece) > WIDTH:
+            rows.append(indent + " " * 8 + piece.lstrip())
+        else:
+            rows[-1] += piece
+    return rows

@@ -1,0 +1,6 @@
+"""Running a plan on the arrays of PyTorch, JAX, CuPy or Dask."""
+
+from .calling import call
+from .drivers import require
+
+__all__ = ["call", "require"]
