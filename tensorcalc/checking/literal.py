@@ -184,7 +184,7 @@ class Evaluation:
                 value = self._with_nudge(name, self._statement(statement, {axis: time}), {axis: constant(time)})
                 stored = self.tensors[name]
                 if not count or not set(value.labels) <= set(stored.labels):
-                    array, labels = stored.filled(joint_sizes([value, stored]))
+                    array, labels = stored.filled(joint_sizes([value, stored])).filled(shape)
                     stored = self.tensors[name] = Field(array.copy(), labels)
                 others = tuple(label for label in stored.labels if label != axis)
                 np.moveaxis(stored.array, stored.labels.index(axis), 0)[time] = value.along(others)
