@@ -40,30 +40,51 @@ def formulas(program: Program, names: Iterable[str], explicit: bool = False) -> 
     return {name: written[name] or [_itself(program, name)] for name in names}
 
 
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=8)
 def _worked_out(program: Program, roots: tuple[str, ...]) -> dict[str, list[s.Statement]]:
     if not roots:
         return {}
+    program, starts = _with_starts_named(program, roots)
+    worked = (*roots, *(name for name in starts.values() if name))
     with program.lock:
         definitions, habits, sizes = _studied(program)
-        sheet = Sheet(program, habits, sizes, drafts(definitions, roots))
-        return {root: _with_outside_starts(program, root, sheet.statements(root)) for root in roots}
+        sheet = Sheet(habits, sizes, drafts(definitions, worked))
+        return {root: _joined(sheet, root, starts) for root in roots}
 
 
-@functools.lru_cache(maxsize=4)
+@functools.lru_cache(maxsize=2)
 def _studied(program: Program) -> tuple[Definitions, Habits, Sizes]:
     return Definitions(program), Habits(program), Sizes(program)
 
 
-def _with_outside_starts(program: Program, root: str, statements: list[s.Statement]) -> list[s.Statement]:
-    """The starts that the user gave outside a tensor's range are no part of its value, but others may read them."""
-    group = program.start_groups.get(root)
-    starts = [start for at, start in group.given.items() if group.is_outside(at)] if group else []
-    lines: list[s.Statement] = []
+def _with_starts_named(program: Program, roots: tuple[str, ...]) -> tuple[Program, dict[s.Define, str]]:
+    """The starts that the user gave outside the roots' ranges. Each that holds a diff becomes a definition too."""
+    groups = [program.start_groups[root] for root in roots if root in program.starts]
+    starts = {start: "" for group in groups for at, start in group.given.items() if group.is_outside(at)}
+    defines = []
     for start in starts:
-        lines.append(start)
-    first = next(at for at, line in enumerate(statements) if isinstance(line, s.Define) and line.target.name == root)
-    return [*statements[:first], *lines, *statements[first:]]
+        if any(isinstance(node, s.Diff) for node in start.walk()):
+            starts[start] = program.fresh(f"start{len(defines)}")
+            subs = tuple(sub for sub in start.target.subs if isinstance(sub, s.Index))
+            defines.append(s.Define(s.Read(starts[start], subs), start.body))
+    return program.extended(defines) if defines else program, starts
+
+
+def _joined(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s.Statement]:
+    """The root's statements with its outside starts, which are no part of its value, but which it may read."""
+    lines = sheet.statements(root)
+    first = next(at for at, line in enumerate(lines) if isinstance(line, s.Define) and line.target.name == root)
+    before, own = lines[:first], lines[first:]
+    for start, name in starts.items():
+        if start.target.name == root and name:
+            *helpers, define = sheet.statements(name)
+            assert isinstance(define, s.Define)
+            indices = iter(define.target.subs)
+            subs = tuple(next(indices) if isinstance(sub, s.Index) else sub for sub in start.target.subs)
+            before += [*helpers, s.Define(s.Read(root, subs), define.body)]
+        elif start.target.name == root:
+            before.append(start)
+    return [*before, *own]
 
 
 def _itself(program: Program, name: str) -> s.Statement:

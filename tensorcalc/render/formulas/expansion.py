@@ -8,8 +8,9 @@ from collections.abc import Callable
 from enum import IntEnum
 
 from ...algebra import build, graph
-from ...algebra.conditions import in_range
+from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.identities import argument, is_call
+from ...algebra.indices import Affine
 from ...algebra.nodes import ONE, Expr, Node, Sum
 from ...calculus import expand_power
 from .names import Names
@@ -17,6 +18,7 @@ from .terms import Term, body_of, collected, is_bracket, is_helper
 
 MOST_TERMS = 40
 HIGHEST_POWER = 3
+ODD = ("sign", "sin", "sinh", "tanh")
 
 
 class Depth(IntEnum):
@@ -45,7 +47,7 @@ class Expander:
 
     def _expanded(self, expr: Expr, depth: Depth) -> list[Expr]:
         if isinstance(expr.node, Sum):
-            return [term for summand in expr.node.children for term in self.terms(summand, depth)]
+            return _joined(collected(term for summand in expr.node.children for term in self.terms(summand, depth)))
         term = _solved(_merged_powers(Term.of(expr, self._inside)))
         brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
         choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]
@@ -55,12 +57,16 @@ class Expander:
         products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
         if len(products) == 1 and products[0].node is expr.node:
             return products
-        return [piece for product in products for piece in self.terms(product, depth)]
+        return _joined(collected(piece for product in products for piece in self.terms(product, depth)))
 
     def _inside(self, base: Expr) -> Expr | None:
         node = base.node
         if is_bracket(node) or (is_helper(node) and self.inlined(node)):
             return body_of(base)
+        if any(is_call(node, name) for name in ODD) and node not in self.names.definitions.forward_nodes:
+            [u] = build.opened(base).children
+            if u.coef < 0 and not isinstance(u.node, Sum):
+                return build.scale(build.apply(node.op, build.scale(u, -1)), -base.coef)
         if is_call(node, "pow") and any(node.op.orders):
             return build.scale(expand_power(node.op.orders, build.opened(base).children, limits=False), base.coef)
         return None
@@ -77,6 +83,35 @@ class Expander:
             if (other.node in named, other.node.body.coef) > (base.node in named, base.node.body.coef):
                 return [ONE, build.scale(other, -1)]
         return None
+
+
+def _joined(terms: list[Expr]) -> list[Expr]:
+    """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
+    for target in terms if 1 < len(terms) <= MOST_TERMS else ():
+        term = Term.of(target)
+        for cond in term.conds:
+            rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
+            for other, union in _neighbours(cond):
+                partner = rest._replace(conds=(*rest.conds, other))
+                solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
+                spellings = [partner, *(rest.renamed(at)._replace(conds=partner.conds) for at in solved)]
+                for found in (spelling.expr() for spelling in spellings):
+                    if found in terms and found != target:
+                        merged = rest._replace(conds=(*rest.conds, *union)).expr()
+                        return _joined(collected([merged, *(t for t in terms if t not in (target, found))]))
+    return terms
+
+
+def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:
+    """Conditions that exclude this one, each with what says that either holds."""
+    form, zero, below = cond.form, Affine(0), Affine(-1)
+    if cond.op != ">=":
+        return [(compare(form, "==", zero), [])] if cond.op == "!=" else []
+    return [
+        (compare(form, "<", zero), []),
+        (compare(form, "<", below), [compare(form, "!=", below)]),
+        (compare(form, "==", below), [compare(form, ">=", below)]),
+    ]
 
 
 def _merged_powers(term: Term) -> Term:

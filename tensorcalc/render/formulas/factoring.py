@@ -15,7 +15,8 @@ from ...algebra.nodes import Apply, Expr, Input, Sum
 from .terms import Term, body_of, bracket, collected, is_bracket, length
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
-MOST_FACTORS = 400
+MOST_FACTORS = 240
+LONGEST_TERM = 16
 FEW_TERMS = 6
 
 Key = tuple[Expr, bool] | Cond | Dim
@@ -33,9 +34,10 @@ class Offer(NamedTuple):
 
 def factored(terms: Sequence[Expr]) -> Expr:
     """The sum of the terms, in a short form."""
-    if sum(len(term.node.children) for term in terms) > MOST_FACTORS:
+    sizes = [len(Term.of(term).factors) for term in terms]
+    if sum(sizes) > MOST_FACTORS or max(sizes) > LONGEST_TERM:
         return total(terms)
-    return total(_shortest(collected(terms), 3 if len(terms) <= FEW_TERMS else 1))
+    return total(_shortest(collected(terms), 3 if len(terms) <= FEW_TERMS else 1, nested=False))
 
 
 def total(terms: Sequence[Expr]) -> Expr:
@@ -56,15 +58,20 @@ def _length(terms: Sequence[Expr]) -> int:
     return sum(length(term.node) for term in terms)
 
 
-def _shortest(terms: list[Expr], tries: int = 1) -> list[Expr]:
-    """Take out the most rewarding thing first; only that first choice is made in several `tries`."""
+def _shortest(terms: list[Expr], tries: int = 1, nested: bool = True) -> list[Expr]:
+    """Take out the most rewarding thing first; only that first choice is made in several `tries`.
+
+    Terms that are `nested` in a bracket get a bracket within it only where that saves more than one name.
+    """
     if len(terms) < 2:
         return terms
     flat = [Term.of(term) for term in terms]
-    steps = itertools.islice(filter(None, (_taken_out(terms, flat, *found) for found in _ranked(flat))), tries)
-    forms = [terms, *map(_shortest, steps)]
+    steps = filter(None, (_taken_out(terms, flat, *found) for found in _ranked(flat)[: tries + 2]))
+    steps = (step for step in steps if _length(step) < _length(terms) - (nested and len(step) > 1))
+    forms = [terms, *(_shortest(step, 1, nested) for step in itertools.islice(steps, tries))]
     if len(terms) <= FEW_TERMS:
-        forms += [_shortest(form) for form in _over_one_denominator(terms, flat) if _length(form) < _length(terms)]
+        fractions = [form for form in _over_one_denominator(terms, flat) if _length(form) < _length(terms)]
+        forms += [_shortest(form, 1, nested) for form in fractions]
     return min(forms, key=_length)
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from ...algebra import build
-from ...algebra.conditions import Cond, in_range
+from ...algebra.conditions import Cond
 from ...algebra.functions import BUILTINS
-from ...algebra.nodes import Apply, Expr, Named, Node, Product, Softmax, Sum, Tensor
+from ...algebra.nodes import Apply, Expr, Named, Node, Product, Rational, Softmax, Sum, Tensor
 from .scope import Given, Scope
 from .terms import Term, body_of, implied, is_bracket, is_constant
 
@@ -37,8 +37,7 @@ def _is_read(node: Node) -> bool:
 
 def _is_outside(scope: Scope, read: Expr, cond: Cond) -> bool:
     """Whether the read is out of range wherever the condition fails."""
-    axes = scope.axes(read)
-    return implied(cond, [part for sub, dim in [*axes, *scope.lookups(read.subs)] for part in in_range(sub, dim)])
+    return implied(cond, scope.ranges(scope.axes(read)))
 
 
 def _vanishes(scope: Scope, base: Expr, cond: Cond, reach: int) -> bool:
@@ -48,6 +47,8 @@ def _vanishes(scope: Scope, base: Expr, cond: Cond, reach: int) -> bool:
     if isinstance(node, Apply):
         is_odd = not node.op.user and node.op.name in ZERO_AT_ZERO
         return is_odd and _vanishes(scope, build.opened(base).children[0], cond, reach)
+    if (isinstance(node, Sum) or is_bracket(node)) and reach == FARTHEST:
+        return all(_starts_at_zero(scope, Term.of(part), cond) for part in _parts(base))
     if isinstance(node, Softmax):
         _, conds, bound, at = build.opened(base)
         return implied(cond, [own.renamed(dict(zip(bound, at))) for own in conds])
@@ -59,22 +60,32 @@ def _vanishes(scope: Scope, base: Expr, cond: Cond, reach: int) -> bool:
     return False
 
 
-def _is_finite(scope: Scope, base: Expr, cond: Cond, exponent: object = 1) -> bool:
+def _starts_at_zero(scope: Scope, term: Term, cond: Cond) -> bool:
+    """Whether a term in a bracket vanishes through the zeros that start a recurrence, with no pad to be written."""
+    zeros = [b for b, p in term.factors.items() if p == 1 and scope.sheet.sees_start(b) and _is_outside(scope, b, cond)]
+    others = [base for base in term.factors if base not in zeros]
+    return bool(zeros) and not any(build.touches(base, cond.indices) for base in others)
+
+
+def _parts(base: Expr) -> list[Expr]:
+    return build.summands(body_of(base) if is_bracket(base.node) else base)
+
+
+def _is_finite(scope: Scope, base: Expr, cond: Cond, exponent: Rational = 1) -> bool:
     """Whether a factor is as finite where the condition fails as elsewhere."""
     node = base.node
     if is_constant(node) or (not set(base.indices).issuperset(cond.indices) and not _is_cut(scope, base, cond)):
         return True
-    if not isinstance(exponent, int) or exponent < 0:
+    if exponent.denominator > 1 or exponent < 0:
         return False
     if _is_read(node):
         return _vanishes(scope, base, cond, FARTHEST)
     if isinstance(node, Product):
-        return all(_is_finite(scope, inner, cond, p) for inner, p in Term.of(base).factors.items() if inner != base)
+        return all(_is_finite(scope, inner, cond, p) for inner, p in zip(build.opened(base).children, node.op))
     if isinstance(node, Apply):
         is_total = not node.op.user and BUILTINS[node.op.name].above is None and node.op.name != "pow"
         return is_total and all(_is_finite(scope, arg, cond) for arg in build.opened(base).children)
-    parts = build.summands(body_of(base) if is_bracket(node) else base)
-    return (isinstance(node, Sum) or is_bracket(node)) and all(_is_finite(scope, part, cond) for part in parts)
+    return (isinstance(node, Sum) or is_bracket(node)) and all(_is_finite(scope, part, cond) for part in _parts(base))
 
 
 def _is_cut(scope: Scope, base: Expr, cond: Cond) -> bool:

@@ -6,8 +6,9 @@ import itertools
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from ...algebra.indices import Dim, Index, Lookup, as_affine
-from ...algebra.nodes import Expr, Node, Size, Sum, Tensor
+from ...algebra import build
+from ...algebra.indices import Dim, Index, Lookup, Sub, as_affine
+from ...algebra.nodes import Expr, Matrix, Node, Size, Sum, Tensor
 from ...notation import Program
 from ...notation import syntax as s
 from .terms import is_bracket, is_constant, length, printed_inside
@@ -27,31 +28,39 @@ class Habits:
         self.order: dict[str, int] = {}
         self.by_place: dict[Place, dict[str, None]] = {}
         self.by_dim: dict[Dim | None, dict[str, None]] = {}
+        self.letter_order: dict[str, int] = {}
         for statement in program.statements:
             if isinstance(statement, s.Define):
                 for node in [*statement.body.walk(), *statement.target.walk()]:
                     self._learn(node)
-        self.used = {letter for letters in self.by_dim.values() for letter in letters}
+        self._layouts = {frozenset(dims): dims for dims in reversed(program.dims.values())}
+        self.used = set(self.letter_order)
         self.taken = {*program.dims, *program.sizes, *program.functions, "last"}
 
     def _learn(self, node: s.Node) -> None:
         if isinstance(node, s.Index):
             self.by_dim.setdefault(node.dim, {})[node.name] = None
+            self.letter_order.setdefault(node.name, len(self.letter_order))
         for place, letter in letters_in(node):
             self.by_place.setdefault(place, {})[letter] = None
         if isinstance(node, s.Read):
             self.order.setdefault(node.name, len(self.order))
 
     def letter(self, dim: Dim, places: Sequence[Place], own: Iterable[tuple[Place, str]], avoid: Container[str]) -> str:
-        """A letter that the user has at one of these places, best in the `own` statement; else one like it."""
+        """A letter that the user has at one of these places, best in the `own` statement; else one like it.
+
+        That is never one that would mislead, as the letter of another size or of another axis of the same tensor.
+        """
         usual = [letter for place, letter in own if place in places]
         usual += [letter for place in places for letter in self.by_place.get(place, ())]
-        usual = usual or list(self.by_dim.get(dim, ()))
-        similar = [*PARTNERS.get(usual[0], "")] if usual else []
-        new = [letter for letter in [*similar, *LETTERS] if letter not in self.taken]
+        alike = list(self.by_dim.get(dim, ()))
+        beside = [(name, axis) for name, _ in places for axis in range(len(self.program.dims.get(name, ())))]
+        misleading = self.used.difference(alike).union(*(self.by_place.get(place, ()) for place in beside))
+        partners = PARTNERS.get(next(iter(usual or alike), ""), "")
+        new = [letter for letter in [*alike, *partners, *LETTERS] if letter not in self.taken]
+        plain = [letter for letter in new if letter not in misleading]
         numbered = (f"i{number}" for number in itertools.count(1) if f"i{number}" not in self.taken)
-        unused = [letter for letter in new if letter not in self.used]
-        return next(letter for letter in itertools.chain(usual, unused[:5], new, numbered) if letter not in avoid)
+        return next(letter for letter in itertools.chain(usual, plain[:6], new, numbered) if letter not in avoid)
 
     def rank(self, node: Node) -> float:
         """How late in the spec the last of its tensors appears. Numbers come before all, and helpers after."""
@@ -59,45 +68,73 @@ class Habits:
             return self.order.get(node.name, math.inf)
         return max(map(self.rank, printed_inside(node)), default=-0.5 if isinstance(node, Size) else -1)
 
-    def terms(self, terms: Iterable[Expr], indices: Sequence[Index] = ()) -> list[Expr]:
-        """The terms of a sum in the order of the spec, and then of their `indices`; x[i+1] comes before x[i]."""
-
-        def key(term: Expr) -> tuple[float, list[int], int]:
-            positions = sorted(indices.index(index) for index in term.indices if index in indices)
-            return self.rank(term.node), positions, -sum(as_affine(sub).const for sub in term.subs)
-
-        return sorted(terms, key=key)
+    def precedence(self, term: Expr, indices: Sequence[Index] = ()) -> tuple[float, int, list[int], int]:
+        """Terms stand in the order of the spec, and then of their `indices`; x[i+1] comes before x[i]."""
+        positions = sorted(indices.index(index) for index in term.indices if index in indices)
+        return self.rank(term.node), length(term.node), positions, -sum(as_affine(sub).const for sub in term.subs)
 
     def factors(self, bases: Iterable[Expr], free: Sequence[Index]) -> list[Expr]:
-        """Scalars, and then the chain of a matrix product from each free index in turn, with brackets last."""
+        """Scalars, and then the chain of a matrix product from each free index in turn. Time is no part of a chain."""
 
-        def weight(base: Expr) -> tuple[bool, int, float]:
+        def weight(base: Expr) -> tuple[bool, int, bool, float]:
             is_sum = isinstance(base.node, Sum) or is_bracket(base.node)
-            return not is_constant(base.node), is_sum * length(base.node), self.rank(base.node)
+            return not is_constant(base.node), is_sum * length(base.node), length(base.node) > 1, self.rank(base.node)
 
         rest = sorted(bases, key=weight)
         ordered = [base for base in rest if not base.indices and not weight(base)[1]]
         rest = [base for base in rest if base not in ordered]
-        seen: set[Index] = set()
+        starts = [index for index in free if not index.dim.time]
+        seen = [index for index in free if index.dim.time]
 
-        def chain(start: set[Index], later: set[Index]) -> Iterator[Expr]:
-            seen.update(start)
-            while ready := [b for b in rest if later.isdisjoint(b.indices) and not seen.isdisjoint(b.indices)]:
-                base = min(ready, key=lambda base: len(set(base.indices) - seen))
-                rest.remove(base)
-                seen.update(base.indices)
-                yield base
+        def take(base: Expr) -> Expr:
+            rest.remove(base)
+            seen.extend(index for index in base.indices if index not in seen)
+            return base
 
-        for position, index in enumerate(free):
-            summed = seen.difference(free)
-            run = list(chain({index}, set(free[position + 1 :])))
-            is_row = summed and all(summed.isdisjoint(base.indices) for base in run)
+        def chain(later: Sequence[Index], first: Index | None) -> Iterator[Expr]:
+            """Next comes what links to a sum that is under way, and brings in the fewest indices."""
+
+            def urgency(base: Expr) -> tuple[int, bool, int]:
+                latest = max((seen.index(i) for i in base.indices if i in seen and i not in free), default=len(seen))
+                new = len(set(base.indices).difference(seen))
+                return new, len(base.indices) == 1 and first in starts[1:], -latest if new else 0
+
+            while ready := [b for b in rest if not build.touches(b, later) and (first in b.subs or is_linked(b))]:
+                yield take(min(ready, key=urgency))
+
+        def is_linked(base: Expr) -> bool:
+            return any(index in seen and index not in free for index in base.indices)
+
+        for position, index in enumerate(starts):
+            summed = [other for other in seen if other not in free]
+            seen.append(index)
+            run = list(chain(starts[position + 1 :], index))
+            is_row = summed and not any(build.touches(base, summed) for base in run)
             ordered += run[::-1] if is_row else run
         while rest:
-            first = min(rest, key=lambda base: (not base.indices, len(base.indices)))
-            rest.remove(first)
-            ordered += [first, *chain(set(first.indices), set())]
+            first = min(
+                rest, key=lambda base: (not base.indices, len(set(base.indices).difference(seen)), len(base.indices))
+            )
+            ordered += [take(first), *chain((), None)]
         return ordered
+
+    def facing(self, base: Expr, before: Sequence[Expr], indices: Sequence[Index], bound: Sequence[Index]) -> Expr:
+        """A symmetric matrix with its subscripts in the order in which the chain passes through it."""
+        met = [index for other in before for index in other.indices if index in bound]
+        free = [index for index in indices if index not in bound]
+        order: list[Sub] = [*met, *(free if not met else []), *bound, *free]
+
+        def key(subs: tuple[Sub, ...]) -> list[int]:
+            return [order.index(sub) if sub in order else len(order) for sub in subs]
+
+        if not isinstance(base.node, Tensor | Matrix):
+            return base
+        others = [tuple(base.subs[p] for p in permutation) for permutation, sign in base.node.symmetries if sign > 0]
+        return base._replace(subs=min([base.subs, *others], key=key))
+
+    def layout(self, dims: Sequence[Dim]) -> Sequence[Dim]:
+        """The order of these sizes in a tensor of the user's that has them all."""
+        return self._layouts.get(frozenset(dims), ())
 
 
 def letters_in(node: s.Node) -> Iterator[tuple[Place, str]]:

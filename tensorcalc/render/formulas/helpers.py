@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 from ...algebra import build, graph
 from ...algebra.nodes import Expr, Named, Node, Product, State, Tensor
-from .names import Definitions, Names, core, solved
+from .names import Definitions, Names, core, opened_core, solved
 from .shortening import Shortener
-from .terms import Term, body_of, is_helper, length, own_length, printed_inside
+from .terms import body_of, is_helper, length, own_length, printed_inside
 
 FEW_HELPERS = 40
 LONG_LINE = 12
 LONGEST_INLINED = 150
+HIGHEST_RANK = 6
 
 
 class Policy(NamedTuple):
@@ -54,7 +55,7 @@ class Draft(NamedTuple):
     def score(self) -> float:
         """The names that a reader meets; a long line counts for more."""
         lengths = [length(body.node) for body in [*self.roots.values(), *map(self.body, self.helpers())]]
-        return sum(1.5 + n + max(n - LONG_LINE, 0) / 2 for n in lengths)
+        return sum(1.5 + n + max(n - LONG_LINE, 0) * 0.75 for n in lengths)
 
 
 def drafts(definitions: Definitions, roots: Sequence[str]) -> list[Draft]:
@@ -99,7 +100,7 @@ class Survey:
         """A root's value, opened if it would otherwise be no more than another signal's name."""
         body = tensor.body
         while (inner := core(body)) and (self.names.whole(inner.node) or self.names.patterns([inner.node])):
-            body = Term.of(body).times([(inner, -1), (body_of(inner), 1)]).expr()
+            body = opened_core(body)
         return body
 
     def _edges(self, node: Node) -> list[Node]:
@@ -107,16 +108,27 @@ class Survey:
             return []
         return graph.below(node) if is_helper(node) else printed_inside(node)
 
+    def _root_helpers(self, nodes: list[Node]) -> dict[Node, Expr]:
+        """The helpers that are roots, up to a number and the order of axes, each in terms of its root."""
+        values = {}
+        for tensor in reversed(self.tensors.values()):
+            if (value := solved(tensor.whole, tensor.body)) is not None:
+                values[tensor.body.node] = value
+        for node in nodes:
+            if is_helper(node) and node.body.node in values and build.is_plain(node.body.node, node.body.subs):
+                values.setdefault(node, graph.replaced(node.body, values))
+        return values
+
     def _cut(self, nodes: list[Node]) -> None:
         """Cut each cycle at a root if it can be, else at the helper that is read the most, until none is left."""
-        roots = {t.body.node for t in self.tensors.values() if solved(t.whole, t.body)}
+        self._roots = self._root_helpers(nodes)
         parts = [nodes]
         for part in parts:
             inside = set(part)
             for group in graph.strongly_connected(part, lambda n: [m for m in self._edges(n) if m in inside]):  # noqa: B023
                 if len(group) > 1 or group[0] in self._edges(group[0]):
                     helpers = [node for node in group if is_helper(node)]
-                    cut = max(helpers, key=lambda n: (n in roots, self.uses[n], not isinstance(n, State), -n.key))
+                    cut = max(helpers, key=lambda n: (n in self._roots, self.uses[n], not isinstance(n, State), -n.key))
                     self.cuts.append(cut)
                     parts.append([node for node in group if node is not cut])
 
@@ -144,14 +156,11 @@ class Survey:
 
     def draft(self, inlined: frozenset[Node]) -> Draft:
         names, definitions = self.names, self.definitions
-        own = {}  # the cuts that are roots
-        for root, tensor in self.tensors.items():
-            if tensor.body.node in self.cuts and (value := solved(tensor.whole, tensor.body)):
-                own.setdefault(tensor.body.node, (root, value))
+        own = {cut: self._roots[cut] for cut in self.cuts if cut in self._roots}
         pending = [cut for cut in self.cuts if cut not in own]
         alone = len(names.roots) == 1
         shared = Shortener(names, inlined, pending, definitions.nearby(names.roots[0]) if alone else ())
-        shared.factors |= {node: value for node, (_, value) in own.items()}
+        shared.factors |= own
         kept = [node for node in self.helpers if node not in inlined]
         for node in kept:
             shared.factor(node)
@@ -182,7 +191,12 @@ def _with_repeats_named(draft: Draft) -> Draft:
     counts, repeats = Counter(tops), set()
     for node in reversed(graph.walk(tops, printed_inside)):
         count, size = counts[node], length(node)
-        if not isinstance(node, Tensor) and size > 2 and (count - 1) * size > count + 2:
+        if (
+            not isinstance(node, Tensor)
+            and size > 2
+            and len(node.dims) <= HIGHEST_RANK
+            and (count - 1) * size > count + 2
+        ):
             repeats.add(node)
             count = 1
         for child in printed_inside(node):

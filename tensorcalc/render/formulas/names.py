@@ -15,7 +15,7 @@ from ...algebra.nodes import ONE, Expr, Node, Tensor
 from ...notation import Program, unparse
 from ...notation import syntax as s
 from .patterns import Pattern
-from .terms import Term, is_helper
+from .terms import Term, body_of, is_helper
 
 NEAREST_SIGNALS = 12
 
@@ -154,6 +154,11 @@ def core(body: Expr) -> Expr | None:
     if len(arrays) != 1 or term.bound or term.factors[arrays[0]] != 1 or not is_helper(arrays[0].node):
         return None
     return arrays[0] if build.is_plain(arrays[0].node, arrays[0].subs) else None
+
+
+def opened_core(body: Expr) -> Expr:
+    inner = core(body)
+    return Term.of(body).times([(inner, -1), (body_of(inner), 1)]).expr() if inner else body
 
 
 def _derivatives(define: s.Define) -> list[Derivative]:

@@ -62,9 +62,11 @@ class Matcher:
 
     def __init__(self, lookup: Callable[[list[Node]], Iterable[Pattern]], is_real: Callable[[str], bool]) -> None:
         self.lookup, self.is_real = lookup, is_real
+        self._rooted: set[Expr] = set()
 
-    def named(self, terms: list[Expr], least_gain: int) -> list[Expr]:
+    def named(self, terms: list[Expr], least_gain: float) -> list[Expr]:
         """The terms with names put in, those that save the most first, and names of single factors last."""
+        self._rooted = {base for term in terms for base, p in Term.of(term).factors.items() if p.denominator > 1}
         for single in (False, True):
             while match := max(self._matches(terms, single), key=lambda match: match.gain, default=None):
                 if match.gain < least_gain and not single:
@@ -94,7 +96,7 @@ class Matcher:
         if not power or not all(implied(cond, term.conds) for cond in (*piece.conds, *ranges)):
             return None
         rooted = [base for base, p in piece.factors.items() if p.denominator > 1 and not is_constant(base.node)]
-        if any(term.factors[base].denominator == 1 for base in rooted) and not self.is_real(pattern.name):
+        if not self._rooted.issuperset(rooted) and not self.is_real(pattern.name):
             return None
         conds = tuple(cond for cond in term.conds if not (cond in piece.conds and _goes_with(cond, summed)))
         rest = term._replace(conds=conds, bound=tuple(index for index in term.bound if index not in summed))

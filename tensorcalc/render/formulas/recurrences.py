@@ -10,8 +10,7 @@ from ...algebra.conditions import Cond, compare, decide
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, last, shifted
 from ...algebra.nodes import ZERO, Expr, Node, Product, Sum, Tensor
 from .factoring import enclosed
-from .scope import running
-from .terms import body_of, implied, is_bracket, is_helper, reads_in
+from .terms import body_of, implied, is_bracket, is_helper, reads_in, running
 
 Key = str | Node
 """A statement: the name of the user's tensor, or a helper."""
@@ -22,18 +21,18 @@ def key_of(node: Node) -> Key:
 
 
 class Start(NamedTuple):
-    """The first `count` positions along an axis, in the direction in which a recurrence runs."""
+    """The first few positions along an axis, in the direction in which a recurrence runs."""
 
     axis: int
     forward: bool
-    count: int
+    steps: int
 
     def position(self, dim: Dim, step: int) -> Sub:
         """Step 0 is the first element, and step -1 lies just outside."""
         return Affine(step) if self.forward else shifted(last(dim), -step)
 
     def beyond(self, time: Index) -> Cond:
-        return compare(time, ">=" if self.forward else "<=", self.position(time.dim, self.count))
+        return compare(time, ">=" if self.forward else "<=", self.position(time.dim, self.steps))
 
 
 def needed_starts(cycle: Mapping[Key, Expr]) -> dict[Key, Start]:
@@ -45,7 +44,7 @@ def needed_starts(cycle: Mapping[Key, Expr]) -> dict[Key, Start]:
         steps = [(axis, shift) for axis, shift in steps if shift and read.node.dims[axis].time]
         if key in cycle and len(steps) == 1:
             [(axis, shift)] = steps
-            if abs(shift) > (starts[key].count if key in starts else 0):
+            if abs(shift) > (starts[key].steps if key in starts else 0):
                 starts[key] = Start(axis, shift < 0, abs(shift))
     return starts
 

@@ -1,71 +1,92 @@
-"""The statements of some formulas: the names and signs of their helpers, their starts, and their order."""
+"""The statements of some formulas, in order: their shape line, their helpers, and the starts of their recurrences."""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 from ...algebra import build, graph
 from ...algebra.indices import Dim, Index, as_affine
-from ...algebra.nodes import ONE, ZERO, Expr, Function, Node, Sum, Tensor
-from ...errors import TensorCalcError
-from ...notation import Program
+from ...algebra.nodes import ZERO, Expr, Label, Node, Tensor
 from ...notation import syntax as s
 from ...notation.subscripts import spelt
 from .habits import Habits, letters_in, name_of
+from .headings import Headings
 from .helpers import Draft
 from .recurrences import Key, Start, assuming, key_of, needed_starts
-from .scope import Given, Scope, running
-from .sizes import Shapes, Sizes
-from .terms import Term, body_of, is_bracket, is_helper, reads_in
+from .scope import Given, Scope
+from .sizes import KNOWN, Shapes, Sizes, shape_line
+from .terms import is_helper, reads_in, running
 from .writing import Writer
 
-OTHER_SPELLINGS = {
-    **{"log": ("ln", 0), "sigmoid": ("expit", 0), "sign": ("sgn", 0), "atan": ("arctan", 0), "exp": ("expm1", 1)},
-    **{"step": ("relu", 1), "cos": ("sin", 1), "sin": ("cos", 3), "cosh": ("sinh", 1), "sinh": ("cosh", 1)},
-    "digamma": ("lgamma", 1),
-}
-"""A name and a number of primes for each built-in that differentiating brings in, should the user have taken its own."""
+
+class _Line(NamedTuple):
+    """A statement, the sizes that it `ties` together, and the axes of its helper that it would size `wrongly`."""
+
+    define: s.Define
+    ties: list[tuple[Hashable, Hashable]]
+    wrongly: list[int]
 
 
 class Sheet:
     """Writes drafts out, each helper once."""
 
-    def __init__(self, program: Program, habits: Habits, sizes: Sizes, drafts: Sequence[Draft]) -> None:
-        self.program, self.habits, self.sizes = program, habits, sizes
+    def __init__(self, habits: Habits, sizes: Sizes, drafts: Sequence[Draft]) -> None:
+        self.program, self.habits, self.sizes = habits.program, habits, sizes
         self.bodies: dict[Key, Expr] = {root: body for draft in drafts for root, body in draft.roots.items()}
         self.bodies |= {helper: draft.body(helper) for draft in drafts for helper in draft.helpers()}
-        self.hints = {node: hint for draft in drafts for node, hint in draft.hints.items()}
-        self.shapes = Shapes(sizes, self._fresh)
+        self.headings = Headings(habits, {node: hint for draft in drafts for node, hint in draft.hints.items()})
+        self.shapes = Shapes(sizes, self.headings.fresh)
         self.delta = next((name for name in ("delta", "δ") if name not in habits.taken), "")
-        self._names: set[str] = set()
-        self._numbers = itertools.count(1)
-        self._headings: dict[Node, tuple[str, list[int]]] = {}
-        self._signs: dict[Node, int] = {}
-        self._starts: dict[Key, Start] = {}
-        self._done: dict[Key, None] = {}
-        self._unsized: set[Key] = set()
-        self._lone: set[Key] = set()  # recurrences of one statement that reach one step back
-        self._lines: list[s.Statement] = []
-        self._find_cycles()
+        self._starts: dict[Key, Start] = {}  # the zeros just outside each derived recurrence
+        self._lone: set[Key] = set()  # the recurrences of one statement
+        self._done: set[Key] = set()
+        self._lines: list[tuple[Tensor, _Line]] = []
+        for group in graph.strongly_connected(self.bodies, self._reads):
+            starts = needed_starts({key: self.bodies[key] for key in group})
+            own = [key for key in starts if key not in self.program.starts and key not in self.program.recurrences]
+            self._starts |= {key: starts[key] for key in own}
+            self._lone.update(own if len(group) == 1 else ())
 
     def statements(self, root: str) -> list[s.Statement]:
         """The root's statements, after those of the helpers that no earlier root needed."""
         self._write(root)
-        while self.shapes.unmeasured:
-            self._measure(self.shapes.unmeasured.pop())
         lines, self._lines = self._lines, []
-        return [*self.shapes.line(), *lines]
+        defines = [line.define for _, line in lines]
+        entries = self._helper_sizes(lines)
+        pending = self.shapes.undeclared([*defines, *(size for *_, size in entries)])
+        for dim in pending:
+            if dim in self.sizes.carriers:
+                name, axis = self.sizes.carriers[dim]
+                entries.append((name, len(self.program.dims[name]), axis, self.size(dim)))
+            else:
+                defines.insert(0, self._measure(dim))
+                entries.append((defines[0].target.name, 1, 0, self.size(dim)))
+                pending += self.shapes.undeclared(defines[:1])
+        return [*shape_line(reversed(entries)), *defines]
 
-    def _find_cycles(self) -> None:
-        for group in graph.strongly_connected(self.bodies, self._reads):
-            starts = needed_starts({key: self.bodies[key] for key in group})
-            self._starts |= {key: start for key, start in starts.items() if not self._is_users_recurrence(key)}
-            if len(group) == 1 and group[0] in self._starts and self._starts[group[0]].count == 1:
-                self._lone.add(group[0])
+    def _helper_sizes(self, lines: list[tuple[Tensor, _Line]]) -> list[tuple[str, int, int, s.Node]]:
+        """Entries of the shape line for the axes of helpers that the statements leave open."""
+        for tie in (tie for _, line in lines for tie in line.ties):
+            self.shapes.tie(*tie)
+        entries = []
+        for node, line in lines:
+            name, order, *_ = self.headings[node]
+            for position, axis in enumerate(order if is_helper(node) else ()):
+                if axis in line.wrongly or not self.shapes.is_known((node, axis)):
+                    entries.append((name, len(order), position, self.size(node.dims[axis])))
+                    self.shapes.tie((node, axis))
+        return entries
 
-    def _is_users_recurrence(self, key: Key) -> bool:
-        return key in self.program.starts or key in self.program.recurrences
+    def _measure(self, dim: Dim) -> s.Define:
+        """A tensor that is defined only so that its size can have a name."""
+        name, index = self.headings.fresh(f"ones{n}" for n in itertools.count(1)), Index(dim)
+        scope = Scope(self, self.habits.taken)
+        with scope.binding([index], []):
+            return s.Define(
+                s.Read(name, (scope.index(index),)), s.Where(scope.conditions([], (), [index]), s.Number(1))
+            )
 
     def _reads(self, key: Key) -> list[Key]:
         keys = [key_of(read.node) for read in reads_in(self.bodies[key]) if isinstance(read, Expr)]
@@ -76,193 +97,97 @@ class Sheet:
             return [other for other in self._reads(key) if isinstance(other, Node)]
 
         for group in list(graph.strongly_connected([top], helpers, self._done)):
-            self._done |= dict.fromkeys(group)
-            self._unsized.update(group)
-            for key in group:
-                if isinstance(key, Node):
-                    self._signs.setdefault(key, self._leading_sign(self.bodies[key]))
-            for key in group:
-                lines = self._definition(key)
-                self._lines += lines
-                self._unsized.discard(key)
+            self._done.update(group)
+            tensors = [self.program.derived(key) if isinstance(key, str) else key for key in reversed(group)]
+            for node in tensors:
+                if is_helper(node):
+                    self.headings.add(node, self.bodies[node])
+            for node in tensors:
+                assert isinstance(node, Tensor)
+                lines = self._definition(node)
+                self._lines += [(node, line) for line in lines]
 
-    # One tensor
-
-    def _definition(self, key: Key) -> list[s.Statement]:
-        node = self.program.derived(key) if isinstance(key, str) else key
-        assert isinstance(node, Tensor)
-        body = build.scale(self.bodies[key], self.sign(node))
-        if isinstance(key, str) and key in self.program.starts:
-            group = self.program.start_groups[key]
+    def _definition(self, node: Tensor) -> list[_Line]:
+        """The statements of one tensor. A recurrence starts from zeros outside its range, or else from an element."""
+        key = key_of(node)
+        body = build.scale(self.bodies[key], self.headings.sign(node))
+        if group := self.program.start_groups.get(node.name):
             return self._from_elements(node, body, Start(group.axis, group.forward, group.elements))
-        start = self._starts.get(key)
-        if start is None:
-            return [self._statement(node, body)]
-        steps = range(-start.count, 0)
-        lines = [*(self._statement(node, ZERO, start, step) for step in steps), self._statement(node, body)]
-        if key in self._lone and any(isinstance(n, s.Where | s.Pad | s.Delta) for n in lines[-1].walk()):
+        if key not in self._starts:
+            return [self._line(node, body)]
+        start = self._starts[key]
+        lines = [*(self._line(node, ZERO, start, step) for step in range(-start.steps, 0)), self._line(node, body)]
+        if key in self._lone and start.steps == 1:
             del self._starts[key]
             elements = self._from_elements(node, body, start)
-            if _symbols(elements) <= _symbols(lines):
+            if _symbols(elements) <= _symbols(lines) and _symbols(elements[1:]) < _symbols(lines[1:]):
                 return elements
             self._starts[key] = start
         return lines
 
-    def _from_elements(self, node: Tensor, body: Expr, start: Start) -> list[s.Statement]:
+    def _from_elements(self, node: Tensor, body: Expr, start: Start) -> list[_Line]:
         time = node.axes[start.axis]
         lines = []
-        for step in range(start.count):
+        for step in range(start.steps):
             element = build.substitute(body, {time: start.position(time.dim, step)})
-            lines.append(self._statement(node, assuming(element, ()), start, step))
-        given = (start.beyond(time),) if start.count else ()
-        return [*lines, self._statement(node, assuming(body, given), given=given)]
+            lines.append(self._line(node, assuming(element, ()), start, step))
+        given = (start.beyond(time),) if start.steps else ()
+        return [*lines, self._line(node, assuming(body, given), given=given)]
 
-    def _statement(
-        self, node: Tensor, body: Expr, start: Start | None = None, step: int = 0, given: Given = ()
-    ) -> s.Statement:
-        name, order = self.heading(node)
+    def _line(self, node: Tensor, body: Expr, start: Start | None = None, step: int = 0, given: Given = ()) -> _Line:
+        name, order, _, letters = self.headings[node]
         indices = [Index(dim) for dim in node.dims]
         renaming = dict(zip(node.axes, indices))
-        body, given = build.substitute(body, renaming), tuple(cond.renamed(renaming) for cond in given)
-        whole = build.substitute(self.bodies[key_of(node)], renaming)
-        tensors = [name_of(read) for read in reads_in(whole)]
+        general = build.substitute(self.bodies[key_of(node)], renaming)
         source = self.program.definitions.get(name)
         own = [pair for part in source.walk() for pair in letters_in(part)] if source else []
-        scope = Scope(self, [name, *tensors, *self.program.sizes, *self.program.integers], own)
-        letters = self.program.index_names.get(name) or self._hinted_letters(node)
-        scope.bind([indices[axis] for axis in order], [whole], letters)
-        right = Writer(scope).expression(body, given)
+        scope = Scope(self, [name, *map(name_of, reads_in(general)), *self.program.sizes, *self.program.integers], own)
+        with scope.binding([indices[axis] for axis in order], [general], letters=letters):
+            given = tuple(cond.renamed(renaming) for cond in given)
+            right = Writer(scope).expression(build.substitute(body, renaming), given)
         left: list[s.Node] = [scope.index(indices[axis]) for axis in order]
         if start:
-            dim = node.dims[start.axis]
-            left[order.index(start.axis)] = _position(start, dim, step)
-        elif is_helper(node):
-            for position, axis in enumerate(order):
-                if not scope.is_sized(indices[axis]):
-                    self.shapes.declare(name, len(order), position, node.dims[axis])
-        return s.Define(s.Read(name, tuple(left)), right)
-
-    def _measure(self, dim: Dim) -> None:
-        """Define a tensor only to give a name to its size."""
-        name, index, scope = (
-            self._fresh(f"ones{n}" for n in itertools.count(1)),
-            Index(dim),
-            Scope(self, self.habits.taken),
-        )
-        scope.bind([index], [])
-        body = s.Where(scope.conditions([], (), [index]), s.Number(1))
-        self._lines.insert(0, s.Define(s.Read(name, (scope.index(index),)), body))
-        self.shapes.declare(name, 1, 0, dim)
-
-    # Helpers
-
-    def _fresh(self, candidates: Iterable[str]) -> str:
-        habits = self.habits
-        name = next(n for n in candidates if n not in habits.taken and n not in habits.used and n not in self._names)
-        self._names.add(name)
-        return name
-
-    def heading(self, node: Tensor) -> tuple[str, list[int]]:
-        """A tensor's name, and the order in which its axes are written."""
-        if not is_helper(node):
-            return node.name, list(range(len(node.dims)))
-        if node not in self._headings:
-            hint = self.hints.get(node, "")
-            if hint.isidentifier():
-                name = self._fresh(f"d{hint}_{n}" if n > 1 else f"d{hint}" for n in itertools.count(1))
-            else:
-                name = self._fresh(f"u{n}" for n in self._numbers)
-            self._headings[node] = name, self._axis_order(node, self.program.dims.get(hint, ()))
-        return self._headings[node]
-
-    def _axis_order(self, node: Tensor, like: Sequence[Dim]) -> list[int]:
-        """As in the tensor whose signal it is, and otherwise as the indices first appear in its largest read."""
-        if node.op.free:
-            return list(range(len(node.dims)))
-        reads = sorted(reads_in(self.bodies[node]), key=lambda read: (-len(read.subs), not name_of(read)))
-        seen = [index for read in reads for sub in read.subs if (index := running(sub))] + list(node.axes)
-        order = sorted(range(len(node.dims)), key=lambda axis: seen.index(node.axes[axis]))
-        return sorted(order, key=lambda axis: like.index(node.dims[axis]) if node.dims[axis] in like else len(like))
-
-    def _hinted_letters(self, node: Tensor) -> Sequence[str]:
-        hint = self.hints.get(node, "")
-        dims = tuple(node.dims[axis] for axis in self.heading(node)[1])
-        return self.program.index_names[hint] if dims and self.program.dims.get(hint) == dims else ()
-
-    def unsigned(self, helper: Node) -> Node:
-        """A helper that the notation itself calls for, defined now, just as it is."""
-        if helper not in self._done:
-            self.bodies[helper], self._signs[helper] = helper.body, 1
-            self._write(helper)
-        return helper
-
-    def sign(self, node: Node) -> int:
-        """-1 if the name of a helper stands for its negative, which saves its formula a minus sign."""
-        return self._signs.get(node, 1)
-
-    def _leading_sign(self, expr: Expr) -> int:
-        term = Term.of(expr, lambda base: body_of(base) if is_bracket(base.node) else None)
-        sign = -1 if term.coef < 0 else 1
-        for base in (
-            base for base, exponent in term.factors.items() if exponent % 2 == 1 and base.node is not ONE.node
-        ):
-            is_sum = isinstance(base.node, Sum)
-            sign *= self._leading_sign(self.habits.terms(build.summands(base))[0]) if is_sum else self.sign(base.node)
-        return sign
+            end = {} if start.forward else {s.Last(node.dims[start.axis]): 1}
+            left[order.index(start.axis)] = spelt(step if start.forward else -step, end)
+        ties: list[tuple[Hashable, Hashable]] = [*scope.ties]
+        ties += [(index, (node, axis) if is_helper(node) else KNOWN) for axis, index in enumerate(indices)]
+        ties += [(index, KNOWN) for index in indices if index not in scope.sized and scope.is_sized(index)]
+        wrongly = [
+            axis for axis, i in enumerate(indices) if i in scope.limited and not (i.dim.time or scope.is_sized(i))
+        ]
+        return _Line(s.Define(s.Read(name, tuple(left)), right), ties, wrongly)
 
     # What the writer asks
 
-    def is_sized(self, node: Node) -> bool:
-        """Whether a read of it can size an index: a helper's sizes are settled by its own statement."""
-        return not (is_helper(node) and node in self._unsized)
+    def defined(self, indices: Sequence[Index], body: Expr) -> Expr:
+        """A read of a new helper, for what the notation takes only by name."""
+        helper = build.labelled(Label("", free=True), indices, body)
+        self.bodies[helper] = helper.body
+        self._write(helper)
+        return Expr(1, helper, tuple(indices))
 
-    def started_axis(self, node: Node) -> int | None:
-        key = key_of(node)
-        if key in self._starts:
-            return self._starts[key].axis
-        return self.program.start_axis[key][0] if isinstance(key, str) and key in self.program.starts else None
+    def towards_start(self, read: Expr) -> int | None:
+        """The axis along which a read is shifted towards the start of its tensor, if any."""
+        node, key = read.node, key_of(read.node)
+        assert isinstance(node, Tensor)
+        axis, forward = (
+            self._starts[key][:2] if key in self._starts else self.program.start_axis.get(node.name, (0, None))
+        )
+        shift = node.op.shift or (forward is not None and running(read.subs[axis]) and as_affine(read.subs[axis]).const)
+        return axis if shift and (shift < 0) == forward else None
 
     def sees_start(self, read: Expr) -> bool:
-        """Whether the read is shifted no further than onto the zeros that start a derived recurrence."""
+        """Whether a read is shifted no further than onto the zeros that start a derived recurrence."""
         start = self._starts.get(key_of(read.node))
-        if (
-            start is None
-            or not (index := running(read.subs[start.axis]))
-            or index.dim is not read.node.dims[start.axis]
-        ):
+        if start is None or self.towards_start(read) is None:
             return False
-        shift = as_affine(read.subs[start.axis]).const
-        return 0 < (-shift if start.forward else shift) <= start.count
+        const, [(index, _)] = as_affine(read.subs[start.axis])
+        return abs(const) <= start.steps and isinstance(index, Index) and index.dim is read.node.dims[start.axis]
 
     def size(self, dim: Dim) -> s.Node:
         return self.shapes.size(dim, next(iter(self.habits.by_dim.get(dim, "n"))))
 
-    def call(self, function: Function, args: list[s.Node]) -> s.Node:
-        name, primes = function.name, sum(function.orders)
-        if function.user:
-            return s.Call(name, tuple(args), primes)
-        if name == "pow":
-            return s.Pow(*args)
-        if name == "pi":
-            is_taken = (
-                "pi" in self.program.sizes or self.program.dims.get("pi") == () or "pi" in self.program.definitions
-            )
-            return s.Mul((s.Number(4), self.call(Function("atan"), [s.Number(1)]))) if is_taken else s.Pi()
-        if name not in self.program.functions:
-            return s.Call(name, (s.Number(primes), *args) if primes else tuple(args))
-        if name == "softplus":
-            return self.call(Function("log1p"), [self.call(Function("exp"), args)])
-        other, primes = ("lgamma", primes + 1) if primes else OTHER_SPELLINGS.get(name, (name, 0))
-        if other in self.program.functions:
-            cause = f"this formula needs the built-in {name}, but the spec has a function of that name"
-            raise TensorCalcError(cause, fix="Give your function another name.")
-        return s.Call(other, tuple(args), primes)
 
-
-def _position(start: Start, dim: Dim, step: int) -> s.Node:
-    return spelt(step, {}) if start.forward else spelt(-step, {s.Last(dim): 1})
-
-
-def _symbols(statements: Iterable[s.Statement]) -> int:
+def _symbols(lines: Iterable[_Line]) -> int:
     named = s.Read | s.Call | s.Delta | s.Where | s.Pad | s.Size
-    return sum(isinstance(node, named) for statement in statements for node in statement.walk())
+    return sum(isinstance(node, named) for line in lines for node in line.define.walk())

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from ...algebra import build, graph
 from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
 from .expansion import Depth, Expander
 from .factoring import enclosed, factored, total
-from .names import Names
+from .names import Names, opened_core
 from .patterns import Matcher, Pattern
 from .terms import Term, bracket, is_helper, length
 
@@ -51,18 +52,25 @@ class Shortener:
                 continue
             expansions.append(terms)
             matcher = Matcher(functools.partial(self._patterns, depth), self.names.is_upstream)
-            for least_gain in (1, 0):
+            for least_gain in (1, 0, math.inf):
                 if (named := matcher.named(terms, least_gain)) not in seen:
                     seen.append(named)
                     yield self._finished(named)
 
     def _patterns(self, depth: Depth, nodes: list[Node]) -> list[Pattern]:
         if depth not in self._written_out:
-            entries = map(self.names.definitions.entry, self.nearby)
-            found = [Pattern.of(name, value, self.expander.terms(body, depth)) for name, value, body in entries]
-            self._written_out[depth] = [pattern for pattern in found if pattern]
+            self._written_out[depth] = [p for name in self.nearby for p in self._patterns_of(name, depth) if p]
         candidates = [*self.names.patterns(nodes), *self._written_out[depth]]
         return [pattern for pattern in candidates if all(node in nodes for node in pattern.nodes)]
+
+    def _patterns_of(self, name: str, depth: Depth) -> Iterator[Pattern | None]:
+        """A derivative's value, also with its helper written out. One short factor is plainer than its name."""
+        _, value, body = self.names.definitions.entry(name)
+        for form in dict.fromkeys([body, opened_core(body)]):
+            terms = self.expander.terms(form, depth)
+            node = terms[0].node if len(terms) == 1 else None
+            if node is None or isinstance(node, Product | Tensor) or length(self.factor(node).node) > 2:
+                yield Pattern.of(name, value, terms)
 
     def _finished(self, terms: list[Expr]) -> Expr:
         """The sum of the terms with each factor in its short form, and what they share taken out."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 
 from ...algebra.conditions import Cond, compare
@@ -12,6 +12,9 @@ from ...notation import Program
 from ...notation import syntax as s
 from ...notation.extents import Bound
 from ...notation.subscripts import has_lookup
+
+KNOWN = "known"
+"""Stands for every axis whose size the spec determines."""
 
 
 class Sizes:
@@ -74,33 +77,47 @@ def limit(bound: Bound, position: Sub, worst: bool = True) -> Cond:
 
 
 class Shapes:
-    """The `shape` line of a formula, as it grows. `fresh` gives a name that nothing uses, from candidates."""
+    """The `shape` line of some statements. `fresh` picks a name that nothing uses.
 
-    def __init__(self, sizes: Sizes, fresh: Callable[[itertools.chain[str]], str]) -> None:
+    A helper's axis needs no size there if its indices tie it to an axis of one of the user's tensors.
+    """
+
+    def __init__(self, sizes: Sizes, fresh: Callable[[Iterable[str]], str]) -> None:
         self.sizes, self.fresh = sizes, fresh
         self.names = dict(sizes.names)
-        self.unmeasured: list[Dim] = []
-        self._entries: dict[str, list[s.Node]] = {}
+        self._declared = set(sizes.names)
+        self._parent: dict[Hashable, Hashable] = {}
 
     def size(self, dim: Dim, letter: str = "n") -> s.Node:
-        """The size as a number. A dim that no tensor has is listed as `unmeasured`, for the caller to give it one."""
         if dim.fixed is not None:
             return s.Number(dim.fixed)
         if dim not in self.names:
-            usual = [letter.upper()] if len(letter) == 1 and letter.isascii() and letter not in "io" else []
-            self.names[dim] = self.fresh(itertools.chain(usual, "NMKT", (f"N{n}" for n in itertools.count(1))))
-            if dim in self.sizes.carriers:
-                name, axis = self.sizes.carriers[dim]
-                self.declare(name, len(self.sizes.program.dims[name]), axis, dim)
-            else:
-                self.unmeasured.append(dim)
+            usual = [letter.upper()] if len(letter) == 1 and letter.isascii() and letter not in "ijo" else []
+            self.names[dim] = self.fresh(itertools.chain(usual, "NMKD", (f"N{n}" for n in itertools.count(1))))
         return s.Size(self.names[dim], dim)
 
-    def declare(self, name: str, rank: int, axis: int, dim: Dim) -> None:
-        size = self.size(dim)
-        self._entries.setdefault(name, [s.Size("_")] * rank)[axis] = size
+    def _find(self, item: Hashable) -> Hashable:
+        while (above := self._parent.get(item, item)) != item:
+            self._parent[item] = item = self._parent.get(above, above)
+        return item
 
-    def line(self) -> list[s.Statement]:
-        """What has been declared since the last line."""
-        reads, self._entries = tuple(s.Read(name, tuple(sizes)) for name, sizes in self._entries.items()), {}
-        return [s.Declare("shape", reads)] if reads else []
+    def tie(self, first: Hashable, second: Hashable = KNOWN) -> None:
+        self._parent[self._find(first)] = self._find(second)
+
+    def is_known(self, item: Hashable) -> bool:
+        return self._find(item) == self._find(KNOWN)
+
+    def undeclared(self, nodes: Iterable[s.Node]) -> list[Dim]:
+        """The dims whose names are first used here. They count as declared from now on."""
+        used = [part.dim for node in nodes for part in node.walk() if isinstance(part, s.Size) and part.dim]
+        new = [dim for dim in dict.fromkeys(used) if dim not in self._declared]
+        self._declared.update(new)
+        return new
+
+
+def shape_line(entries: Iterable[tuple[str, int, int, s.Node]]) -> list[s.Statement]:
+    """The line, if any, for entries of a tensor's name and rank, an axis and its size."""
+    shapes: dict[str, list[s.Node]] = {}
+    for name, rank, axis, size in entries:
+        shapes.setdefault(name, [s.Size("_")] * rank)[axis] = size
+    return [s.Declare("shape", tuple(s.Read(name, tuple(sizes)) for name, sizes in shapes.items()))] if shapes else []

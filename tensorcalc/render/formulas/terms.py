@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeGuard
 
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, decide
-from ...algebra.indices import Index, Lookup, Renaming, atoms_in, rename
+from ...algebra.indices import Index, Lookup, Renaming, Sub, as_affine, atoms_in, rename
 from ...algebra.nodes import ONE, Apply, Expr, Label, Named, Node, Product, Rational, Size, State, Sum, Tensor
 from ...algebra.powers import Factor, Powers
 from ...algebra.products import open_contraction
@@ -84,6 +84,12 @@ def collected(terms: Iterable[Expr]) -> list[Expr]:
 
 def implied(cond: Cond, given: Iterable[Cond]) -> bool:
     return bool(decide(cond)) or any(cond == other or decide(cond, other) for other in given)
+
+
+def running(sub: Sub) -> Index | None:
+    """The index of a subscript that is one index and a constant."""
+    [(atom, a), *others] = as_affine(sub).terms or [(None, 0)]
+    return atom if isinstance(atom, Index) and a == 1 and not others else None
 
 
 def is_helper(node: Node) -> TypeGuard[Tensor]:

@@ -1,0 +1,39 @@
+"""Signs, coefficients, sums and products as syntax."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...algebra.nodes import Rational
+from ...notation import syntax as s
+
+
+class Signed(NamedTuple):
+    negative: bool
+    body: s.Node
+
+
+def negated(terms: Sequence[Signed]) -> list[Signed]:
+    return [Signed(not negative, body) for negative, body in terms]
+
+
+def added(terms: Sequence[Signed]) -> s.Node:
+    """The sum, led by a positive term if it has one. A number that is subtracted comes last."""
+    first = next((at for at, term in enumerate(terms) if not term.negative), 0)
+    rest = sorted([*terms[:first], *terms[first + 1 :]], key=lambda term: isinstance(term.body, s.Number))
+    parts = tuple(s.Neg(body) if negative else body for negative, body in [terms[first], *rest])
+    return s.Add(parts) if len(parts) > 1 else parts[0]
+
+
+def multiplied(coef: Rational, above: Sequence[s.Node] = (), below: Sequence[s.Node] = ()) -> s.Node:
+    """A positive number times a quotient. The number is a decimal if the user can only have written one."""
+    top, bottom = coef.numerator, coef.denominator
+    if top > 1 and bottom > 20 and bottom % 5 == 0 and not pow(10, bottom.bit_length(), bottom):
+        above = [s.Number(coef), *above]
+    else:
+        above = [s.Number(top), *above] if top != 1 or not above else above
+        below = [s.Number(bottom), *below] if bottom != 1 else below
+    if len(above) == 1 and not below:
+        return above[0]
+    return s.Mul(tuple(above), (s.Mul(tuple(below)),) if len(below) > 1 else tuple(below))
