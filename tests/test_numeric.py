@@ -247,3 +247,30 @@ def test_a_state_read_and_written_at_its_own_time():
     spec = tc.parse("h[-1,i] = s[i]\nh[t,i] = x[t,i] * h[t-1,t]\nL = sum[t,i](h[t,i])\ng[i] = diff(L, s[i])")
     h, g = spec.compile("h", "g")(s=[2, 3], x=[[1, 5], [7, 11]])
     assert (h.tolist(), g.tolist()) == ([[2, 10], [70, 110]], [6 + 5 * 18, 0])
+
+
+def test_a_difference_under_a_condition_is_taken_on_slices():
+    text, x = "r = sum[i: i<last](exp(x[i+1] - x[i]) * x[i])", np.arange(5.0)
+    assert count(steps_of(text, x=x), plan.Pad) == 0
+    assert tc.parse(text)["r"](x=x) == pytest.approx(6 * np.e)
+
+
+def test_products_with_a_common_factor_are_added_first():
+    text, inputs = "r[i,k] = A[i,j]*X[j,k] - 2*B[j,i]*X[j,k]", draw({"A": (3, 4), "B": (4, 3), "X": (4, 50)})
+    A, B, X = inputs.values()
+    assert count(steps_of(text, **inputs), plan.Contract) == 1
+    np.testing.assert_allclose(tc.parse(text)["r"](**inputs), A @ X - 2 * B.T @ X)
+
+
+def test_the_previous_state_is_not_stacked_beside_the_state():
+    text = "h[-1,i] = s[i]\nh[t,i] = tanh(W[i,j]*h[t-1,j] + x[t,i])\nr[i,j] = diff(sum[t,k](h[t,k]), W[i,j])"
+    loops = [s for s in steps_of(text, **draw({"W": (3, 3), "s": (3,), "x": (9, 3)})) if isinstance(s, plan.Loop)]
+    assert [len(loop.stacks) for loop in loops] == [1, 1]
+
+
+def test_a_masked_factor_still_excludes_exactly():
+    S, V = draw({"S": (90, 90), "V": (90, 2)}).values()
+    expected = softmax(np.where(np.tri(90), S, -np.inf)) @ V
+    V[-1] = np.inf
+    result = tc.parse("P[t,s] = softmax[s: s<=t](S[t,s])\nr[t,c] = sum[s: s<=t](P[t,s]*V[s,c])")["r"](S=S, V=V)
+    np.testing.assert_allclose(result, [*expected[:-1], [np.inf, np.inf]])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ..algebra.indices import Affine, Dim, Index
+from ..algebra.indices import Affine, Dim, Index, Sub
 from ..algebra.nodes import Rational
 from . import plan
 from .extents import Extents
@@ -16,6 +16,7 @@ from .plan import Kind, Operand, Step, Value
 COMMUTATIVE = frozenset(["add", "multiply", "and", "==", "!="])
 PREDICATES = frozenset(["and", "==", "!=", ">="])
 SHORT_ROW, LONG_ROW = 8, 32  # array libraries pay for each row, so they are slow on short ones
+DEEPEST_OVERHANG = 24
 NOTHING = Operand(Value(()))
 
 
@@ -48,7 +49,10 @@ def union(operands: Iterable[Operand]) -> list[Index]:
 
 
 class Builder:
-    """While a `loop` is open, `time` is its label. A value inside the loop has no such axis: it is one slice."""
+    """While a `loop` is open, `time` is its label. A value inside the loop has no such axis: it is one slice.
+
+    `overhang` holds the values that come elementwise from a read past an array's end, and by how many steps.
+    """
 
     def __init__(self, extents: Extents, integers: Mapping[str, tuple[Dim, ...]]) -> None:
         self.extents, self.integers = extents, integers
@@ -58,6 +62,8 @@ class Builder:
         self.loop: plan.Loop | None = None
         self.time: Index | None = None
         self.stepwise: set[Value] = set()
+        self.overhang: dict[Value, int] = {}
+        self.crops: dict[tuple[Value, tuple[Sub, ...]], Operand] = {}
         self._serials: dict[Value, int] = {}
         self._made: dict[tuple[Any, ...], tuple[Value, tuple[int, ...]]] = {}
         self._slices: dict[tuple[Step, Value, int], Value] = {}
@@ -99,6 +105,12 @@ class Builder:
         steps.append(step)
         if steps is not self.steps:
             self.stepwise.add(out.value)
+        elif isinstance(step, plan.Pad):
+            self.overhang[out.value] = 0
+        elif self.overhang and isinstance(step, plan.Map | plan.View):
+            depths = [self.overhang[arg.value] for arg in args if arg.value in self.overhang]
+            if depths and max(depths) < DEEPEST_OVERHANG:
+                self.overhang[out.value] = max(depths) + 1
         return out
 
     def _key(
@@ -150,6 +162,7 @@ class Builder:
         inner, self.steps = self.steps, outer
         while len(self._made) > known:
             self._made.popitem()
+        self.crops.clear()
         out = Operand(Value(fast.value.dims), fast.labels)
         self.steps.append(plan.Fallback(out, (fast,), inner, result.value))
         return out
@@ -206,14 +219,19 @@ class Builder:
             return operand
         return self.emit(plan.Fill, order, (operand,))
 
+    def arguments(self, operand: Operand, kind_of_step: type[Step], op: str | None = None) -> list[Operand]:
+        """If such a step made the operand, its arguments in the operand's labels, and new ones; else nothing."""
+        step = self.source.get(operand.value)
+        if not isinstance(step, kind_of_step) or getattr(step, "op", None) != op or self.in_loop([operand]):
+            return []
+        renaming = {label: Index(label.dim) for label in union(step.args)} | dict(zip(step.out.labels, operand.labels))
+        return [Operand(arg.value, tuple([renaming[label] for label in arg.labels])) for arg in step.args]
+
     def factors(self, operand: Operand) -> list[tuple[Operand, bool]]:
         """The two factors of an elementwise product or quotient, each with whether it divides; else none."""
-        step = self.source.get(operand.value)
-        if not isinstance(step, plan.Map) or step.op not in ("multiply", "divide") or self.in_loop([operand]):
-            return []
-        renaming = dict(zip(step.out.labels, operand.labels))
-        a, b = (Operand(arg.value, tuple([renaming[label] for label in arg.labels])) for arg in step.args)
-        return [(a, False), (b, step.op == "divide")]
+        if quotient := self.arguments(operand, plan.Map, "divide"):
+            return list(zip(quotient, (False, True)))
+        return [(factor, False) for factor in self.arguments(operand, plan.Map, "multiply")]
 
     def fold(self, op: str, operand: Operand, over: Sequence[Index]) -> Operand:
         """The reduction over some labels, along which the operand is broadcast if it lacks them."""
@@ -244,14 +262,6 @@ class Builder:
         if operand.labels == wanted:
             return operand
         return self.emit(plan.View, wanted, (operand,), operand.labels, kind=operand.value.kind)
-
-    def final(self, scale: Rational, operand: Operand) -> Operand:
-        """scale * operand, for an operand that is probably needed no more."""
-        step = self.source.get(operand.value)
-        if scale != -1 or not isinstance(step, plan.Map) or step.op != "subtract":
-            return self.times(scale, operand)
-        swapped = self.emit(plan.Map, step.out.labels, step.args[::-1], "subtract")
-        return Operand(swapped.value, tuple([operand.labels[step.out.labels.index(i)] for i in swapped.labels]))
 
     def times(self, scale: Rational, operand: Operand) -> Operand:
         if scale == 1:

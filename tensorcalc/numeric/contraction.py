@@ -12,7 +12,7 @@ from opt_einsum.paths import DynamicProgramming, greedy
 from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import LONG_ROW, Builder, Scaled, exact, union
+from .builder import LONG_ROW, SHORT_ROW, Builder, Scaled, exact, union
 from .plan import Operand
 
 SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
@@ -219,7 +219,8 @@ def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], wis
     cut = min(big.labels.index(label) for label in over)
     before = [label for label in own if big.labels.index(label) < cut]
     after = own[len(before) :]
-    if before and volume(after) >= LONG_ROW:
+    copy_is_dear = volume(over) > volume(others) or volume(after) >= LONG_ROW * SHORT_ROW
+    if before and volume(after) >= LONG_ROW and copy_is_dear:
         return batch + before + others + after
     if not own or not others:
         return batch + own + others

@@ -2,70 +2,32 @@
 
 from __future__ import annotations
 
-import keyword
 import math
 import re
-import string
-import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
-from types import ModuleType
 from typing import Any
 
-from ..algebra.indices import Dim, Index, Sub, as_affine, indices_in
+from ..algebra.indices import Dim, Index, Sub, indices_in
 from . import plan
 from .builder import LONG_ROW
-from .extents import linear
 from .plan import Operand, Plan, Step, Value
+from .spelling import Library, Speller, atom, parenthesised
 
 MATVEC_ENTRIES = 512  # in a stack of smaller matrices, einsum multiplies by vectors faster than matmul
 SMALL_PRODUCT = 20_000  # multiplications, below which the cost of the call matters
-_RESERVED = frozenset(["device", "dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
 
 
-@dataclass(frozen=True)
-class Library:
-    """How an array library spells each operation.
-
-    `imports` maps a name that the templates use to the line that imports it. They may also call the public functions
-    of `runtime` by name, and read `dtype`.
-    """
-
-    name: str
-    imports: Mapping[str, str]
-    templates: Mapping[str, str]
-    runtime: ModuleType
-
-
-def parenthesised(items: Iterable[object]) -> str:
-    texts = [str(item) for item in items]
-    return f"({texts[0]},)" if len(texts) == 1 else f"({', '.join(texts)})"
-
-
-def atom(text: str) -> str:
-    """The expression, in brackets if an operator beside it could split it."""
-    bare = text
-    while (shorter := re.sub(r"\([^()]*\)|\[[^\[\]]*\]", "", bare)) != bare:
-        bare = shorter
-    return f"({text})" if " " in bare or bare.startswith("-") else text
-
-
-class Emitter:
+class Emitter(Speller):
     """Has a method for each kind of step, named after it. One that returns an expression has it assigned for it."""
 
     context: tuple[str, ...] = ("dtype",)  # the last parameters of the function
 
     def __init__(self, plan: Plan, library: Library) -> None:
-        self.plan, self.library = plan, library
+        super().__init__(plan, library)
         self.lines: list[str] = []
         self.depth = 1
-        self.names: dict[Value | Dim | str, str] = {}
-        self._taken = {*_RESERVED, *library.imports, *vars(library.runtime)}
         self._windows: set[Value] = set()
-        self._counts: dict[str, int] = {}
-        for value in plan.inputs.values():
-            self.name(value)
 
     @property
     def functions(self) -> list[str]:
@@ -118,64 +80,6 @@ class Emitter:
     def line(self, text: str) -> None:
         self.lines.append("    " * self.depth + text)
 
-    def name(self, item: Value | Dim | str) -> str:
-        """The variable for a value, a size or an unknown function: the user's name, if that is safe to use."""
-        if item not in self.names:
-            self.names[item] = self.fresh(item if isinstance(item, str) else item.name)
-        return self.names[item]
-
-    def fresh(self, wish: str = "") -> str:
-        stem = re.sub(r"[^A-Za-z0-9_]+", "_", wish).strip("_") if not _safe(wish) else wish
-        stem = name = stem if stem.isidentifier() else ""
-        while not name or name in self._taken or keyword.iskeyword(name):
-            self._counts[stem] = self._counts.get(stem, 0) + 1
-            name = f"{stem}_{self._counts[stem]}" if stem else f"t{self._counts[stem]}"
-        self._taken.add(name)
-        return name
-
-    def spell(self, op: str, *args: object) -> str:
-        return self.library.templates[op].format(*args)
-
-    def size(self, dim: Dim) -> str:
-        if dim.fixed is not None:
-            return str(dim.fixed)
-        return self.name(dim) if self.plan.general else str(self.plan.sizes[dim])
-
-    def shape(self, labels: Iterable[Index]) -> str:
-        return parenthesised(self.size(label.dim) for label in labels)
-
-    def volume(self, labels: Iterable[Index]) -> int:
-        return math.prod([self.plan.sizes[label.dim] for label in labels])
-
-    def form(self, sub: Sub) -> str:
-        """The part of a subscript that holds no index."""
-        const, terms = as_affine(sub)
-        parts = [(self.size(dim), a) for dim, a in terms if isinstance(dim, Dim)]
-        const += sum(int(text) * a for text, a in parts if text.isdigit())
-        parts = sorted((part for part in parts if not part[0].isdigit()), key=lambda part: part[1] < 0)
-        words = [("- " if a < 0 else "+ ") + (text if abs(a) == 1 else f"{abs(a)} * {text}") for text, a in parts]
-        if const or not words:
-            words.append(f"{'-' if const < 0 else '+'} {abs(const)}")
-        text = " ".join(words)
-        return text[2:] if text[0] == "+" else "-" + text[2:]
-
-    def transposed(self, text: str, labels: Sequence[Index], order: Sequence[Index]) -> str:
-        permutation, same = [labels.index(label) for label in order], list(range(len(labels)))
-        if permutation == same:
-            return text
-        if permutation == same[:-2] + same[:-3:-1]:
-            return self.spell("T" if len(same) == 2 else "mT", atom(text))
-        return self.spell("transpose", atom(text), parenthesised(permutation))
-
-    def aligned(self, operand: Operand, labels: Sequence[Index]) -> str:
-        """The operand, made to broadcast against an array with these labels."""
-        order = [label for label in labels if label in operand.labels]
-        text = self.transposed(self.name(operand.value), operand.labels, order)
-        axes = [":" if label in order else "None" for label in labels[labels.index(order[0]) :]] if order else []
-        while axes and axes[-1] == ":":
-            axes.pop()
-        return f"{text}[{', '.join(axes)}]" if axes else text
-
     def number(self, step: plan.Number) -> str:
         text = repr(step.coef) if math.isfinite(step.coef) else f'float("{step.coef}")'
         for dim, exponent in step.powers:
@@ -216,9 +120,8 @@ class Emitter:
         return self.spell(f"prefix_{step.op}", self.name(step.args[0].value), step.axis)
 
     def einsum(self, step: Step) -> str:
-        letters = dict(zip(dict.fromkeys(label for arg in step.args for label in arg.labels), string.ascii_letters))
-        *args, out = ("".join(letters[label] for label in operand.labels) for operand in (*step.args, step.out))
-        return self.spell("einsum", f'"{",".join(args)}->{out}"', ", ".join(self.name(arg.value) for arg in step.args))
+        equation = self.equation([arg.labels for arg in step.args], step.out.labels)
+        return self.spell("einsum", equation, ", ".join(self.name(arg.value) for arg in step.args))
 
     def contract(self, step: plan.Contract) -> str:
         """A matmul that writes the result's axes in order: its last are the columns, and those before, the rows."""
@@ -258,24 +161,6 @@ class Emitter:
             for arg in step.args
         )
 
-    def grouped(self, operand: Operand, stack: Sequence[Index], groups: Sequence[Sequence[Index]]) -> str:
-        """The operand with an axis for each label of the stack, then one for each group of labels."""
-        if all(len(group) == 1 for group in groups):
-            return self.aligned(operand, [*stack, *(group[0] for group in groups)])
-        flip = len(groups) == 2 and operand.labels[-1] in groups[0] and bool(groups[1])
-        groups = groups[::-1] if flip else groups
-        outer = [label for label in stack if label in operand.labels]
-        order = [*outer, *(label for group in groups for label in group)]
-        sizes = [self.size(i.dim) if i in outer else "1" for i in stack[stack.index(outer[0]) :]] if outer else []
-        sizes += [self.product(group) for group in groups]
-        text = self.transposed(self.name(operand.value), operand.labels, order)
-        text = self.spell("reshape", text, parenthesised(sizes))
-        return self.spell("mT" if outer else "T", text) if flip else text
-
-    def product(self, labels: Sequence[Index]) -> str:
-        sizes = [self.size(label.dim) for label in labels]
-        return str(math.prod(map(int, sizes))) if all(map(str.isdigit, sizes)) else " * ".join(sizes)
-
     def gram(self, step: plan.Gram) -> str:
         z, _, weights = step.args
         over = [label for label in z.labels if label not in step.out.labels]
@@ -288,32 +173,9 @@ class Emitter:
         text = self.spell("gram", self.grouped(z, (), [over, own]), spread)
         return text if len(own) == 1 else self.spell("reshape", atom(text), self.shape(step.out.labels))
 
-    def slices(self, subs: Sequence[Sub], dims: Sequence[Dim]) -> list[str] | None:
-        """The subscripts as Python's, if each has at most one index, of its own, and does not run backwards."""
-        used = indices_in(subs)
-        if len(set(used)) < len(used):
-            return None
-        texts = []
-        for sub, dim in zip(subs, dims):
-            moving = [(index, a) for index, a in as_affine(sub).terms if isinstance(index, Index)]
-            if len(moving) > 1 or any(a < 0 for _, a in moving):
-                return None
-            start = self.form(sub)
-            if not moving:
-                texts.append(start)
-                continue
-            ((index, a),) = moving
-            stop = self.form(linear((sub, 1), (index.dim, a)))
-            ends = ["" if start == "0" else start, "" if stop == self.size(dim) else stop, *([str(a)] * (a > 1))]
-            texts.append(":".join(ends))
-        while texts and texts[-1] == ":":
-            texts.pop()
-        return texts
-
-    def layout(self, subs: Sequence[Sub], labels: Sequence[Index]) -> tuple[str, str, str]:
-        """For a strided view: where it starts on each axis, how far each label moves along each axis, and its shape."""
-        moves = (parenthesised(dict(as_affine(sub).terms).get(label, 0) for sub in subs) for label in labels)
-        return parenthesised(map(self.form, subs)), parenthesised(moves), self.shape(labels)
+    def strided(self, array: str, subs: Sequence[Sub], dims: Sequence[Dim], labels: Sequence[Index]) -> str:
+        """A view that slices cannot give."""
+        return self.spell("strided", array, *self.layout(subs, labels))
 
     def view(self, step: plan.View) -> str:
         source, labels = step.args[0].value, step.out.labels
@@ -321,7 +183,7 @@ class Emitter:
         if slices is None:
             if any(len(indices_in([sub])) > 1 for sub in step.subs):
                 self._windows.add(step.out.value)
-            return self.spell("strided", self.name(source), *self.layout(step.subs, labels))
+            return self.strided(self.name(source), step.subs, source.dims, labels)
         return self.transposed(self.name(source) + (f"[{', '.join(slices)}]" if slices else ""), used, labels)
 
     def place(self, step: plan.Place) -> str | None:
@@ -330,21 +192,9 @@ class Emitter:
         signed = self.signed(step.sign, self.aligned(term, labels))
         return self.spell("place", self.name(base.value), signed, *self.layout(step.subs, labels))
 
-    def signed(self, sign: int, text: str) -> str:
-        return text if sign > 0 else f"-{text}"
-
     def pad(self, step: plan.Pad) -> str:
         widths = (parenthesised(map(self.form, width)) for width in step.widths)
         return self.spell("pad", self.name(step.args[0].value), parenthesised(widths))
-
-    def looked_up(
-        self, source: Operand, axes: Sequence[Index], places: Sequence[Operand]
-    ) -> tuple[str, str, list[Index]]:
-        """The source with the looked-up axes first, the positions, and the labels of source[positions]."""
-        moving = list(dict.fromkeys(label for operand in places for label in operand.labels))
-        rest = [label for label in source.labels if label not in axes]
-        text = self.transposed(self.name(source.value), source.labels, [*axes, *rest])
-        return text, ", ".join(self.aligned(operand, moving) for operand in places), moving + rest
 
     def gather(self, step: plan.Gather) -> str:
         source, places, _ = self.looked_up(step.args[0], step.axes, step.args[1:])
@@ -410,11 +260,6 @@ class Emitter:
         name, shape = self.name(stack.outer), parenthesised(map(self.size, stack.outer.dims))
         stacked = self.spell("stack", name if loop.forward else f"{name}[::-1]")
         self.line(f"{name} = {stacked} if {name} else {self.spell('zeros', shape)}")
-
-
-def _safe(name: str) -> bool:
-    """Whether Python reads the name as an ordinary identifier, and as no other one."""
-    return name.isidentifier() and not name.startswith("__") and unicodedata.normalize("NFKC", name) == name
 
 
 def _pop_own(labels: list[Index], operand: Operand, other: Operand) -> list[Index]:

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from ..algebra.indices import Index, indices_in
+from ..algebra.indices import Dim, Index, Sub, indices_in
 from . import plan
 from .builder import LONG_ROW
-from .emit import Emitter, Library, parenthesised
+from .emit import Emitter
 from .plan import Operand, Plan, Step, Value
+from .spelling import Library, parenthesised
 
 FREED_ENTRIES = 8192  # a smaller array is left until the function returns
 FEW_ENTRIES = 16  # in a maximum that is faster taken slice by slice
@@ -181,6 +182,11 @@ class InPlaceEmitter(FreeingEmitter):
     def matmul(self, left: str, right: str, small: bool) -> str:
         return self.spell("small_matmul" if small and not self.plan.general else "matmul", left, right)
 
+    def strided(self, array: str, subs: Sequence[Sub], dims: Sequence[Dim], labels: Sequence[Index]) -> str:
+        if all(isinstance(sub, Index) and sub.dim is dim for sub, dim in zip(subs, dims)):
+            return self.spell("einsum", self.equation([indices_in(subs)], labels), array)
+        return super().strided(array, subs, dims, labels)
+
     def writable(self, step: Step) -> str:
         """Start the step's result as its first argument, or a copy."""
         out, base = self.name(step.out.value), self.name(step.args[0].value)
@@ -194,7 +200,7 @@ class InPlaceEmitter(FreeingEmitter):
         if slices is None:
             repeated = self._repeated(step)
             labels = repeated + [label for label in labels if label not in repeated]
-            view = self.spell("strided", out, *self.layout(step.subs, labels))
+            view = self.strided(out, step.subs, base.value.dims, labels)
             if repeated:
                 self.line(self.spell("add_overlapping", view, self.aligned(term, labels), len(repeated), step.sign))
                 return

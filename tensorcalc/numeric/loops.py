@@ -5,15 +5,46 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
+from ..algebra import build
 from ..algebra.conditions import Cond, compare
-from ..algebra.graph import time_axes
-from ..algebra.indices import Index, as_affine, last
-from ..algebra.nodes import Expr, Node, State
+from ..algebra.graph import rewrite, time_axes, walk
+from ..algebra.indices import Index, Sub, as_affine, last
+from ..algebra.nodes import Expr, Named, Node, Product, State
 from . import plan
 from .builder import NOTHING, Builder, Scaled
 from .extents import ZERO
 from .plan import Operand, Value
 from .subscripts import mask
+
+
+def without_shifted_copies(exprs: Sequence[Expr]) -> list[Expr]:
+    """Σ_t e[t] h[t-1] as a sum over slices of h, plus the start's term, so that the shifted h is never stacked."""
+
+    def rule(node: Node, children: list[Expr]) -> Expr | None:
+        if not isinstance(node, Product):
+            return None
+        factors = list(zip(children, node.op))
+        for position, (child, exponent) in enumerate(factors):
+            if (
+                exponent == 1
+                and _is_shifted(child.node)
+                and _times(child)
+                and all(sub in node.bound for sub in _times(child))
+            ):
+                others = factors[:position] + factors[position + 1 :]
+                terms = build.summands(build.scale(build.opened(child).children[0], child.coef))
+                return build.add(*[build.product([(term, 1), *others], node.conds, node.bound) for term in terms])
+        return None
+
+    return rewrite(exprs, rule) if any(map(_is_shifted, walk(expr.node for expr in exprs))) else list(exprs)
+
+
+def _is_shifted(node: Node) -> bool:
+    return isinstance(node, Named) and bool(node.op.shift)
+
+
+def _times(expr: Expr) -> list[Sub]:
+    return [sub for sub, dim in zip(expr.subs, expr.node.dims) if dim.time]
 
 
 class Scan:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from ..algebra import nodes
@@ -21,6 +20,7 @@ from .loops import Scan
 from .plan import Operand, Plan
 from .products import Factor, Term, product, running, running_index
 from .regions import Region
+from .sharing import Sharing
 from .subscripts import mask, read
 from .sums import added
 
@@ -48,9 +48,7 @@ def lower(
             lowering.cycle(group)
         else:
             lowering.node(group[0])
-    results = [
-        (name, builder.arranged(builder.final(*lowering.scaled(expr)), axes).value) for name, expr, axes in outputs
-    ]
+    results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
     steps = pruned(builder.steps, [value for _, value in results])
     needed = set(plan.free_values(steps, [value for _, value in results]))
     inputs = {name: value for name, value in builder.inputs.items() if value in needed}
@@ -60,33 +58,15 @@ def lower(
 
 
 class _Lowering:
-    """Each node is computed once, whole, so that it has the same bits wherever it is read.
-
-    A product with one reader is the exception: it waits for that reader, whose coefficient it can take in for free.
-    """
-
     def __init__(self, builder: Builder, order: Sequence[Node], outputs: Sequence[Output], native: bool) -> None:
         self.builder, self.native = builder, native
         self.done: dict[Node, Scaled] = {}
         self.scan: Scan | None = None
         self.wishes = preferred_orders(order)
-        readers = Counter(child.node for node in order for child in node.children)
-        readers.update(expr.node for _, expr, _ in outputs)
+        sharing = Sharing(order, [expr for _, expr, _ in outputs])
+        self.private, self.waiting = sharing.private, sharing.waiting
         excluding = [node for node in order if not all(cond.pair for cond in node.conds)]
         self.guarded = set(walk(excluding)) if any(isinstance(node, nodes.Matrix) for node in order) else set()
-        self.sole: set[Node] = set()
-        self.waiting: set[Node] = set()
-        for node in order:
-            if readers[node] == 1 and (not isinstance(node, nodes.Named) or node.body.node in self.sole):
-                self.sole.add(node)
-            if isinstance(node, nodes.Sum | nodes.Apply | nodes.Named):
-                self.waiting.update(child.node for child in node.children if self._is_private_product(child))
-            elif isinstance(node, nodes.Product) and not node.bound and not node.conds:
-                private = [child.node for child, p in node.factors if p == 1 and self._is_private_product(child)]
-                self.waiting.update(child for child in private if child.bound and not child.conds)
-
-    def _is_private_product(self, expr: Expr) -> bool:
-        return isinstance(expr.node, nodes.Product) and expr.node in self.sole and is_plain(expr.node, expr.subs)
 
     def node(self, node: Node) -> None:
         if node not in self.waiting:
@@ -108,21 +88,20 @@ class _Lowering:
         earlier = self.scan.earlier(expr) if self.scan else None
         scale, operand = Scaled(1, earlier) if earlier else self.done[expr.node]
         subs = dict(zip(expr.node.axes, expr.subs))
-        return Factor(
-            expr.coef * scale,
-            operand.value,
-            [subs[label] for label in operand.labels],
-            exponent,
-            expr.node in self.sole,
-        )
+        at = [subs[label] for label in operand.labels]
+        return Factor(expr.coef * scale, operand.value, at, exponent, expr.node in self.private)
 
     def scaled(self, expr: Expr) -> Scaled:
-        if expr.node in self.waiting:
-            return self.total(
-                [expr], [index for index in expr.indices if index is not self.builder.time], self._wish(expr)
-            )
-        scale, value, subs, _, _ = self.factor(expr)
-        return Scaled(scale, read(self.builder, value, subs))
+        if expr.node not in self.waiting:
+            scale, value, subs, _, _ = self.factor(expr)
+            return Scaled(scale, read(self.builder, value, subs))
+        axes = [index for index in expr.indices if index is not self.builder.time]
+        if isinstance(expr.node, nodes.Product):
+            return self.total([expr], axes, self._wish(expr))
+        renaming, sign = dict(zip(expr.node.axes, expr.subs)), 1 if expr.coef > 0 else -1
+        terms = [_renamed(term, renaming)._replace(coef=sign * term.coef) for term in expr.node.children]
+        scale, operand = self.total(terms, axes, self._wish(expr))
+        return Scaled(sign * expr.coef * scale, operand)
 
     def operand(self, expr: Expr) -> Operand:
         return self.builder.times(*self.scaled(expr))
@@ -170,11 +149,11 @@ class _Lowering:
     def _term(self, expr: Expr, axes: Sequence[Index]) -> Term:
         node = expr.node
         if node in self.waiting:
-            return self._product(expr, axes)
+            return self._product(expr, axes)._replace(private=True)
         if isinstance(node, nodes.Product) and node.conds and is_plain(node, expr.subs):
-            (scale, operand), subs, guards = self._product(expr.unit, axes)
+            (scale, operand), subs, guards, _ = self._product(expr.unit, axes)
             return Term(Scaled(scale * expr.coef, operand), subs, guards)
-        return Term(self.scaled(expr))
+        return Term(self.scaled(expr), private=node in self.private)
 
     def _product(self, expr: Expr, axes: Sequence[Index]) -> Term:
         """A product as a term of a sum over `axes`, with the contractions that waited for it spliced in."""
@@ -188,7 +167,7 @@ class _Lowering:
             renaming = dict(zip((*node.axes, *node.bound), (*subs, *fresh)))
             scale, bound = scale * coef, bound + fresh
             conds += [cond.renamed(renaming) for cond in node.conds]
-            for child, exponent in zip(node.children, node.op):
+            for child, exponent in node.factors if isinstance(node, nodes.Product) else [(node.body, 1)]:
                 if child.node in self.waiting:
                     pending.append(_renamed(child, renaming))
                 else:
@@ -211,9 +190,8 @@ class _Lowering:
             return Scaled(1, builder.emit(plan.Call, argument.labels, (argument,), name, sum(orders)))
         if name == "absorb":
             zero = builder.number(0)
-            return Scaled(
-                1, builder.map("where", builder.map("!=", args[0], zero), builder.map("multiply", *args), zero)
-            )
+            nonzero = builder.map("!=", args[0], zero)
+            return Scaled(1, builder.map("where", nonzero, builder.map("multiply", *args), zero))
         if name == "polygamma":
             args = [builder.count(Affine(orders[0])), *args]
         return Scaled(1, builder.map("power" if name == "pow" else name, *args))

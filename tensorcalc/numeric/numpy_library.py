@@ -1,7 +1,7 @@
 """How NumPy spells each operation of a plan."""
 
 from . import runtime
-from .emit import Library
+from .spelling import Library
 
 _UNARY = {
     **{name: f"np.{name}" for name in "exp log log1p expm1 sqrt abs sign sin cos tan sinh cosh tanh square".split()},  # noqa: SIM905

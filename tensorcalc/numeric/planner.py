@@ -10,6 +10,7 @@ from ..algebra.indices import Dim, Index, Lookup, atoms_in
 from ..algebra.nodes import Apply, Expr, Input, Size
 from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
+from .loops import without_shifted_copies
 from .lowering import lower
 from .plan import Plan
 from .restructure import restructure
@@ -99,7 +100,7 @@ class Planner:
         self, sizes: Mapping[Dim, int], counts: Sequence[Expr] = (), general: bool = False, native: bool = False
     ) -> Plan:
         """The plan for the definitions, and then for some scalars."""
-        exprs = restructure(self.exprs, sizes)
+        exprs = without_shifted_copies(restructure(self.exprs, sizes))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}

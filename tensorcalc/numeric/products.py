@@ -22,13 +22,13 @@ SMALL = 4096  # entries that are not worth a run-time test to avoid
 
 
 class Factor(NamedTuple):
-    """(scale * value[subs]) ** exponent. A `sole` reader may take the value apart, so that it is never formed."""
+    """(scale * value[subs]) ** exponent. A `private` value may be taken apart, so that it is never formed."""
 
     scale: Rational
     value: Value
     subs: Sequence[Sub]
     exponent: Rational
-    sole: bool
+    private: bool
 
 
 class Term(NamedTuple):
@@ -37,6 +37,7 @@ class Term(NamedTuple):
     scaled: Scaled
     subs: Sequence[Sub] | None = None
     guards: Sequence[Cond] = ()
+    private: bool = False
 
 
 def product(
@@ -52,8 +53,9 @@ def product(
     region = Region(builder, [*axes, *bound], conds)
     region.solve(axes)
     region.narrow()
-    if region.empty:
-        return Term(Scaled(1, builder.number(0)))
+    zero = builder.number(0)
+    if region.empty or any(factor.value is zero.value and factor.exponent > 0 for factor in factors):
+        return Term(Scaled(1, zero))
     subs, guards = region.at(axes), region.take_guards()
     if strided(builder, subs):
         dropped = region.range_conds(subs, [axis.dim for axis in axes])
@@ -68,7 +70,7 @@ def product(
             scale *= Fraction(factor.scale) ** int(exponent)
         else:
             operand = builder.times(factor.scale, operand)
-        parts = builder.factors(operand) if factor.sole and exponent == 1 else []
+        parts = builder.factors(operand) if factor.private and exponent == 1 else []
         if any(len(part.labels) < len(operand.labels) for part, _ in parts):
             pieces += [Piece(*part) for part in parts]
         else:
@@ -132,6 +134,8 @@ def _masked(
         or (entries <= SMALL and not builder.extents.general)
     ):
         return Scaled(1, exactly())
+    if unpadded and any(_vanishes(builder, p.operand, mask(builder, unpadded)) for p in pieces if not p.divides):
+        unpadded = []
     zeroed = _running_sum(builder, pieces, conds, summed) if unpadded else None
     if zeroed:
         summed = [index for index in summed if index not in tested]
@@ -143,13 +147,19 @@ def _masked(
         for labels, group in groups.items():
             zeroed = _zeroed(builder, zeroed, labels, group)
     fast = contract(builder, scale, zeroed, kept, summed, wish)
-    if len(zeroed) == 1:
+    if len(zeroed) == 1 and unpadded:
         return fast
     return Scaled(1, builder.fallback(builder.times(*fast), exactly))
 
 
 def _where(builder: Builder, conds: Sequence[Cond], operand: Operand) -> Operand:
     return builder.map("where", mask(builder, conds), operand, builder.number(0))
+
+
+def _vanishes(builder: Builder, operand: Operand, included: Operand) -> bool:
+    """Whether the operand, or a factor of it, was already made zero wherever the mask is false."""
+    candidates = [operand, *builder.arguments(operand, plan.Map, "multiply")]
+    return any(builder.arguments(x, plan.Map, "where")[::2] == [included, builder.number(0)] for x in candidates)
 
 
 def _zeroed(builder: Builder, pieces: Sequence[Piece], labels: frozenset[Index], conds: Sequence[Cond]) -> list[Piece]:

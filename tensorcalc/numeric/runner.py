@@ -68,7 +68,7 @@ class Runner:
             return runtime.Factors(matrix, symmetric, name, guarded=False)
 
         with np.errstate(all="ignore"):
-            load(InPlaceEmitter(self.job.plan, NUMPY), Factors=strict)(*arguments, self.dtype)
+            load(InPlaceEmitter(self.job.plan, NUMPY), {"Factors": strict})(*arguments, self.dtype)
 
     def _check_lookups(self, inputs: dict[str, Any]) -> None:
         for name in self.lookups:

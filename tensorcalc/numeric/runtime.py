@@ -44,8 +44,11 @@ def table(shape: tuple[int, ...], entries: Mapping[tuple[int, ...], int], dtype:
 
 def strided(x: Any, start: Sequence[int], moves: Sequence[Sequence[int]], shape: tuple[int, ...]) -> Any:
     """The view whose entry [i, j, …] is x[start + i * moves[0] + j * moves[1] + …]."""
-    corner = x[tuple([slice(position, None) for position in start])]
     strides = [sum([count * stride for count, stride in zip(move, x.strides)]) for move in moves]
+    if x.flags.c_contiguous and all(shape):  # several times quicker than as_strided
+        offset = sum([position * stride for position, stride in zip(start, x.strides)])
+        return np.ndarray(shape, x.dtype, x, offset, strides)
+    corner = x[tuple([slice(position, None) for position in start])]
     return np.lib.stride_tricks.as_strided(corner, shape, strides)
 
 
@@ -72,11 +75,13 @@ def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
     if not rows or not target.flags.c_contiguous or not target.size:
         np.add.at(target, positions, terms)
         return
-    # np.add.at is fast only on flat arrays.
-    width = target[(0,) * len(positions)].size
-    first = np.ravel_multi_index(positions, target.shape[: len(positions)]) * width
-    entries = np.add.outer(first, np.arange(width))
-    np.add.at(target.reshape(-1), entries.reshape(-1), np.broadcast_to(terms, first.shape + rows).reshape(-1))
+    # np.add.at is fast only on flat arrays. Their positions are made a block at a time, to stay in the cache.
+    first = np.atleast_1d(np.ravel_multi_index(positions, target.shape[: len(positions)]))
+    terms, row = np.broadcast_to(terms, first.shape + rows), np.arange(np.prod(rows))
+    length = max(1, 2**15 * len(first) // max(terms.size, 1))
+    for start in range(0, len(first), length):
+        entries = np.add.outer(first[start : start + length] * len(row), row)
+        np.add.at(target.reshape(-1), entries.reshape(-1), terms[start : start + length].reshape(-1))
 
 
 def pairwise(operation: Any, x: Any, axes: Sequence[int]) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from ..algebra.conditions import Cond
-from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, indices_in
+from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, indices_in, rename
 from . import plan
 from .builder import Builder, union
 from .extents import ZERO, linear
@@ -45,6 +45,8 @@ def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
     labels = list(dict.fromkeys(indices_in(subs)))
     if extents.empty(labels) or extents.empty(source.labels):
         return _blank(builder, labels, value)
+    if not looked and value in builder.overhang and (cropped := _cropped(builder, value, subs, labels)):
+        return cropped
     view = _view(builder, source, [label if label in looked else sub for label, sub in zip(source.labels, subs)])
     if not looked:
         return view
@@ -55,6 +57,27 @@ def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
     places = [_clipped(builder, looked[axis], axis.dim) for axis in axes]
     labels = union(places) + [label for label in renamed if label not in looked]
     return builder.emit(plan.Gather, labels, (Operand(view.value, renamed), *places), axes, kind=value.kind)
+
+
+def _cropped(builder: Builder, value: Value, subs: Sequence[Sub], labels: Sequence[Index]) -> Operand | None:
+    """A slice of a value that reads past an array's end, computed from slices, which may no longer do so."""
+    extents, step = builder.extents, builder.source[value]
+    if isinstance(step, plan.Pad):
+        subs = [combine([(sub, 1), (before, -1)]) for sub, (before, _) in zip(subs, step.widths)]
+        value = step.args[0].value
+    if len(labels) > len(subs) or any(extents.overhang(sub, dim) != (ZERO, ZERO) for sub, dim in zip(subs, value.dims)):
+        return None
+    if isinstance(step, plan.Pad):
+        return read(builder, value, subs)
+    at = dict(zip(step.out.labels, subs))
+    if isinstance(step, plan.View):
+        return read(builder, step.args[0].value, [rename(sub, at) for sub in step.subs])
+    assert isinstance(step, plan.Map)
+    key = (value, tuple(subs))
+    if key not in builder.crops:
+        args = [read(builder, arg.value, [at[label] for label in arg.labels]) for arg in step.args]
+        builder.crops[key] = builder.map(step.op, *args, kind=value.kind)
+    return builder.crops[key]
 
 
 def _blank(builder: Builder, labels: Sequence[Index], like: Value) -> Operand:

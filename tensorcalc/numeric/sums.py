@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
 from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Affine, Index, Sub
+from . import plan
 from .builder import Builder, Scaled, exact, magnitude
 from .extents import ZERO, linear
 from .loops import Scan
+from .plan import Operand
 from .products import Term
 from .subscripts import place
+
+ADDITION_COST = 16  # adding two entries takes as long as this many multiplications on BLAS
 
 
 def added(
@@ -24,12 +29,14 @@ def added(
     if terms[1:] and terms[1].subs is None and terms[0].subs is not None:
         terms[:2] = terms[1::-1]  # a + b is exactly b + a, and now no zeros are needed
     so_far: list[Sequence[Cond]] = []
-    for scaled, subs, guards in terms:
+    private = True
+    for scaled, subs, guards, own in terms:
         before = zero if all(_never_together(builder, guards, others) for others in so_far) else total
         if subs is not None:
             after = _placed(builder, before, scaled, dict(zip(axes, subs)), layout)
         else:
-            after = scaled if before is zero else _plus(builder, before, scaled)
+            after = scaled if before is zero else _plus(builder, before, scaled, private and own)
+        private = own or before is not zero
         if scan and guards:
             after = Scaled(1, scan.either(guards, builder.times(*after), builder.times(*total)))
         total = after
@@ -39,12 +46,31 @@ def added(
     return Scaled(1, builder.times(*total))
 
 
-def _plus(builder: Builder, a: Scaled, b: Scaled) -> Scaled:
+def _plus(builder: Builder, a: Scaled, b: Scaled, private: bool = False) -> Scaled:
+    if private and (merged := _one_contraction(builder, a, b)):
+        return merged
     common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and exact(a.scale) else 1
     x, y = (builder.times(magnitude(Fraction(scale, common)), operand) for scale, operand in (a, b))
     if a.scale * b.scale > 0:
         return Scaled(common if a.scale > 0 else -common, builder.map("add", x, y))
     return Scaled(common, builder.map("subtract", *((x, y) if a.scale > 0 else (y, x))))
+
+
+def _one_contraction(builder: Builder, a: Scaled, b: Scaled) -> Scaled | None:
+    """A @ X + B @ X as (A + B) @ X, if adding is cheaper than the product that it saves."""
+    volume = builder.extents.volume
+    first, second = (builder.arguments(term.operand, plan.Contract) for term in (a, b))
+    if set(a.operand.labels) != set(b.operand.labels):
+        return None
+    for (x, p), (y, q) in itertools.product(itertools.permutations(first, 2), itertools.permutations(second, 2)):
+        same = dict(zip(y.labels, x.labels))
+        if x.value is not y.value or any(i is not j for i, j in same.items() if {i, j} & set(a.operand.labels)):
+            continue
+        q = Operand(q.value, tuple(same.get(label, label) for label in q.labels))
+        if set(p.labels) == set(q.labels) and volume(i for i in x.labels if i not in p.labels) >= ADDITION_COST:
+            scale, total = _plus(builder, Scaled(a.scale, p), Scaled(b.scale, q))
+            return Scaled(scale, builder.emit(plan.Contract, a.operand.labels, (total, x)))
+    return None
 
 
 def _placed(
