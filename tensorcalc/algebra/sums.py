@@ -7,7 +7,7 @@ from fractions import Fraction
 
 from . import identities, reads
 from .canonical import close
-from .nodes import ZERO, Expr, Rational, Sum
+from .nodes import ZERO, Expr, Product, Rational, Sum
 
 
 def add(*terms: Expr) -> Expr:
@@ -19,9 +19,11 @@ def add(*terms: Expr) -> Expr:
     if merged and isinstance(merged[0].node, Sum) and abs(merged[0].coef) == 1 and len(merged) > 1:
         merged = _merge([*reads.summands(merged[0]), *merged[1:]])
     if len(merged) > 1 and any(isinstance(term.node, Sum) for term in merged):
+        # Brackets open only to let a term cancel, or to merge products, which are rounded in any case.
         spread = [inner for term in merged for inner in reads.summands(term)]
         flat = _merge(spread)
-        if len(flat) < len({term.unit for term in spread}):  # brackets open only to let a term cancel
+        rounded = all(isinstance(term.node, Product) for term in spread)
+        if len(flat) < (len(spread) if rounded else len({term.unit for term in spread})):
             return add(*flat)
     if len(merged) < 2:
         return merged[0] if merged else ZERO

@@ -17,6 +17,7 @@ from ..algebra.powers import Powers
 from ..algebra.products import open_contraction
 from .contraction import WRITE_COST
 
+MOST_PASSES = 3
 MOST_STAGES = 24
 MOST_TERMS = 16
 MOST_FACTORS = 14
@@ -26,7 +27,12 @@ SPARSE = 4  # a read of fewer than one entry in this many may be cheaper than th
 
 def restructure(outputs: Sequence[Expr], sizes: Mapping[Dim, int]) -> list[Expr]:
     """The same values, with what is not worth forming opened up."""
-    return graph.rewrite(outputs, _Planner(outputs, sizes).rule)
+    planner, exprs = _Planner(outputs, sizes), list(outputs)
+    for _ in range(MOST_PASSES):  # what one pass opens may show more
+        exprs, before = graph.rewrite(exprs, planner.rule), exprs
+        if exprs == before:
+            break
+    return exprs
 
 
 class _Planner:

@@ -1,0 +1,45 @@
+"""Imports point one way, and `import tensorcalc` loads nothing heavy."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+from pathlib import Path
+
+import tensorcalc
+
+PACKAGE = Path(tensorcalc.__file__).parent
+LAYERS = ["errors", "algebra", "calculus", "notation", "numeric", "render", "checking", "spec"]  # then the doors
+
+
+def layer(module):
+    name = [*module.split("."), ""][1]
+    return LAYERS.index(name) if name in LAYERS else len(LAYERS)
+
+
+def imports(path):
+    package = ".".join(path.relative_to(PACKAGE.parent).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    edges = [
+        (".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts), imported)
+        for path in PACKAGE.rglob("*.py")
+        for imported in imports(path)
+        if imported.startswith("tensorcalc.")
+    ]
+    assert len(edges) > 100
+    assert [(module, imported) for module, imported in edges if layer(imported) > layer(module)] == []
+
+
+def test_the_first_result_loads_no_heavy_library():
+    script = "import sys, tensorcalc as tc; tc.parse('g[i] = diff(x[j] * x[j], x[i])')['g'](x=[1]); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "tensorcalc.calculus" in loaded
+    assert {"sympy", "scipy", "hypothesis", "torch", "jax", "numba", "dask", "IPython"}.isdisjoint(loaded)
