@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import plan
-from .blocking import LARGEST_BYTES, BlockRunner, Blocks, blocked
+from .blocking import LARGEST_BYTES, BlockRunner, Blocks, blocked, dtype_of
 from .cost import size_in_bytes
-from .emit import load, parenthesised
+from .emit import load
 from .inplace import InPlaceEmitter, is_choice
 from .numpy_library import NUMPY
 from .plan import Operand, Plan, Step, Value
+from .sinking import sunk
+from .spelling import parenthesised
+
+if TYPE_CHECKING:
+    from .fused import Kernel
 
 
 class Accelerated:
@@ -30,14 +35,21 @@ class Accelerated:
             self.plan = whole
 
     def _improved(self, whole: Plan, nested: bool = False) -> Plan:
-        sizes = (size_in_bytes(whole, value, self.dtype.itemsize) for step in whole.steps for value in step.writes)
-        if not nested or max(sizes) > 2 * LARGEST_BYTES:
-            whole = replace(whole, steps=blocked(whole, self.dtype.itemsize, lambda body: self._improved(body, True)))
+        itemsize, fuser = self.dtype.itemsize, None
         if self.backend == "numba":
-            from .fused import fused
+            from .fused import Fuser
 
-            whole = replace(whole, steps=fused(whole, self.dtype.itemsize))
-        return whole
+            fuser = Fuser(whole, itemsize)
+
+        def compiled(step: Step) -> bool:
+            return fuser is not None and fuser.fusable(step)
+
+        if not nested:
+            whole = replace(whole, steps=sunk(whole, lambda loop: 32 if compiled(loop) else 4096))
+        sizes = (size_in_bytes(whole, value, itemsize) for step in whole.steps for value in step.writes)
+        if not nested or max(sizes) > 2 * LARGEST_BYTES:
+            whole = replace(whole, steps=blocked(whole, itemsize, lambda body: self._improved(body, True), compiled))
+        return replace(whole, steps=fuser.fused(whole.steps, [value for _, value in whole.outputs])) if fuser else whole
 
     def load(self) -> Callable[..., Any]:
         function, count = _Emitter(self.plan, self.dtype).load(), len(self._given.outputs)
@@ -76,21 +88,22 @@ def _alias(step: Step, value: Value) -> Step:
 
 
 class _Emitter(InPlaceEmitter):
-    """Also calls routines. The outputs that have `targets`, by position, are written into arrays that it is given."""
+    """Also calls routines. For a block, the outputs that are `cut` along an axis are written into given arrays."""
 
-    def __init__(self, whole: Plan, dtype: np.dtype[Any], targets: Sequence[int] = ()) -> None:
+    def __init__(self, whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ()) -> None:
         super().__init__(whole, NUMPY)
         self.dtype = dtype
         self.routines: dict[str, Callable[..., Any]] = {}
-        self.targets = {whole.outputs[k][1]: self.fresh("out") for k in targets}
-        self._unwritten = dict(self.targets)
+        self.targets = {value: axis for (_, value), axis in zip(whole.outputs, cut) if axis is not None}
+        self._given = {value: self.fresh("out") for value in self.targets}
+        self._unwritten = dict(self._given)
 
     def load(self) -> Callable[..., Any]:
         return load(self, self.routines)
 
     def parameters(self) -> list[str]:
         *given, dtype = super().parameters()
-        return [*given, *self.targets.values(), dtype]
+        return [*given, *self._given.values(), dtype]
 
     def results(self) -> list[str]:
         for value, target in self._unwritten.items():
@@ -109,8 +122,22 @@ class _Emitter(InPlaceEmitter):
         self.routines[name] = function
         return f"{name}({', '.join(args)})"
 
+    def kernel(self, step: Kernel) -> None:
+        nest, real = step.nest, self.dtype
+        args = [self.name(v) if v.kind == "number" else f"np.ascontiguousarray({self.name(v)})" for v in step.inputs]
+        for value in (*step.outputs, *nest.scratch):
+            room = (
+                f"np.empty({nest.shape(value)}, {'dtype' if value.kind == 'real' else repr(dtype_of(value, real).str)})"
+            )
+            if self.targets.get(value) == 0:
+                room = self._unwritten.pop(value)
+            if value in step.outputs:
+                self.line(f"{self.name(value)} = {room}")
+            args.append(self.name(value) if value in step.outputs else room)
+        self.line(self._routine(step.compiled(real), [parenthesised([*args, *map(self.size, nest.lengths)])]))
+
     def blocks(self, step: Blocks) -> None:
-        targets = [k for k, axis in enumerate(step.axes[len(step.inputs) :]) if axis is not None]
-        bodies: Mapping[int, Any] = {n: _Emitter(body, self.dtype, targets).load() for n, body in step.bodies.items()}
+        cut = step.axes[len(step.inputs) :]
+        bodies = {n: _Emitter(body, self.dtype, cut).load() for n, body in step.bodies.items()}
         call = self._routine(BlockRunner(step, bodies, self.dtype), list(map(self.name, step.inputs)))
         self.line(f"{parenthesised(map(self.name, step.outputs))} = {call}")

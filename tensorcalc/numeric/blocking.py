@@ -15,7 +15,7 @@ import numpy as np
 from . import plan, threads
 from .builder import NOTHING
 from .cost import operations, peak_memory, size_in_bytes
-from .cuts import Piece, combination, cuts_of
+from .cuts import Piece, combination, cuts_of, loop_cuts
 from .grouping import Cut, Flow, recomputed, sweeps
 from .plan import Plan, Step, Value
 
@@ -24,6 +24,7 @@ LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
 
 # Rough times on one core, in nanoseconds. Only their ratios matter.
 _ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
+_SHORT_ROW = 64  # starting a row takes as long as this many entries
 _SLOWNESS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sqrt", "divide", "where"], 2)
 _SLOWNESS |= dict.fromkeys(["sigmoid", "softplus", "power", "sin", "cos", "erf", "lgamma", "digamma"], 8)
 
@@ -44,13 +45,17 @@ class Blocks(plan.Routine):
     bodies: dict[int, Plan]
 
 
-def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan]) -> list[Step]:
-    """The plan's steps, with `Blocks` where they save time or memory. `then` improves the plan of a block."""
+def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: Callable[[Step], bool]) -> list[Step]:
+    """The plan's steps, with `Blocks` where they save time or memory.
+
+    `then` improves the plan of a block. A loop is cut only if it will be `compiled`, or if its steps are large: short
+    calls from Python spend their time waiting for its lock.
+    """
     results = [value for _, value in whole.outputs]
 
     def grouped(steps: Sequence[Step]) -> tuple[Flow, list[list[Step]], dict[Step, Cut]]:
         flow = Flow(steps, results, lambda value: math.prod(whole.shape(value)))
-        return flow, *sweeps(flow, {step: _useful_cuts(whole, flow, step) for step in steps})
+        return flow, *sweeps(flow, {step: _useful_cuts(whole, flow, step, compiled) for step in steps})
 
     if sum(sum(_time(whole, step)) for step in whole.steps) < 2 * _HANDOVER:
         return whole.steps
@@ -67,7 +72,9 @@ def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan]) -> list[St
 
 def _time(whole: Plan, step: Step) -> tuple[float, float]:
     """The time that a step spends in BLAS, which has threads of its own, and elsewhere."""
-    if isinstance(step, plan.View | plan.Loop | plan.Fill | plan.Fallback):
+    if isinstance(step, plan.Loop):
+        return 0, whole.sizes[step.dim] * sum(sum(_time(whole, part)) for part in step.steps)
+    if isinstance(step, plan.View | plan.Fill | plan.Fallback):
         return 0, 0
     sizes = [math.prod(whole.shape(operand.value)) for operand in (step.out, *step.args)]
     if isinstance(step, plan.Contract | plan.Gram):
@@ -79,12 +86,21 @@ def _time(whole: Plan, step: Step) -> tuple[float, float]:
 
 def _repeated(flow: Flow, step: Step, cut: Cut) -> float:
     """The time that a step spends again in each block, on what it reads whole or accumulates."""
+    if isinstance(step, plan.Loop):  # a pass takes nearly as long for a few rows as for a dozen
+        passes = flow.size(step.stacks[0].outer) // flow.size(step.stacks[0].inner)
+        return passes * _ENTRY * sum(map(flow.size, step.invariants)) / 8
     read = () if isinstance(step, plan.Gather) else step.reads
     return _ENTRY * sum(flow.size(value) for value in [*read, *step.writes, *step.writes] if value not in cut.axes)
 
 
-def _useful_cuts(whole: Plan, flow: Flow, step: Step) -> list[Cut]:
-    cuts = [cut for cut in cuts_of(flow, step) if whole.sizes[cut.labels[0].dim] > 1]
+def _useful_cuts(whole: Plan, flow: Flow, step: Step, compiled: Callable[[Step], bool]) -> list[Cut]:
+    if not all(map(flow.size, (*step.reads, *step.writes))):
+        return []
+    cuts = cuts_of(flow, step)
+    if isinstance(step, plan.Loop):
+        large = sum(_time(whole, step)) > whole.sizes[step.dim] * len(step.steps) * _HANDOVER * 2
+        cuts = loop_cuts(flow, step) if large or compiled(step) else []
+    cuts = [cut for cut in cuts if whole.sizes[cut.labels[0].dim] > 1]
     if isinstance(step, plan.Contract | plan.Gram):
         spare = sum(_time(whole, step)) / 4 + _HANDOVER
         return [cut for cut in cuts if threads.cores() * _repeated(flow, step, cut) < spare]
@@ -137,6 +153,8 @@ class _Sweep:
             return False
         cores, copied = threads.cores(), [v for v in self.outputs if not isinstance(self.flow.writer[v], plan.Map)]
         extra = _ENTRY * sum(map(self.flow.size, copied)) + self.count * self.overhead
+        strain = sum(self.cuts[step].strain for step in self.steps)
+        extra += strain * _ENTRY * _SHORT_ROW * self.count / self.length
         in_blocks = (self.blas + self.other + extra) / min(cores, self.count) + _HANDOVER * 2
         at_once = 1.2 * self.blas / cores + self.other * (2 if self.hidden > 4 * CACHED_BYTES else 1)
         return in_blocks < at_once or self.hidden > LARGEST_BYTES

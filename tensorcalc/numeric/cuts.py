@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..algebra.indices import Dim, Index, indices_in, rename
 from . import plan
-from .grouping import Cut, Flow
+from .grouping import Cut, Flow, agreed
 from .plan import Operand, Step, Value
 
 
@@ -36,11 +36,49 @@ def cuts_of(flow: Flow, step: Step) -> list[Cut]:
     return [_cut(flow, (step.out, *step.args), labels) for labels in moving.values()]
 
 
+def loop_cuts(flow: Flow, loop: plan.Loop) -> list[Cut]:
+    """The cuts along which the pieces of a loop never meet, such as the batch of a recurrent network."""
+    options = {step: cuts_of(flow, step) for step in loop.steps}
+    state = max((carry.inner for carry in loop.carries), key=flow.size, default=Value(()))
+    found = (_loop_cut(loop, options, {state: axis}, dim) for axis, dim in enumerate(state.dims))
+    return [cut for cut in found if cut]
+
+
+def _loop_cut(loop: plan.Loop, options: Mapping[Step, list[Cut]], axes: dict[Value, int], dim: Dim) -> Cut | None:
+    """Follow the axes of some of a loop's values to all the others."""
+    invariants, inner, known = set(loop.invariants), {}, 0
+    while known < len(axes):
+        known = len(axes)
+        for carry in loop.carries:
+            for source, target in ((carry.inner, carry.next), (carry.next, carry.inner)):
+                if source in axes and axes.setdefault(target, axes[source]) != axes[source]:
+                    return None
+        for step in loop.steps:
+            fixed = {value: axes[value] for value in (*step.reads, *step.writes) if value in axes}
+            fitting = [c for c in options[step] if fixed.items() <= c.axes.items() and step.out.value in c.axes]
+            if fixed and not fitting:
+                return None
+            if fixed:
+                inner[step] = cut = fitting[0]
+                own = (arg for arg in step.args if arg.value not in invariants)
+                if any(_axis(arg, cut.labels) != cut.axes.get(arg.value) for arg in own):
+                    return None
+                axes |= {value: axis for value, axis in cut.axes.items() if value not in invariants}
+    if not invariants.isdisjoint(axes) or any(stack.inner not in axes for stack in loop.stacks):
+        return None
+    ends = [(c.initial, axes.get(c.inner)) for c in loop.carries] + [(value, None) for value in invariants]
+    ends += [(part.outer, _outer_axis(part, axes)) for part in (*loop.slices, *loop.stacks)]
+    return Cut((Index(dim),), agreed(ends) | axes, 0, inner)
+
+
+def _outer_axis(part: plan.Slice, axes: Mapping[Value, int]) -> int | None:
+    return axes[part.inner] + (axes[part.inner] >= part.axis) if part.inner in axes else None
+
+
 def _cut(flow: Flow, operands: Sequence[Operand], labels: tuple[Index, ...]) -> Cut:
     found = [(operand.value, _axis(operand, labels)) for operand in operands]
-    axes = {v: axis for v, axis in found if axis is not None and all(a == axis for w, a in found if w is v)}
     strain = sum(flow.size(value) for value, axis in found if axis and axis == len(value.dims) - 1)
-    return Cut(labels, axes, strain)
+    return Cut(labels, agreed(found), strain)
 
 
 def _axis(operand: Operand, labels: Sequence[Index]) -> int | None:
@@ -66,7 +104,23 @@ class Piece:
         self.written: dict[Value, Value] = {}
         self._flow = flow
         for step in group:
-            self.steps.append(self._step(step, cuts[step]))
+            self.steps.append(
+                self._loop(step, cuts[step]) if isinstance(step, plan.Loop) else self._step(step, cuts[step])
+            )
+
+    def _loop(self, loop: plan.Loop, cut: Cut) -> plan.Loop:
+        axes = cut.axes
+        slices = [
+            plan.Slice(self._write(p.inner, axes.get(p.inner)), self._read(p.outer, _outer_axis(p, axes)), p.axis)
+            for p in loop.slices
+        ]
+        starts = [
+            (self._write(c.inner, axes.get(c.inner)), self._read(c.initial, axes.get(c.inner))) for c in loop.carries
+        ]
+        steps = [self._step(step, cut.inner.get(step, Cut((), {}, 0))) for step in loop.steps]
+        carries = [plan.Carry(*start, self._read(c.next, None)) for start, c in zip(starts, loop.carries)]
+        stacks = [plan.Slice(self.written[p.inner], self._write(p.outer, axes[p.outer]), p.axis) for p in loop.stacks]
+        return replace(loop, slices=slices, carries=carries, steps=steps, stacks=stacks)
 
     def _step(self, step: Step, cut: Cut) -> Step:
         renaming = {label: Index(self.dim) for label in cut.labels}

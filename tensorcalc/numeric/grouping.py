@@ -13,7 +13,6 @@ from itertools import count
 from typing import NamedTuple
 
 from ..algebra.indices import Index
-from .builder import pruned
 from .plan import Fallback, Loop, Map, Operand, Step, Value, View, free_values
 
 _CHEAP = ("add", "subtract", "multiply", "square", "negative", "and", "==", "!=", ">=")
@@ -30,6 +29,12 @@ class Cut(NamedTuple):
     labels: tuple[Index, ...]
     axes: Mapping[Value, int]
     strain: int
+    inner: Mapping[Step, Cut] = {}  # of a loop, the cuts of its steps
+
+
+def agreed(uses: Sequence[tuple[Value, int | None]]) -> dict[Value, int]:
+    """The axis of each value that is cut along the same one wherever it is used."""
+    return {v: axis for v, axis in uses if axis is not None and all(a == axis for w, a in uses if w is v)}
 
 
 class Flow:
@@ -57,6 +62,16 @@ class Flow:
         inside = set(group)
         written = (value for step in group for value in step.writes)
         return [value for value in written if value in self.results or not inside.issuperset(self.readers[value])]
+
+
+def needed(steps: Sequence[Step], results: Collection[Value]) -> list[Step]:
+    """The steps that the results depend on."""
+    wanted, kept = set(results), []
+    for step in reversed(steps):
+        if not wanted.isdisjoint(step.writes):
+            wanted.update(step.reads)
+            kept.append(step)
+    return kept[::-1]
 
 
 def sweeps(flow: Flow, cuts: Mapping[Step, Sequence[Cut]]) -> tuple[list[list[Step]], dict[Step, Cut]]:
@@ -133,14 +148,16 @@ def schedule(flow: Flow, teams: Mapping[Step, Hashable], streams: Callable[[Valu
     for step in reversed(flow.steps):
         limits = (late[reader] - gap(value, reader) for value in step.writes for reader in flow.readers[value])
         late[step] = min(limits, default=early[step])
-    needed = {value: max([0, *(early[r] + gap(value, r) * len(early) for r in rs)]) for value, rs in flow.readers.items()}
+    wanted = {
+        value: max([0, *(early[r] + gap(value, r) * len(early) for r in rs)]) for value, rs in flow.readers.items()
+    }
 
     stage: dict[Step, int] = {}
     groups: dict[Hashable, list[Step]] = {}
     for step in flow.steps:
         now, size = soonest(step, stage), sum(map(flow.size, step.writes))
         near = [v for v in flow.sources(step) if flow.writer[v] in teams and stage[flow.writer[v]] == now]
-        frees = any(flow.size(v) > size or (flow.size(v) == size and needed[v] <= now) for v in near)
+        frees = any(flow.size(v) > size or (flow.size(v) == size and wanted[v] <= now) for v in near)
         stage[step] = now if frees or step not in teams else late[step]
         groups.setdefault((teams[step], stage[step]) if step in teams else step, []).append(step)
     return _in_order(flow, list(groups.values()))
@@ -186,7 +203,7 @@ def recomputed(flow: Flow, groups: Sequence[Sequence[Step]]) -> list[Step] | Non
                     own[part.out.value] = replace(part.out.value)
                     steps.append(_renamed(part, own))
             steps.append(_renamed(step, own) if any(own.get(v, v) is not v for v in step.reads) else step)
-    return pruned(steps, flow.results) if len(steps) > len(flow.steps) else None
+    return needed(steps, flow.results) if len(steps) > len(flow.steps) else None
 
 
 def _renamed(step: Step, values: Mapping[Value, Value]) -> Step:

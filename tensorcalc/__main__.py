@@ -1,0 +1,5 @@
+"""`python -m tensorcalc`."""
+
+from .cli import main
+
+raise SystemExit(main())

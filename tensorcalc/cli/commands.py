@@ -1,0 +1,160 @@
+"""What each command does. Each returns whether all was well, and prints nothing until it knows its input is good."""
+
+from __future__ import annotations
+
+import json
+import sys
+import textwrap
+import unicodedata
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import TensorCalcError, nearest
+from ..notation import unparse
+from ..spec import Spec, load
+from . import files
+
+if TYPE_CHECKING:
+    from ..checking import Report
+    from ..notation.syntax import Statement
+
+_LONGEST_PRINTED = 1000
+
+
+def derive(args: Namespace) -> bool:
+    """print each derivative in index form and in matrix form, with the result of its check"""
+    from ..render.formulas import formulas
+
+    spec = _load(args.file)
+    program, (given,) = spec.program, _given(args, [spec])
+    names = [spec[name].name for name in dict.fromkeys(args.names)] or list(program.derivatives)
+    if not names and not program.claims:
+        fix = "Add a line such as dW[i,j] = diff(L, W[i,j]), or name the tensors to print."
+        raise TensorCalcError("the spec has no derivative", fix=fix)
+    report = None if args.no_check else _check(args, spec, given, names=names, claims=not names)
+    parts = []
+    usual = formulas(program, names)
+    for name, explicit in formulas(program, names, explicit=True).items():
+        lines = list(_derivation(spec, name, usual[name], explicit, args))
+        if report is not None and name in report.derivatives:
+            result = report.derivatives[name]
+            lines.append(_remark("check", result.summary if result.holds else str(result), args.latex))
+        parts.append("\n".join(lines))
+    if not names:
+        parts.append(spec.latex() if args.latex else str(spec))
+        parts += [] if report is None else [_remark("check", str(report), args.latex)]
+    print(*parts, sep="\n\n")
+    return report is None or report.ok
+
+
+def check(args: Namespace) -> bool:
+    """check every derivative and claim; exit 0 if all hold, 1 if not"""
+    specs = [_load(file) for file in args.files]
+    reports = [_check(args, spec, given) for spec, given in zip(specs, _given(args, specs))]
+    for file, report in zip(args.files, reports):
+        if args.json:
+            print(json.dumps({"file": file} | report.to_dict()))
+        else:
+            print(f"{file}\n{textwrap.indent(str(report), '  ')}" if len(specs) > 1 else report)
+    return all(report.ok for report in reports)
+
+
+def evaluate(args: Namespace) -> bool:
+    """compute tensors from the arrays in an .npz file"""
+    spec = _load(args.file)
+    names, (given,) = [spec[name].name for name in dict.fromkeys(args.names)], _given(args, [spec])
+    results = spec.compile(*names, backend=args.backend)(**given)
+    arrays = dict(zip(names, map(np.asarray, results if len(names) > 1 else [results])))
+    if args.out:
+        files.write_arrays(args.out, arrays)
+        return True
+    for name, array in arrays.items():
+        start = f"{name} = "
+        print(start + np.array2string(array, 120, 12, separator=", ", prefix=start, threshold=_LONGEST_PRINTED))
+        if array.size > _LONGEST_PRINTED:
+            _note(f"{name} has shape {array.shape} and is shown in part; --out RESULT.npz saves all of it")
+    return True
+
+
+def code(args: Namespace) -> bool:
+    """write a Python module that computes tensors and needs no tensorcalc"""
+    spec = _load(args.file)
+    source = spec.code(*args.names, backend=args.backend, **_given(args, [spec])[0])
+    if args.out:
+        with files.replacing(args.out) as file:
+            file.write(source.encode())
+    else:
+        files.print_source(source)
+    return True
+
+
+def _load(file: str) -> Spec:
+    return load(sys.stdin.buffer if file == "-" else file)
+
+
+def _check(args: Namespace, spec: Spec, given: dict[str, Any], **which: Any) -> Report:
+    from ..checking import run
+
+    return run(spec.program, given, seed=args.seed, examples=args.examples, **which)
+
+
+def _derivation(
+    spec: Spec, name: str, usual: list[Statement], explicit: list[Statement], args: Namespace
+) -> Iterator[str]:
+    """A tensor's formula, its matrix form if it has one, and its steps if they were asked for."""
+    from ..render.latex import latex
+    from ..render.matrix.form import of_statements
+
+    yield rf"\[ {latex(explicit)} \]" if args.latex else unparse(usual)
+    with suppress(TensorCalcError):
+        form = of_statements(spec.program, name, explicit)
+        yield _remark("matrix", form.latex() if args.latex else form.equations(), args.latex)
+    if args.steps and name in spec.program.derivatives:
+        steps = spec[name].steps()
+        yield rf"\[ {steps.latex()} \]" if args.latex else _remark("steps", str(steps), False)
+
+
+def _remark(title: str, text: str, in_latex: bool) -> str:
+    """Text under a formula, as a comment of its language, so that the output can be pasted whole."""
+    first, *rest = text.splitlines()
+    lines = [f"{title + ':':8}{first}", *(" " * 8 + line for line in rest)]
+    return "\n".join(f"{'%' if in_latex else '  #'} {line}".rstrip() for line in lines)
+
+
+def _given(args: Namespace, specs: Sequence[Spec]) -> list[dict[str, Any]]:
+    """For each spec, the values from --inputs and --set that it has a name for."""
+    accepted = [dict.fromkeys([*s.program.inputs, *s.program.functions, *s.program.sizes]) for s in specs]
+    known = {name: None for names in accepted for name in names}
+    values, others = files.read_arrays(args.inputs, known) if args.inputs else ({}, [])
+    if others:
+        _note(f"ignoring {', '.join(map(repr, others))} in {args.inputs}: the spec has no such input")
+    values = {
+        name: array.item() if array.shape == () and array.dtype.kind in "iuU" else array
+        for name, array in values.items()
+    }
+    for name, text in args.set:
+        name = unicodedata.normalize("NFC", name)
+        if name not in known:
+            close = nearest(name, known)
+            fix = f"Did you mean {close}?" if close else f"It has {', '.join(known) or 'none'}."
+            raise TensorCalcError(f"--set {name}: the spec has no input, function or size of that name", fix=fix)
+        values[name] = text if any(name in spec.program.functions for spec in specs) else _number(name, text)
+    return [{name: value for name, value in values.items() if name in names} for names in accepted]
+
+
+def _number(name: str, text: str) -> float:
+    text = text.replace("−", "-")
+    for read in (int, float, lambda fraction: float(Fraction(fraction))):
+        with suppress(ValueError, ArithmeticError):
+            return read(text)
+    fix = "Write a number such as 3, 1e-5 or 1/3; arrays go in --inputs DATA.npz."
+    raise TensorCalcError(f"--set {name}: {text!r} is not a number", fix=fix)
+
+
+def _note(text: str) -> None:
+    print(f"tensorcalc: {text}", file=sys.stderr)

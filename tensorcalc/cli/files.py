@@ -1,0 +1,105 @@
+"""Reading arrays, writing results whole or not at all, and printing on any terminal."""
+
+from __future__ import annotations
+
+import codecs
+import io
+import os
+import shutil
+import sys
+import tempfile
+import unicodedata
+import zipfile
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from ..errors import TensorCalcError
+
+_SPELLINGS = {"′": "'", "″": "''", "‴": "'''", "−": "-", "⊙": ".*", "⊘": "./", "·": "*", "×": "x", "∂": "d", "Σ": "sum"}
+_SPELLINGS |= {"Π": "prod", "…": "...", "≠": "!=", "≤": "<=", "≥": ">=", "√": "sqrt", "→": "->", "⁻": "^-"}
+
+
+def read_arrays(path: str, wanted: Collection[str]) -> tuple[dict[str, Any], list[str]]:
+    """The wanted arrays of an .npz file, and the names of its others. Nothing is unpickled."""
+    fix = f"Save arrays of numbers by name: numpy.savez({path!r}, x=x, W=W)"
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = {unicodedata.normalize("NFC", name.removesuffix(".npy")): name for name in archive.namelist()}
+            arrays = {
+                name: np.lib.format.read_array(archive.open(member), allow_pickle=False)
+                for name, member in members.items()
+                if name in wanted
+            }
+    except OSError as error:
+        raise TensorCalcError(f"cannot read {path}: {error.strerror or error}") from None
+    except Exception as error:  # zipfile, zlib and NumPy each have their own errors for a damaged file
+        raise TensorCalcError(f"{path} is not an .npz file of numbers: {error}", fix=fix) from None
+    return arrays, [name for name in members if name not in wanted]
+
+
+def write_arrays(path: str, arrays: Mapping[str, Any]) -> None:
+    """Like numpy.savez, which cannot save an array called `file`."""
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` once it is complete. A device or a pipe is sent the finished content."""
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            with open(path, "wb") as stream, io.BytesIO() as content:
+                yield content
+                stream.write(content.getbuffer())
+            return
+        target = Path(path).resolve()
+        with tempfile.TemporaryDirectory(prefix=".tensorcalc-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            with draft.open("wb") as file:
+                yield file
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise TensorCalcError(f"cannot write {path}: {error.strerror}") from None
+
+
+def print_source(source: str) -> None:
+    """Print Python source, which is UTF-8 whatever the terminal's encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    sys.stdout.write(source)
+
+
+def spell_out_symbols(*streams: IO[str]) -> None:
+    """Have the streams write in ASCII what their encoding lacks: Wᵀ as W^T, β as beta."""
+    codecs.register_error("tensorcalc.spell", _spell)
+    for stream in streams:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="tensorcalc.spell")
+
+
+def _spell(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    char, previous = error.object[error.start], error.object[error.start - 1] if error.start else " "
+    plain, words = unicodedata.normalize("NFKD", char)[0], unicodedata.name(char, "").split()
+    plain, script = _SPELLINGS.get(plain, plain), _script(char)
+    if char in _SPELLINGS:
+        spelt = _SPELLINGS[char]
+    elif plain.isascii():
+        spelt = plain if script == _script(previous) else script + plain
+    elif words[:1] == ["GREEK"]:
+        spelt = words[-1].title() if char.isupper() else words[-1].lower()
+    else:
+        spelt = char.encode("ascii", "backslashreplace").decode()
+    return spelt, error.start + 1
+
+
+def _script(char: str) -> str:
+    return {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(char).partition(" ")[0], "")

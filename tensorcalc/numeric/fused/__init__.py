@@ -1,0 +1,110 @@
+"""The Numba back end: runs of steps become loop nests, and large products stay on BLAS."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import plan
+from ..blocking import dtype_of
+from ..builder import NOTHING
+from ..grouping import Flow, needed, schedule
+from ..plan import Plan, Step, Value
+from . import compiler
+from .nests import Nest
+from .statements import SCALAR, VECTORISED, Translator, matrix_sides
+
+_SMALL_PRODUCT = 1 << 20  # multiplications; a larger product of matrices goes to BLAS
+_LOOPED_PRODUCT = 1 << 23  # the same in a loop, where BLAS would copy the weights again in each pass
+_CACHED_BYTES = 1 << 19
+_LONG_PLAN = 400  # beyond this many steps, products stay outside, so that the layers of a network share kernels
+_LONGEST_KERNEL = 600  # unrolled statements; the time to compile grows faster than their number
+
+
+@dataclass(eq=False, slots=True)
+class Kernel(plan.Routine):
+    nest: Nest
+
+    def compiled(self, real: np.dtype[Any]) -> Callable[..., None]:
+        given = [(dtype_of(v, real), None if v.kind == "number" else max(len(v.dims), 1)) for v in self.inputs]
+        made = [(dtype_of(v, real), len(self.nest.shape(v))) for v in (*self.outputs, *self.nest.scratch)]
+        return compiler.compiled(
+            self.nest.source, real, (*given, *made, *[(np.dtype(np.intp), None)] * len(self.nest.lengths))
+        )
+
+
+class Fuser:
+    """Puts kernels in place of the steps of a plan."""
+
+    def __init__(self, whole: Plan, itemsize: int) -> None:
+        self.plan, self.itemsize, self.translator = whole, itemsize, Translator(whole)
+        self.products = len(whole.steps) < _LONG_PLAN
+
+    def size(self, value: Value) -> int:
+        return math.prod(self.plan.shape(value))
+
+    def fusable(self, step: Step, looped: bool = False) -> bool:
+        if any(self.size(value) == 0 for value in (*step.reads, *step.writes)):
+            return False
+        if isinstance(step, plan.Loop):
+            passive = plan.View | plan.Range | plan.Count | plan.Number
+            return all(isinstance(part, passive) or self.fusable(part, looped=True) for part in step.steps)
+        if isinstance(step, plan.Map):
+            return step.op in VECTORISED or (looped and step.op in SCALAR)
+        if isinstance(step, plan.Contract):
+            return self._suits_loops(step, looped)
+        return isinstance(step, plan.Fill | plan.Fold | plan.Pad | plan.Gather | plan.Place | plan.Scatter)
+
+    def _suits_loops(self, step: plan.Contract, looped: bool) -> bool:
+        """Whether the product is of vectors, or of matrices so small that BLAS would spend its time copying them."""
+        rows, columns, depth = (math.prod(self.plan.sizes[i.dim] for i in side) for side in matrix_sides(step))
+        if min(rows, columns, depth) < 4:
+            return True
+        cached = columns * depth * self.itemsize <= _CACHED_BYTES
+        return self.products and cached and rows * columns * depth <= (_LOOPED_PRODUCT if looped else _SMALL_PRODUCT)
+
+    def fused(self, steps: Sequence[Step], results: Sequence[Value]) -> list[Step]:
+        origins: dict[Step, Step] = {}
+        parts: list[Step] = []
+        for step in steps:
+            self.translator.see(step)
+            if self.fusable(step):
+                statements = self.translator.statements(step)
+                origins |= dict.fromkeys(statements, step)
+                parts += statements
+            else:
+                parts.append(
+                    replace(step, steps=self.fused(step.steps, step.results)) if isinstance(step, plan.Loop) else step
+                )
+        flow = Flow(needed(parts, results), results, self.size)
+        done: list[Step] = []
+        for group in schedule(flow, dict.fromkeys(origins, True), lambda *_: True):
+            if group[0] not in origins:
+                done += group
+                continue
+            for run in self._runs(group):
+                done.append(self._kernel(run, flow.escaping(run), list(dict.fromkeys(origins[part] for part in run))))
+        return done
+
+    def _runs(self, statements: Sequence[Step]) -> list[list[Step]]:
+        """The statements in runs that are quick to compile. LLVM unrolls short loops, so those count many times."""
+        runs: list[list[Step]] = [[]]
+        length = 0
+        for statement in statements:
+            if length > _LONGEST_KERNEL and not getattr(statement, "base", None):
+                length = 0
+                runs.append([])
+            runs[-1].append(statement)
+            sizes = [self.plan.sizes[label.dim] for label in getattr(statement, "labels", ())]
+            length += min(math.prod(size for size in sizes if size <= 16), 32)
+        return runs
+
+    def _kernel(self, statements: Sequence[Step], outputs: list[Value], steps: list[Step]) -> Kernel:
+        inputs = plan.free_values(statements)
+        nest = Nest(statements, inputs, outputs, self.plan.sizes)
+        workspace = self.itemsize * sum(math.prod(nest.shape(value)) for value in nest.scratch)
+        return Kernel(NOTHING, (), "fused", inputs, outputs, steps, workspace, nest)

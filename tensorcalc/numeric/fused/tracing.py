@@ -1,0 +1,172 @@
+"""Numbers and arrays that write LLVM instructions when Python operates on them.
+
+Running a kernel's source on these compiles it several times sooner than Numba's own reading of Python does.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+INTEGER, BYTE = ir.IntType(64), ir.IntType(8)
+_REORDER = ("reassoc", "contract", "nsz")
+
+
+def _arithmetic(on_reals: str, on_integers: str, swapped: bool = False) -> Callable[[Number, Any], Number]:
+    def method(self: Number, other: Any) -> Number:
+        operands = (self.value, self.like(other).value)
+        operation = getattr(self.builder, on_reals if self.is_real else on_integers)
+        return Number(self.builder, operation(*(operands[::-1] if swapped else operands)))
+
+    return method
+
+
+def _comparison(op: str) -> Callable[[Number, Any], Any]:
+    def method(self: Number, other: Any) -> Number:
+        builder = self.builder
+        on_reals = builder.fcmp_unordered if op == "!=" else builder.fcmp_ordered
+        return Number(
+            builder, (on_reals if self.is_real else builder.icmp_signed)(op, self.value, self.like(other).value)
+        )
+
+    return method
+
+
+class Number:
+    """A real, an integer, a truth value, or a vector of reals."""
+
+    def __init__(self, builder: Any, value: Any) -> None:
+        self.builder, self.value = builder, value
+        self.is_real = not isinstance(value.type, ir.IntType)
+
+    @property
+    def width(self) -> int:
+        """In bits."""
+        return int(self.value.type.width) if not self.is_real else 64 if self.value.type == ir.DoubleType() else 32
+
+    def like(self, other: Any) -> Number:
+        """The other as a Number: a Python number takes this one's type."""
+        return other if isinstance(other, Number) else Number(self.builder, ir.Constant(self.value.type, other))
+
+    def apply(self, instruction: str, *args: Any, **options: Any) -> Number:
+        return Number(self.builder, getattr(self.builder, instruction)(self.value, *args, **options))
+
+    def call(self, function: str, *others: Any, flags: tuple[str, ...] = ()) -> Number:
+        """One of LLVM's functions, or of the C library's, with arguments and a result of this type."""
+        kind, args = self.value.type, [self.value, *(self.like(other).value for other in others)]
+        if not function.startswith("llvm."):
+            function += "f" * (self.width == 32)
+        elif isinstance(kind, ir.VectorType):
+            function += f".v{kind.count}{kind.element.intrinsic_name}"
+        else:
+            function += f".{kind.intrinsic_name}"
+        declared = cgutils.get_or_insert_function(
+            self.builder.module, ir.FunctionType(kind, [kind] * len(args)), function
+        )
+        return Number(self.builder, self.builder.call(declared, args, fastmath=flags))
+
+    def reinterpreted(self) -> Number:
+        """The integer with the bits of a real, or the other way round."""
+        real = ir.DoubleType() if self.width == 64 else ir.FloatType()
+        return self.apply("bitcast", ir.IntType(self.width) if self.is_real else real)
+
+    def repeated(self, lanes: int) -> Number:
+        vector = ir.Constant(ir.VectorType(self.value.type, lanes), ir.Undefined)
+        first = Number(self.builder, self.builder.insert_element(vector, self.value, ir.IntType(32)(0)))
+        return first.apply("shuffle_vector", vector, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None))
+
+    def __neg__(self) -> Number:
+        return self.apply("fneg" if self.is_real else "neg")
+
+    def __abs__(self) -> Number:
+        return self.call("llvm.fabs")
+
+    __add__, __radd__ = _arithmetic("fadd", "add"), _arithmetic("fadd", "add", swapped=True)
+    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", swapped=True)
+    __mul__, __rmul__ = _arithmetic("fmul", "mul"), _arithmetic("fmul", "mul", swapped=True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", swapped=True)
+    __and__, __lshift__, __rshift__ = _arithmetic("", "and_"), _arithmetic("", "shl"), _arithmetic("", "ashr")
+    __lt__, __gt__, __le__, __ge__ = _comparison("<"), _comparison(">"), _comparison("<="), _comparison(">=")
+    __eq__, __ne__ = _comparison("=="), _comparison("!=")  # type: ignore[assignment]
+
+
+class Array:
+    """Entries at an address. `x[at]` is one of them, and `x[at, lanes]` is a vector of neighbours."""
+
+    def __init__(self, builder: Any, address: Any, kind: Any) -> None:
+        self.builder, self.address, self.kind = builder, address, kind
+
+    def _locate(self, key: Any) -> tuple[Any, Any]:
+        at, lanes = key if isinstance(key, tuple) else (key, None)
+        kind = ir.VectorType(self.kind, lanes) if lanes else self.kind
+        address = self.builder.gep(self.address, [at.value if isinstance(at, Number) else INTEGER(at)], inbounds=True)
+        return self.builder.bitcast(address, kind.as_pointer()), kind
+
+    def __getitem__(self, key: Any) -> Number:
+        number = Number(self.builder, self.builder.load(self._locate(key)[0], align=1))
+        return number != 0 if self.kind == BYTE else number
+
+    def __setitem__(self, key: Any, number: Any) -> None:
+        address, kind = self._locate(key)
+        if not isinstance(number, Number):
+            number = Number(self.builder, ir.Constant(kind, number or None))
+        self.builder.store(self.builder.zext(number.value, BYTE) if kind == BYTE else number.value, address, align=1)
+
+
+class Scope:
+    """The function that is being written, whose reals are of the type `kind`."""
+
+    def __init__(self, builder: Any, kind: Any) -> None:
+        self.builder, self.kind = builder, kind
+
+    def real(self, x: Number | float) -> Number:
+        return x.apply("sitofp", self.kind) if isinstance(x, Number) else Number(self.builder, self.kind(float(x)))
+
+    def stack(self, count: int, kind: str = "real") -> Array:
+        """Room for some entries. A few of them end up in registers."""
+        entry = {"integer": INTEGER, "boolean": BYTE}.get(kind, self.kind)
+        address = cgutils.alloca_once(self.builder, entry, count)
+        address.align = 64
+        return Array(self.builder, address, entry)
+
+    def loop(self, count: Number | int, forward: bool = True) -> Iterator[Number]:
+        """Yields once: what is written meanwhile is the body of the loop."""
+        with cgutils.for_range(self.builder, count.value if isinstance(count, Number) else INTEGER(count)) as loop:
+            position = Number(self.builder, loop.index)
+            yield position if forward else count - 1 - position
+
+
+def select(test: Number, a: Any, b: Any) -> Number:
+    model = a if isinstance(a, Number) else b
+    return test.apply("select", model.like(a).value, model.like(b).value)
+
+
+def fma(a: Number, b: Any, c: Any) -> Number:
+    return a.call("llvm.fmuladd", b, c)
+
+
+def maximum(a: Number, b: Any) -> Number:
+    """NaN if either is."""
+    return a.call("llvm.maximum" if a.is_real else "llvm.smax", b)
+
+
+def minimum(a: Number, b: Any) -> Number:
+    return a.call("llvm.minimum" if a.is_real else "llvm.smin", b)
+
+
+# The steps of reductions. These alone may be regrouped, which lets a loop keep a running total in each lane.
+
+
+def add_up(total: Number, x: Number) -> Number:
+    return total.apply("fadd", x.value, flags=_REORDER)
+
+
+def multiply_up(total: Number, x: Number) -> Number:
+    return total.apply("fmul", x.value, flags=_REORDER)
+
+
+def fma_up(a: Number, b: Number, total: Number) -> Number:
+    return a.call("llvm.fmuladd", b, total, flags=_REORDER)
