@@ -48,7 +48,7 @@ PAST_A_LIMIT = {
     "small exponent": "y = 1e-999999999",
     "digits": "y = 0." + "3" * 5000,
     "overflow": "y = 1e200 * 1e200 * x",
-    "coefficient": "y = ((3 * x)**600)**600",
+    "exponent that only algebra finds": "y = (x + 9 - x)**(x + 9**9 - x)",
     "position": "y = x[99999999999999999999]",
     "conditions": "y = sum[i: " + ", ".join(f"i!={n}" for n in range(65)) + "](x[i])",
     "functions": nested_functions(40),

@@ -85,6 +85,7 @@ CLEAN = "function f\ny[é] = -2 * f'(x[é])**2 + W[é,j] * x[j]"
         CLEAN.replace("\n", "\r\n") + "\r\n",
         CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN,
+        f"\x1b[1;32m{CLEAN}\x1b[0m",
         CLEAN.replace(" ", "\t"),
         CLEAN.replace(" ", "\xa0"),
         CLEAN.replace(" ", "\u2009\u200b"),

@@ -48,6 +48,10 @@ MEANINGS = [
     ("y[i] = x[i] + pad(x[i-1])", {}, [1, 3, 6, 12, 24]),
     ("y[i] = x[i] + pad(w[i])", {"w": [1, 1]}, [2, 3, 4, 8, 16]),
     ("y[i] = pad(x[i])", {}, X),
+    ("shape y[M]\ny[i] = pad(x[i])", {}, X),
+    ("shape y[M]\ny[i] = pad(x[i])", {"M": 6}, [*X, 0]),
+    ("shape at[M]\ny[i] = x[i] + where[i<M, at[i]>0](1)", {"at": [1, 0]}, [2, 2, 4, 8, 16]),
+    ("shape w[M]\ny[i] = x[i] * delta[i,M]", {"w": [0, 0]}, [0, 0, 4, 0, 0]),
     ("y[n] = pad(x[at[n]])", {"at": [-1, 2, 5]}, [0, 4, 0]),
     ("y[n] = at[n] + pad(x[at[n+1]])", {"at": [0, 2]}, [4, 2]),
     # Lookups.

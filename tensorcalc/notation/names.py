@@ -131,7 +131,7 @@ class _Resolver:
         for node in source.walk() if names.sizes or names.integers else ():
             if isinstance(node, s.Reduce | s.Softmax | s.Define):
                 self.bound.update(node.target.subs if isinstance(node, s.Define) else node.indices)
-            elif isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Matrix):
+            elif isinstance(node, s.Read | s.LeviCivita | s.Matrix) and not self.is_delta(node):
                 self.alone.update(sub for sub in node.subs if type(sub) is s.Index)
 
     def statement(self) -> s.Statement:
@@ -152,6 +152,14 @@ class _Resolver:
                 )
         return result
 
+    def is_delta(self, node: s.Node) -> bool:
+        return (
+            isinstance(node, s.Read)
+            and node.name in ("delta", "δ")
+            and len(node.subs) == 2
+            and node.name not in self.names.own
+        )
+
     def size(self, node: s.Node) -> s.Node:
         if isinstance(node, s.Size):
             return s.Size(node.name, span=node.span)
@@ -170,11 +178,11 @@ class _Resolver:
                         fix = "A function is elementwise: write it without subscripts."
                         raise TensorCalcError(f"the argument {name} is one number", node.span, fix)
                     return node if name == self.parameter else s.Size(name, span=node.span)
+                if self.is_delta(node):
+                    return self.value(s.Delta(subs, span=node.span))
                 if name not in names.own:
                     if name == "pi" and not subs:
                         return s.Pi(span=node.span)
-                    if name in ("delta", "δ") and len(subs) == 2:
-                        return self.value(s.Delta(subs, span=node.span))
                     if name == "levi_civita" and subs:
                         return self.value(s.LeviCivita(subs, span=node.span))
                 return self.tensor(node)

@@ -21,12 +21,7 @@ def read(text: str, file: str = "") -> list[s.Statement]:
     """The statements of a spec; `file` is its name in messages."""
     from lark import UnexpectedToken
 
-    if not isinstance(text, str):
-        fix = "Pass a string, or read a file with tensorcalc.load(path)."
-        raise TensorCalcError(f"a spec is text, not {type(text).__name__}", fix=fix)
-    if len(text) > limits.CHARACTERS:
-        fix = "Write repeated steps as a recurrence, and pass data as inputs."
-        raise TensorCalcError(f"a spec may have {limits.CHARACTERS:,} characters, and this has {len(text):,}", fix=fix)
+    limits.check_text(text)
     parser: Any = _parser()
     found = []
     for tokens in statements(plain(text), file):

@@ -42,6 +42,7 @@ class Site(NamedTuple):
     subs: tuple[s.Node, ...]
     node: s.Node
     context: Context
+    is_lookup: bool = False
 
     def form(self, axis: int, within: Within) -> Sub:
         return subscript(self.subs[axis], self.context.scope, within)
@@ -85,7 +86,6 @@ class Survey:
         self.sized: list[s.Node] = []  # every Index, Last and Size
         self.calls: list[s.Call] = []
         self.diffs: list[s.Diff] = []
-        self.lookups: list[Site] = []
         self.coverage: Guard | None = None
         context = Context({})
         if isinstance(statement, s.Define):
@@ -99,6 +99,10 @@ class Survey:
                 context = context._replace(guards=(self.coverage,))
         self.free = context.scope
         self._visit(statement.body, context)
+
+    @property
+    def lookups(self) -> list[Site]:
+        return [site for site in self.sites if site.is_lookup]
 
     def _bind(self, indices: list[s.Index] | tuple[s.Index, ...], context: Context, shared: bool = False) -> Context:
         """New indices; `shared` ones have the sizes of those that they hide."""
@@ -160,8 +164,10 @@ class Survey:
             context = context._replace(guards=(*context.guards, self.guards[-1]))
         return context
 
-    def _site(self, name: str, subs: tuple[s.Node, ...], node: s.Node, context: Context) -> None:
-        self.sites.append(Site(name, subs, node, context))
+    def _site(
+        self, name: str, subs: tuple[s.Node, ...], node: s.Node, context: Context, is_lookup: bool = False
+    ) -> None:
+        self.sites.append(Site(name, subs, node, context, is_lookup))
         for sub in subs:
             self._subscript(sub, context)
 
@@ -171,8 +177,7 @@ class Survey:
             if not isinstance(node, s.Last):
                 set_dim(node, context.scope[node.name].dim if isinstance(node, s.Index) else self._size(node.name))
         elif isinstance(node, s.Read):
-            self.lookups.append(Site(node.name, node.subs, node, context))
-            self._site(node.name, node.subs, node, context)
+            self._site(node.name, node.subs, node, context, is_lookup=True)
         else:
             for child in node.children():
                 self._subscript(child, context)

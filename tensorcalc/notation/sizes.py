@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
-from ..algebra.indices import Dim
+from ..algebra.conditions import compare
+from ..algebra.indices import Dim, Index, last
 from ..errors import Span, TensorCalcError
 from . import syntax as s
 from .extents import Bound, Rule
@@ -13,6 +15,14 @@ from .names import Names
 from .sites import Survey, dim_of, set_dim
 from .starts import Starts
 from .windows import Reading, Tie, Window
+
+
+class _Source(NamedTuple):
+    """What may size an index: its window, or an axis that it reads padded. The lowest `rank` wins."""
+
+    rank: int
+    index: s.Index
+    limit: Window | Dim
 
 
 class Inference:
@@ -31,14 +41,15 @@ class Inference:
         self.rules: list[Rule] = []
         self._parent: dict[Dim, Dim] = {}
         self._fixed: dict[Dim, int] = {}
-        self._shaped: set[Dim] = set()
+        self._shaped: dict[Dim, list[s.Node]] = {}
+        self._cycles: dict[str, Mapping[str, int]] = {}
         self._times: list[Dim] = []
         for read in names.declared["shape"]:
             for axis, size in zip(self.axes[read.name], read.subs):
                 if isinstance(size, s.Number) or (isinstance(size, s.Size) and size.name != "_"):
                     other = self.size(size.name) if isinstance(size, s.Size) else self._constant(int(size.value))
                     self._tie(Tie(axis, other, size.span, "a shape line says so"))
-                    self._shaped.add(axis)
+                    self._shaped.setdefault(axis, []).append(size)
         for read in names.declared["symmetric"]:
             *_, row, column = self.axes[read.name]
             self._tie(Tie(row, column, read.span, f"{read.name} is symmetric"))
@@ -49,13 +60,14 @@ class Inference:
     def join_shapes(self, names: Sequence[str], span: Span | None) -> None:
         """Give tensors one shape, as shape lines would."""
         for first, *others in zip(*(self.axes[name] for name in names)):
-            self._shaped.update([first, *others])
+            self._shaped.update({axis: [] for axis in (first, *others)})
             for other in others:
                 self._tie(Tie(first, other, span, "the two sides of a claim have one shape"))
 
     def join_times(self, time: Mapping[str, int], span: Span | None) -> None:
         first, *others = (self.axes[name][axis] for name, axis in time.items())
         self._times.append(first)
+        self._cycles.update(dict.fromkeys(time, time))
         for other in others:
             self._tie(Tie(first, other, span, "a recurrence has one length"))
 
@@ -63,7 +75,8 @@ class Inference:
         """Make one Dim of each class, put it in the surveys in place of its members, and state the rules."""
         readings = [self._read(survey) for survey in surveys]
         carried = [dim for name in inputs for dim in self.axes[name]]
-        windows = self._size_loose_indices(readings, carried)
+        self._tie_channels(readings)
+        sources = self._sources(surveys, readings, carried)
         timed, taken = set(map(self._find, self._times)), Counter[str]()
         for dim in [*self.named.values(), *carried, *(d for axes in self.axes.values() for d in axes), *self.indices]:
             root = self._find(dim)
@@ -77,7 +90,7 @@ class Inference:
                 set_dim(node, self.settled[dim_of(node)])
             for _, index in survey.binders:
                 index.dim = self.settled[index.dim]
-        self._state_rules(windows, {self.settled[dim] for dim in carried})
+        self._state_rules(sources, {self.settled[dim] for dim in carried})
 
     def _read(self, survey: Survey) -> Reading:
         for site in survey.sites:
@@ -85,7 +98,7 @@ class Inference:
                 self.axes[site.name] = (self._constant(len(site.subs)),) * len(site.subs)
         for node, index in survey.binders:
             self.indices.setdefault(index.dim, node)
-        reading = Reading(survey, self.axes, self.starts)
+        reading = Reading(survey, self.axes, self.starts, self._shaped)
         for tie in reading.ties:
             self._tie(tie)
         return reading
@@ -111,11 +124,8 @@ class Inference:
             cause = f"the sizes {self._fixed[a]} and {self._fixed[b]} must agree" + tie.because
             raise TensorCalcError(cause, tie.span, "Correct a shape line, or look for swapped subscripts.")
 
-    def _size_loose_indices(self, readings: list[Reading], carried: list[Dim]) -> list[Window]:
-        """Make the ties that pads and caps call for, and return the windows with just the caps that still count.
-
-        In pad(x[c,i-1]), c is tied to its axis if neither is ever shifted: it is a channel, not a position.
-        """
+    def _tie_channels(self, readings: list[Reading]) -> None:
+        """In pad(x[c,i-1]), tie c to its axis if neither is ever shifted: it is a channel, not a position."""
         padded = [entry for reading in readings for entry in reading.padded]
         shifted = {self._find(dim) for reading in readings for dim in reading.shifted}
         shifted.update(self._find(dim) for tie, mixed in padded if not mixed for dim in (tie.first, tie.second))
@@ -123,18 +133,35 @@ class Inference:
             ends = {self._find(tie.first), self._find(tie.second)}
             if shifted.isdisjoint(ends) and len({self._fixed[end] for end in ends if end in self._fixed}) < 2:
                 self._tie(tie)
-        windows = [window for reading in readings for window in reading.windows]
-        limited = [dim_of(window.index) for window in windows if window.reaches and not window.caps]
-        sized = set(map(self._find, [*carried, *self._fixed, *self.named.values(), *limited]))
-        for at, window in enumerate(windows):
-            dim = dim_of(window.index)
-            if window.caps and (self._find(dim) in sized or self._tie_to_cap(window)):
-                windows[at] = window._replace(caps=[], tied=True)
-            sized.add(self._find(dim))
-        for tie, _ in padded:
-            if self._find(tie.first) not in sized:
+
+    def _sources(self, surveys: Sequence[Survey], readings: list[Reading], carried: list[Dim]) -> list[_Source]:
+        """What may size each index that no input or number does, best first.
+
+        The subscripts of a statement that makes a tensor come first, then caps, then padded axes, and last the
+        subscripts of a statement that only uses one. A plain cap or a padded axis becomes a tie where it can.
+        """
+        own, capped, uses = [], [], []
+        for survey, reading in zip(surveys, readings):
+            cycle = self._cycles.get(survey.statement.target.name, {}) if isinstance(survey.statement, s.Define) else {}
+            for window in reading.windows:
+                kind = capped if window.caps else own if all(name in cycle for name in window.tied) else uses
+                kind.append(window)
+        sized = set(map(self._find, [*carried, *self._fixed, *(dim_of(window.index) for window in own)]))
+        named = set(map(self._find, self.named.values()))
+        sources = [_Source(0, window.index, window) for window in own]
+        for window in capped:
+            root = self._find(dim_of(window.index))
+            if root not in sized and (root in named or not self._tie_to_cap(window)):
+                sources.append(_Source(1, window.index, window))
+            sized.add(self._find(root))
+        for tie in (tie for reading in readings for tie, _ in reading.padded):
+            root = self._find(tie.first)
+            if root not in sized and root in named:
+                sources.append(_Source(2, self.indices[tie.first], tie.second))
+                sized.add(root)
+            elif root not in sized:
                 self._tie(tie)
-        return windows
+        return sources + [_Source(3, window.index, window) for window in uses]
 
     def _tie_to_cap(self, window: Window) -> bool:
         """Give an index the very size that k<3 or k<N names, if that is its one cap."""
@@ -147,23 +174,27 @@ class Inference:
         self._tie(Tie(dim, size, window.caps[0].compare.span, "this bound is the index's size"))
         return True
 
-    def _state_rules(self, windows: list[Window], carried: set[Dim]) -> None:
-        """A definition's own subscripts bind everyone. Other limits only size a class that nothing else does."""
-        soft: dict[Dim, dict[bool, tuple[s.Index, list[Bound]]]] = {}
-        for window in windows:
-            dim = dim_of(window.index)
-            bounds = window.capped() or window.bounds(self.settled, self.starts)
-            yields = window.tied or window.caps or dim.time or window.left in self._shaped
-            if bounds and not yields and not any(bound.conds for bound in bounds):
-                self.rules.append(Rule(dim, tuple(bounds), True, window.index))
+    def _state_rules(self, sources: list[_Source], carried: set[Dim]) -> None:
+        """A definition's own unconditional subscripts bind everyone. Other limits size only what nothing else does."""
+        soft: dict[Dim, tuple[_Source, list[Bound]]] = {}
+        for source in sources:
+            dim, window = dim_of(source.index), source.limit
+            if isinstance(window, Dim):
+                index = Index(dim)
+                bounds, binds = [Bound(index, compare(index, "<=", last(self.settled[window])).form)], False
+            else:
+                bounds = window.capped() or window.bounds(self.settled, self.starts)
+                binds = not (window.tied or window.caps or dim.time or window.left in self._shaped)
+            bounds = [bound for bound in bounds if bound.limits]
+            if bounds and binds and not any(bound.conds for bound in bounds):
+                self.rules.append(Rule(dim, tuple(bounds), True, source.index))
             elif bounds and dim not in carried and dim.fixed is None:
-                is_use = window.tied and window.left is None
-                soft.setdefault(dim, {}).setdefault(is_use, (window.index, []))[1].extend(bounds)
+                best, kept = soft.setdefault(dim, (source, []))
+                kept += bounds if source.rank == best.rank else []
         strict, named = {rule.dim for rule in self.rules}, {self.settled[dim] for dim in self.named.values()}
-        for dim, kinds in soft.items():
-            if dim not in strict:
-                index, bounds = kinds[min(kinds)]
-                self.rules.append(Rule(dim, tuple(bounds), False, index))
+        self.rules += [
+            Rule(dim, tuple(kept), False, best.index) for dim, (best, kept) in soft.items() if dim not in strict
+        ]
         for rule in self.rules:
             if rule.strict or rule.dim not in named:
                 facts = [bound.fact for bound in rule.bounds if not bound.conds]

@@ -43,6 +43,7 @@ _PLAIN = {
 }
 _TRANSLATION = {ord(char): plain for plain, chars in _PLAIN.items() for char in chars}
 _TYPESET = re.compile("[µℎ\ufb00-\ufb06\uff01-\uff5e\U0001d400-\U0001d7ff]+")  # ligatures, wide and italic letters
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # copied from a terminal
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _MODULES = r"(?:(?:np|numpy|jnp|jax|nn|torch|functional|F|tf|math|scipy|special|linalg|sp|sympy)\.(?=[a-z]))*"
 _TOKEN = re.compile(
@@ -84,7 +85,7 @@ class Token:
 
 def plain(text: str) -> str:
     """The text with the plain characters for what editors, PDFs and word processors put in their place."""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     if text.isascii():
         return text
     text = _TYPESET.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)

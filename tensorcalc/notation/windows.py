@@ -65,13 +65,13 @@ class Reach(NamedTuple):
 class Window(NamedTuple):
     """An index, the subscripts that may limit it, and its `caps`: upper bounds made of constants and size names.
 
-    It is `tied` if it also runs over a whole axis that the statement reads; `left` is its axis of the defined tensor.
+    `tied` names the tensors of which it also runs over a whole axis; `left` is its axis of the defined tensor.
     """
 
     index: s.Index
     reaches: list[Reach]
     caps: list[Guard]
-    tied: bool
+    tied: list[str]
     left: Dim | None
 
     def capped(self) -> list[Bound]:
@@ -85,18 +85,25 @@ class Window(NamedTuple):
             room = reach.room(index, settled[reach.dim], starts.get(reach.site.name))
             conds = [guard.cond({}) for guard in context.guards if not has_lookup(guard.compare)]
             bounds.append(Bound(index, room, tuple(related([c for c in conds if not decide(c)], _coefficients(room)))))
-        return [bound for bound in bounds if bound.limits]
+        return bounds
 
 
 class Reading:
     """The ties and windows of one statement. It also says which axis each `last` is the end of.
 
-    `padded` has a tie that may be made for each bare index in a pad, and whether that pad has arithmetic on another
-    axis. `shifted` has the dims of the indices and axes that meet in arithmetic or in a condition.
+    `sizes` has what shape lines say of each axis. `padded` has a tie that may be made for each bare index in a pad,
+    and whether that pad has arithmetic on another axis. `shifted` has the dims of the indices and axes that meet in
+    arithmetic or in a condition.
     """
 
-    def __init__(self, survey: Survey, axes: Mapping[str, tuple[Dim, ...]], starts: Mapping[str, Starts]) -> None:
-        self._survey, self._axes, self._starts = survey, axes, starts
+    def __init__(
+        self,
+        survey: Survey,
+        axes: Mapping[str, tuple[Dim, ...]],
+        starts: Mapping[str, Starts],
+        sizes: Mapping[Dim, list[s.Node]],
+    ) -> None:
+        self._survey, self._axes, self._starts, self._sizes = survey, axes, starts, sizes
         self.ties: list[Tie] = []
         self.padded: list[tuple[Tie, bool]] = []
         self.shifted: list[Dim] = []
@@ -132,7 +139,9 @@ class Reading:
             if dim is None or isinstance(sub, s.Colon):
                 continue
             reach = Reach(site, axis, dim)
-            if isinstance(sub, s.Index) and pad:
+            if isinstance(sub, s.Index) and site.is_lookup and self._is_fenced(reach):
+                self.padded.append((_stands_in_both(sub, dim), False))
+            elif isinstance(sub, s.Index) and pad:
                 mixed = any(isinstance(other, s.Add | s.Mul | s.Read) for other in pad.body.children())
                 self.padded.append((_stands_in_both(sub, dim), mixed))
             elif index := sub if isinstance(sub, s.Index) else None if pad else self._towards_start(reach):
@@ -145,6 +154,11 @@ class Reading:
                 elif not pad:
                     for own in _index_dims(sub):
                         self._limits.setdefault(own, []).append(reach)
+
+    def _is_fenced(self, reach: Reach) -> bool:
+        """Whether a condition keeps the index below the named size of this very axis: a lookup's way to be padded."""
+        fences = [s.Compare("<", reach.sub, size) for size in self._sizes.get(reach.dim, ())]
+        return any(guard.compare in fences for guard in reach.site.context.guards)
 
     def _axis_dims(self, site: Site) -> Sequence[Dim | None]:
         """Each axis of a delta has the size of the bare index in the other, if there is one."""
@@ -185,7 +199,8 @@ class Reading:
 
     def _tie_or_limit(self) -> None:
         """An index takes the size of each axis that it runs over, unless it also reads that axis further on."""
-        survey, limits, tied = self._survey, self._limits, set()
+        survey, limits = self._survey, self._limits
+        tied: dict[Dim, list[str]] = {}
         shortened = {
             (dim, reach.dim)
             for dim, reaches in limits.items()
@@ -197,7 +212,7 @@ class Reading:
                 limits[dim_of(node)].append(reach)
             else:
                 self.ties.append(_stands_in_both(node, reach.dim))
-                tied.update((node.dim, reach.dim))
+                tied.setdefault(dim_of(node), []).append(reach.site.name)
         caps: dict[Dim, list[Guard]] = {}
         for guard in survey.guards:
             dim = _capped_dim(guard)
@@ -206,7 +221,7 @@ class Reading:
         for dim, node in {index.dim: node for node, index in reversed(survey.binders)}.items():
             if dim in limits or dim in caps:
                 self.windows.append(
-                    Window(node, limits.get(dim, []), caps.get(dim, []), dim in tied, self._left.get(dim))
+                    Window(node, limits.get(dim, []), caps.get(dim, []), tied.get(dim, []), self._left.get(dim))
                 )
 
 
