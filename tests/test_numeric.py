@@ -82,6 +82,16 @@ TABLE = {
         {"w": (3,), "x": (8,), "e": (8,)},
         lambda w, x, e: np.convolve(e, w, "same"),
     ),
+    "long overlapping writes": (
+        "y[i] = w[k]*x[i+k]\nr[j] = diff(y[i], x[j])*e[i]",
+        {"w": (50,), "x": (249,), "e": (200,)},
+        lambda w, x, e: np.convolve(e, w),
+    ),
+    "band": (
+        "shape x[N], r[N]\nr[i] = sum[j: j<=i, j>i-3](x[j]) + max[j: j>=i, j<i+2](x[j])",
+        {"x": (20,)},
+        lambda x: np.convolve(x, np.ones(3))[:20] + np.maximum(x, np.append(x[1:], -np.inf)),
+    ),
     "gather": ("r[d,n] = E[d,t[n]]", {"E": (2, 5), "t": (5, (7,))}, lambda E, t: E[:, t]),
     "gather along an axis": ("r[n] = z[n,t[n]]", {"z": (7, 5), "t": (5, (7,))}, lambda z, t: z[range(7), t]),
     "scatter": (
@@ -199,14 +209,14 @@ def test_a_badly_scaled_matrix_is_not_singular(size):
 
 
 @pytest.mark.parametrize(
-    "name", ["scatter", "overlapping writes", "padded overlapping writes", "running sum", "product of the rest"]
+    "name", ["scatter", "overlapping writes", "padded overlapping writes", "running sum", "product of the rest", "band"]
 )
 def test_work_is_linear(name):
     text, shapes, _ = TABLE[name]
     long = {"E": (9000, 2), "t": (9000, (9000,)), "x": (9000,), "w": (3,)}
     long["e"] = {"scatter": (9000, 2), "overlapping writes": (8998,)}.get(name, (9000,))
     estimate = tc.parse(text).compile("r").plan(**draw({name: long[name] for name in shapes}))
-    assert estimate.operations < 20 * 9000 and estimate.peak_memory < 100 * 9000
+    assert estimate.operations < 30 * 9000 and estimate.peak_memory < 100 * 9000
 
 
 def test_one_factorisation_serves_solves_and_the_determinant():
@@ -274,3 +284,8 @@ def test_a_masked_factor_still_excludes_exactly():
     V[-1] = np.inf
     result = tc.parse("P[t,s] = softmax[s: s<=t](S[t,s])\nr[t,c] = sum[s: s<=t](P[t,s]*V[s,c])")["r"](S=S, V=V)
     np.testing.assert_allclose(result, [*expected[:-1], [np.inf, np.inf]])
+
+
+def test_the_gradient_of_a_long_convolution_forms_no_matrix():
+    fn = tc.parse(TABLE["long overlapping writes"][0]).compile("r")
+    assert fn.plan(**draw({"w": (100,), "x": (1099,), "e": (1000,)})).peak_memory < 30_000

@@ -47,6 +47,13 @@ def common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
     return np.dtype(np.float32 if single and all(single) else np.float64)
 
 
+def cast(name: str, value: Any, dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    try:
+        return np.asarray(value, dtype)
+    except OverflowError:
+        raise TensorCalcError(f"{name} is too large for {dtype}", fix="Rescale it.") from None
+
+
 def as_positions(name: str, array: np.ndarray[Any, Any], span: Span | None) -> np.ndarray[Any, Any]:
     """The array in the type of NumPy's indices, if it holds whole numbers."""
     if array.dtype.kind in "fu" and not ((array == np.floor(array)) & (np.abs(array) < 2.0**62)).all():

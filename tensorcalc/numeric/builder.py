@@ -122,12 +122,14 @@ class Builder:
         def numbered(item: Any) -> Any:
             if isinstance(item, Index):
                 return numbers.setdefault(item, len(numbers)), item.dim
+            if isinstance(item, Affine):
+                return item.const, frozenset(map(numbered, item.terms))
             return tuple(map(numbered, item)) if isinstance(item, tuple) else item
 
         if kind_of_step is plan.Contract or (kind_of_step is plan.Map and details[0] in COMMUTATIVE):
             args = sorted(args, key=self.serial)
         read = tuple([(arg.value, *[numbers.setdefault(i, len(numbers)) for i in arg.labels]) for arg in args])
-        extra, written = numbered(details), [numbered(label) for label in labels]
+        written, extra = [numbered(label) for label in labels], numbered(details)
         ordered = kind_of_step in (plan.View, plan.Fill, plan.Factor)
         return (kind_of_step, read, extra, tuple(written) if ordered else frozenset(written)), numbers
 

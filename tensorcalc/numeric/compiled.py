@@ -118,7 +118,7 @@ class Compiled:
         if isinstance(number, bool) or not isinstance(number, numbers.Real) or number % 1 != 0 or number < 0:
             fix = f"Pass a whole number that is not negative, such as {name}=3."
             raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", self.program.span(name), fix)
-        return int(float(number))
+        return int(number)  # type: ignore[call-overload, no-any-return]
 
     def _unknown(self, name: str) -> TensorCalcError:
         program = self.program

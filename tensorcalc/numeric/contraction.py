@@ -220,7 +220,7 @@ def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], wis
     before = [label for label in own if big.labels.index(label) < cut]
     after = own[len(before) :]
     copy_is_dear = volume(over) > volume(others) or volume(after) >= LONG_ROW * SHORT_ROW
-    if before and volume(after) >= LONG_ROW and copy_is_dear:
+    if before and big.labels[-1] in after and volume(after) >= LONG_ROW and copy_is_dear:
         return batch + before + others + after
     if not own or not others:
         return batch + own + others
@@ -266,8 +266,8 @@ def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], label
     # Weights that both sides have stay in Z.
     if all(weight in right_weights for weight in left_weights) and len(set(left_weights)) == len(left_weights):
         z, weights = a, list(right_weights)
-        for weight in left_weights:
-            weights.remove(weight)
+        for shared in left_weights:
+            weights.remove(shared)
     else:
         z, weights = _product(builder, left), left_weights + right_weights
     if any(label not in z.labels for label in over):

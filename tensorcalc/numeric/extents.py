@@ -56,6 +56,8 @@ class Extents:
 
     def in_range(self, sub: Sub, dim: Dim) -> list[Cond]:
         """The conditions that it takes for the subscript to be a position of `dim`."""
+        if isinstance(sub, Index) and sub.dim is dim:
+            return []
         sub = self.settle(sub)
         conds = compare(sub, ">=", ZERO), compare(sub, "<", self.size(dim))
         return [cond for cond in conds if not self.nonnegative(cond.form)]
@@ -81,6 +83,8 @@ class Extents:
 
     def overhang(self, sub: Sub, dim: Dim) -> tuple[Affine, Affine]:
         """How far an affine subscript may fall before the start of `dim`, and past its end."""
+        if isinstance(sub, Index) and sub.dim is dim:
+            return ZERO, ZERO
         least, greatest = self.span(sub)
         live = [atom.dim for atom, _ in as_affine(sub).terms if isinstance(atom, Index)] or [dim]
         before, after = (

@@ -162,6 +162,10 @@ class InPlaceEmitter(FreeingEmitter):
         if is_choice(step):
             return f"{args[1]} if {args[0]} else {args[2]}"
         donor, template = self.lifetimes.donor(step), self.library.templates.get(f"{step.op}_into")
+        windowed = step.out.value.kind == "real" and not self._windows.isdisjoint(step.reads)
+        if windowed and donor is None and template and "out={out}" in template:
+            # NumPy would lay the result out like the window, whose rows are short.
+            return template.format(*args, out=self.spell("empty", self.shape(step.out.labels)))
         if donor is None or template is None or (step.op == "where" and donor is not step.args[1].value):
             return self.spell(step.op, *args)
         return template.format(*args, out=self.name(donor))
@@ -171,13 +175,19 @@ class InPlaceEmitter(FreeingEmitter):
         (source,) = step.args
         over = [label for label in source.labels if label not in step.out.labels]
         row, entries = self.volume(source.labels[-1:]), self.volume(source.labels)
-        if step.out.labels and row < 4 * LONG_ROW and entries > FREED_ENTRIES and not self.plan.general:
-            if step.op == "sum":
-                return self.einsum(step)
-            if step.op != "prod" and source.labels[-1] in over and self.volume(over) <= FEW_ENTRIES:
-                axes = parenthesised(map(source.labels.index, over))
-                return self.spell(f"few_{step.op}", self.name(source.value), axes)
-        return super().fold(step)
+        if not step.out.labels or entries <= FREED_ENTRIES or self.plan.general:
+            return super().fold(step)
+        if step.op in ("max", "min") and self.volume(over) <= FEW_ENTRIES:
+            return self.spell(f"few_{step.op}", self.name(source.value), parenthesised(map(source.labels.index, over)))
+        return self.einsum(step) if step.op == "sum" and row < 4 * LONG_ROW else super().fold(step)
+
+    def gather(self, step: plan.Gather) -> str:
+        """`take` is quicker than indexing, but it copies a source that is not contiguous."""
+        source, positions, *others = step.args
+        leading = not others and step.axes == source.labels[:1] and positions.labels
+        if leading and self.volume(step.out.labels) >= self.volume(source.labels) and not self.plan.general:
+            return self.spell("take", self.name(source.value), self.name(positions.value))
+        return super().gather(step)
 
     def matmul(self, left: str, right: str, small: bool) -> str:
         return self.spell("small_matmul" if small and not self.plan.general else "matmul", left, right)

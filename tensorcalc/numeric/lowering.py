@@ -207,6 +207,7 @@ class _Lowering:
     def reduce(self, node: nodes.Reduce) -> Scaled:
         builder = self.builder
         region = Region(builder, node.bound, node.conds)
+        region.unband(node.bound)
         region.narrow()
         neutral = builder.number({"prod": 1, "min": math.inf}.get(node.op, -math.inf))
         if region.empty:

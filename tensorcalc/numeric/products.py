@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from ..algebra.conditions import Cond
 from ..algebra.indices import Index, Sub, combine, indices_in
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import Builder, Scaled, magnitude, real_power, to_float, union
+from .builder import SHORT_ROW, Builder, Scaled, magnitude, real_power, to_float, union
 from .contraction import Piece, contract, plain
 from .extents import linear
 from .plan import Operand, Value
@@ -51,11 +52,14 @@ def product(
 ) -> Term:
     """scale * Σ over `bound`, where the conditions hold, of the factors; as a term of a sum over `axes`."""
     region = Region(builder, [*axes, *bound], conds)
-    region.solve(axes)
+    region.solve([_slid(builder, factors, conds, bound), axes])
+    region.unband(bound)
     region.narrow()
     zero = builder.number(0)
-    if region.empty or any(factor.value is zero.value and factor.exponent > 0 for factor in factors):
-        return Term(Scaled(1, zero))
+    zeros = [factor.exponent for factor in factors if factor.value is zero.value]
+    if region.empty or max(zeros, default=0) > 0:
+        undefined = min(zeros, default=0) < 0 and not conds  # as the mean of nothing is
+        return Term(Scaled(1, builder.number(math.nan) if undefined else zero))
     subs, guards = region.at(axes), region.take_guards()
     if strided(builder, subs):
         dropped = region.range_conds(subs, [axis.dim for axis in axes])
@@ -83,6 +87,22 @@ def product(
     else:
         scaled = contract(builder, scale, pieces, kept, summed, wish)
     return Term(scaled, None if subs == list(axes) else subs, guards)
+
+
+def _slid(builder: Builder, factors: Sequence[Factor], conds: Sequence[Cond], bound: Sequence[Index]) -> list[Index]:
+    """Each i of Σ δ[j, i+k] e[i] w[k] with a long k: a window on e costs no memory, while all of e[i] w[k] would."""
+    found = []
+    for cond in conds:
+        pair = sorted((i for i in cond.indices if i in bound), key=lambda index: builder.extents[index.dim])
+        if (
+            cond.op == "=="
+            and len(pair) == 2
+            and builder.extents[pair[0].dim] > SHORT_ROW
+            and not has_lookup(cond.form)
+        ):
+            readers = [used for factor in factors if pair[1] in (used := indices_in(factor.subs))]
+            found += [pair[1]] if len(readers) == 1 and pair[0] not in readers[0] else []
+    return found
 
 
 def _power(builder: Builder, base: Operand, exponent: Rational) -> list[Piece]:

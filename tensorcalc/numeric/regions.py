@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import combinations
 
-from ..algebra.conditions import Cond
+from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
 from .builder import Builder
 from .extents import ZERO, linear
@@ -34,8 +35,8 @@ class Region:
         conds, self.conds = self.conds, []
         self._require([*(cond.renamed(renaming) for cond in conds), *extra])
 
-    def solve(self, free: Collection[Index]) -> None:
-        """Eliminate an index by each equation between several; a free one, and the longest, if there is a choice."""
+    def solve(self, preferred: Sequence[Collection[Index]]) -> None:
+        """Eliminate an index by each equation between several: one that is preferred, and then the longest."""
         while not self.empty:
             options = [
                 (index, value)
@@ -46,8 +47,26 @@ class Region:
             ]
             if not options:
                 return
-            index, value = max(options, key=lambda option: (option[0] in free, self.extents[option[0].dim]))
+            index, value = max(
+                options, key=lambda option: ([option[0] in group for group in preferred], self.extents[option[0].dim])
+            )
             self._substitute({index: value}, self.extents.in_range(value, index.dim))
+
+    def unband(self, reduced: Collection[Index]) -> None:
+        """Where 0 <= form < a small width, replace a reduced index of the form by the form's value."""
+        for low, high in combinations([cond for cond in self.conds if cond.op == ">=" and cond.indices[1:]], 2):
+            width = linear((low.form, 1), (high.form, 1), const=1)
+            if width.terms or low not in self.conds or high not in self.conds:
+                continue
+            offset = Index(self.extents.dim(width))
+            for index in low.indices:
+                value = (
+                    compare(low.form, "==", offset).solve(index) if index in reduced and index in self.indices else None
+                )
+                if value is not None and 2 * width.const < self.extents[index.dim]:
+                    self.indices.append(offset)
+                    self._substitute({index: value}, self.extents.in_range(value, index.dim))
+                    break
 
     def narrow(self) -> None:
         """Replace each index that has bounds of its own by one that runs over just that stretch."""

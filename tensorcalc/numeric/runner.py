@@ -44,7 +44,7 @@ class Runner:
     def __call__(self, inputs: dict[str, Any]) -> Any:
         try:
             for name in self.casts:
-                inputs[name] = np.asarray(inputs[name], self.dtype)
+                inputs[name] = arrays.cast(name, inputs[name], self.dtype)
             if self.lookups:
                 self._check_lookups(inputs)
             arguments = [inputs[name] for name in self.parameters]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from ..algebra.conditions import Cond
-from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, indices_in, rename
+from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, combine, indices_in, rename
 from . import plan
 from .builder import Builder, union
 from .extents import ZERO, linear
@@ -14,7 +14,7 @@ from .plan import Operand, Value
 
 
 def has_lookup(sub: Sub) -> bool:
-    return any(isinstance(atom, Lookup) for atom in atoms_in([sub]))
+    return not isinstance(sub, Index) and any(isinstance(atom, Lookup) for atom, _ in sub.terms)
 
 
 def _axis_labels(subs: Sequence[Sub], dims: Sequence[Dim], time: Index | None) -> tuple[Index, ...]:
