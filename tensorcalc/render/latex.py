@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from ..notation import syntax, unparse
+from ..notation.summation import implicit
 from ..notation.syntax import Call, Claim, Compare, Declare, Define, Formula, Index, Node, Number, Pow, Read, Reduce
 from .breaking import rows, width
 from .naming import GREEK
@@ -14,7 +15,9 @@ from .terms import free_indices
 
 _COMMANDS = {
     **{name: "\\" + name for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min")},
-    **{"atan": r"\arctan", "maximum": r"\max", "minimum": r"\min"},
+    "atan": r"\arctan",
+    "maximum": r"\max",
+    "minimum": r"\min",
 }
 _BIG = {"sum": r"\sum", "prod": r"\prod", "mean": r"\operatorname*{mean}"}
 _SYMBOLS = {letter: "\\" + name for name, letter in GREEK.items()}
@@ -91,9 +94,9 @@ class Latex(Printer):
             mapping = rf"\colon {self.side(Read(statement.parameter))} \mapsto {self.side(statement.body)}"
             return self.function(statement.name), mapping
         assert isinstance(statement, Define | Claim)
-        left, right = statement.children()
+        left, right = (implicit(statement) if einstein else statement).children()
         relation = r"\overset{?}{=}" if isinstance(statement, Claim) and isinstance(left, Read) else "="
-        return self.side(left), f"{relation} {self.side(right, left)}"
+        return self.side(left), f"{relation} {self.side(right, left, hoist=not einstein)}"
 
     def brackets(self, text: str) -> str:
         """Of a fixed size, unlike \\left and \\right, so that a line may break between them."""
@@ -185,6 +188,10 @@ class Latex(Printer):
     def determinant(self, op: str, matrix: Printed) -> Printed:
         return Printed(rf"\det {matrix.text}" if op == "det" else rf"\log \lvert \det {matrix.text} \rvert", Level.OPEN)
 
+    def _index(self, node: Index | syntax.Size) -> Printed:
+        """An upright word in a subscript is a label, so a long index is in italics."""
+        return Printed(super()._index(node).text.replace(r"\mathrm", r"\mathit"))
+
     def _pi(self, node: Node) -> Printed:
         return Printed(r"\pi")
 
@@ -192,7 +199,8 @@ class Latex(Printer):
         return Printed(self.subscripted(r"\delta", node.subs))
 
     def _levicivita(self, node: syntax.LeviCivita) -> Printed:
-        return Printed(self.subscripted(r"\varepsilon", node.subs))
+        head = r"\varepsilon" if len(node.subs) == 3 else self.names.latex("levi_civita")
+        return Printed(self.subscripted(head, node.subs))
 
     def _pow(self, node: Pow) -> Printed:
         base, exponent = node.base, node.exponent

@@ -12,8 +12,43 @@ from typing import NamedTuple
 
 GREEK = dict(
     zip(
-        "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
-        "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega ell".split(),
+        [
+            "alpha",
+            "beta",
+            "gamma",
+            "delta",
+            "epsilon",
+            "zeta",
+            "eta",
+            "theta",
+            "iota",
+            "kappa",
+            "lambda",
+            "mu",
+            "nu",
+            "xi",
+            "pi",
+            "rho",
+            "sigma",
+            "tau",
+            "upsilon",
+            "phi",
+            "chi",
+            "psi",
+            "omega",
+            "Gamma",
+            "Delta",
+            "Theta",
+            "Lambda",
+            "Xi",
+            "Pi",
+            "Sigma",
+            "Upsilon",
+            "Phi",
+            "Psi",
+            "Omega",
+            "ell",
+        ],
         "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩℓ",
     )
 )
@@ -48,7 +83,7 @@ class Names:
     def latex(self, name: str, scalar: bool = False) -> str:
         """The name in LaTeX. The number of a scalar is a subscript, unless it would then be a tensor's entry."""
         if name in self._literal:
-            return _text(name)
+            return rf"\mathrm{{{_latex_letter(name)}}}" if name in _SPELT else _text(name)
         if parts := _parts(name):
             head = _latex_letter(parts.letter)
             head = rf"\{parts.accent}{{{head}}}" if parts.accent else head

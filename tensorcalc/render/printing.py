@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import IntEnum
 from fractions import Fraction
+from string import digits
 from typing import NamedTuple
 
 from ..notation import syntax
@@ -46,7 +47,7 @@ class Printer:
 
     MINUS, PARTIAL, DOT = "−", "∂", "·"
     RELATIONS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"}
-    OPERATORS = {"sum": "Σ", "prod": "Π"}
+    OPERATORS = {"sum": ("Σ", "Sigma", "∑"), "prod": ("Π", "Pi", "∏")}
 
     def __init__(self, document: Iterable[Node]) -> None:
         nodes = [node for root in document for node in root.walk()]
@@ -59,10 +60,10 @@ class Printer:
         self.bound: frozenset[str] = frozenset()
         self.in_script = False
 
-    def side(self, node: Node, left: Node | None = None) -> str:
-        """One side of an equation, whose `left` side names the free indices."""
+    def side(self, node: Node, left: Node | None = None, hoist: bool = True) -> str:
+        """One side of an equation, whose `left` side names the free indices. To `hoist` needs every sum explicit."""
         self.bound = frozenset(free_indices(left or node))
-        return self.print(hoisted(node)).text
+        return self.print(hoisted(node) if hoist else node).text
 
     def print(self, node: Node) -> Printed:
         printed: Printed = getattr(self, "_" + type(node).__name__.lower())(node)
@@ -98,14 +99,15 @@ class Printer:
         return head + (low if low is not None and self.can_lower else f"[{','.join(texts)}]")
 
     def operator(self, node: Reduce | syntax.Softmax) -> str:
-        head = self.OPERATORS.get(node.op, node.op)
+        letter, spelt, symbol = self.OPERATORS.get(node.op, (node.op, "", node.op))
+        head = symbol if self.uses[letter] or self.uses[spelt] else letter
         if not node.conds:
             return self.subscripted(head, node.indices)
         return f"{head}[{','.join(map(self.script, node.indices))}: {', '.join(map(self.script, node.conds))}]"
 
     def times(self, left: Printed, right: Printed) -> str:
         """What stands between two factors."""
-        if right.text[0].isdigit() or Level.QUOTIENT in (left.level, right.level):
+        if right.text[0] in digits or Level.QUOTIENT in (left.level, right.level):
             return f" {self.DOT} "
         return "" if self.in_script and left.text.isdigit() else " "
 
@@ -114,7 +116,7 @@ class Printer:
 
     def factor(self, node: Node, last: bool) -> Printed:
         printed = self.print(node)
-        bare = printed.level >= (Level.OPEN if last else Level.QUOTIENT)
+        bare = printed.level >= (Level.OPEN if last else Level.QUOTIENT) and not isinstance(node, Mul)
         return printed if bare else Printed(self.brackets(printed.text))
 
     def product(self, factors: Sequence[Printed]) -> Printed:
@@ -167,9 +169,9 @@ class Printer:
         places = value.denominator.bit_length()
         if 10**places % value.denominator:
             return self.quotient([Number(value.numerator)], [Number(value.denominator)])
-        digits = str(Decimal(int(value * 10**places)))
-        significant = digits.rstrip("0") or "0"
-        decimal = Decimal(f"{significant}e{len(digits) - len(significant) - places if value else 0}")
+        whole = str(Decimal(int(value * 10**places)))
+        significant = whole.rstrip("0") or "0"
+        decimal = Decimal(f"{significant}e{len(whole) - len(significant) - places if value else 0}")
         if -5 < decimal.adjusted() < 7:
             return Printed(f"{decimal:f}")
         scale = Printed(self.power("10", _integer(decimal.adjusted())), Level.POWER)
@@ -236,7 +238,7 @@ class Printer:
         bracket = Printed(f"[{', '.join(self.print(cond).text for cond in node.conds)}]")
         if node.body == Number(1):
             return Printed(bracket.text, Level.OPEN)
-        return Printed(self.product([bracket, self.factor(node.body, True)]).text, Level.OPEN)
+        return Printed(self.product([bracket, Printed(self.at(node.body, Level.OPEN))]).text, Level.OPEN)
 
     def _pad(self, node: syntax.Pad) -> Printed:
         return self.applied(self.function("pad"), node.body)

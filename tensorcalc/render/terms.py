@@ -86,6 +86,22 @@ def hoisted(node: Node) -> Node:
     return join(*split(node)) if isinstance(node, Mul | Neg) else node
 
 
+def gathered(node: Node) -> Node:
+    """The same value with products flattened, and a sum among the factors of a sum merged with it."""
+    node = node.map(gathered)
+    if not (isinstance(node, Reduce) and is_sum(node)):
+        return join(*split(node)) if isinstance(node, Mul | Neg) else node
+    coef, factors, divisors = split(node.body)
+    for at, inner in enumerate(factors):
+        others = [*node.indices, *node.conds, *factors[:at], *factors[at + 1 :], *divisors]
+        if isinstance(inner, Reduce) and is_sum(inner) and not inner.conds:
+            if not {index.name for index in inner.indices} & set(free_indices(*others)):
+                body = join(coef, [*factors[:at], inner.body, *factors[at + 1 :]], divisors)
+                return gathered(node.replace(indices=node.indices + inner.indices, body=body))
+    total = node.replace(body=join(abs(coef), factors, divisors))
+    return Neg(total) if coef < 0 else total
+
+
 def _hoist(total: Reduce) -> Node:
     bound = {index.name for index in total.indices}
     guarded = set(free_indices(*total.conds)) - bound

@@ -15,12 +15,12 @@ from ..terms import free_indices
 from .network import NoForm
 from .show import MatrixLatex, MatrixPrinter, operator_name
 from .translate import Equation, equation, time_indices
-from .tree import MATRIX, Operator, shape
+from .tree import MATRIX, Operator, is_operator, shape
 
 STYLES = ("diag", "hadamard")
 LAYOUTS = ("numerator", "denominator")
 _GLOSSARY = {
-    "onehot": "onehot(c) is 1 at position c and 0 elsewhere; of a vector, it has such a row for each entry",
+    "onehot": "onehot(c) is 1 at position c, else 0; a vector c gives a row for each entry",
     "cross": "[a]ₓ b is the cross product of a and b",
     "tril": "tril keeps the diagonal and what is below it",
     "triu": "triu keeps the diagonal and what is above it",
@@ -115,8 +115,7 @@ def _subscripts(program: Program, statement: Define) -> frozenset[str]:
 def _is_batch(index: Index, body: Node) -> bool:
     """Whether the index picks matrices from stacks, and is compared with no other."""
     uses = [node for node in body.walk() if isinstance(node, Read | Delta) and index in node.subs]
-    stacks = [node for node in uses if len(node.subs) > 2]
-    return bool(stacks) and all(node.subs[0] == index for node in stacks[:1]) and Delta not in map(type, uses)
+    return any(len(node.subs) > 2 and node.subs[0] == index for node in uses) and Delta not in map(type, uses)
 
 
 def _supporting(program: Program, statement: Define, hadamard: bool) -> Equation:
@@ -154,6 +153,8 @@ def _explanations(lines: Sequence[Equation]) -> list[str]:
     for node in (node for line in lines for node in line.right.walk()):
         if isinstance(node, Operator) and node.name in _GLOSSARY:
             notes.append(_GLOSSARY[node.name])
+        elif is_operator(node, "diag", 1):
+            notes.append("diag of a matrix is its diagonal, as a vector")
         elif isinstance(node, Operator) and operator_name(node) != node.name:
             notes.append(f"{operator_name(node)} is {node.name} along each row")
         elif isinstance(node, Call) and node.name in _ALSO_OF_MATRICES and shape(node) == MATRIX:

@@ -56,7 +56,8 @@ class Network:
                 why = f"its sum over {index} joins three other indices, and a matrix product joins two"
                 raise NoForm(why, *([name] for name in (*remaining, *axes)))
             remaining.remove(index)
-            self.pieces.append(self._eliminate(index, remaining))
+            piece = self._eliminate(index, remaining)
+            self.pieces.append(piece)
         if any(len(piece.axes) > 2 for piece in self.pieces):
             raise NoForm("levi_civita has three axes", *([name] for name in axes))
         body = [] if not axes else [self._vector(*axes)] if len(axes) == 1 else [self._framed(*axes)]
@@ -90,7 +91,9 @@ class Network:
             at = symbol.axes.index(index)
             return Piece(Neg(Operator("cross", self._vector(index), 2)), symbol.axes[at + 1 :] + symbol.axes[:at])
         row, column = neighbours
-        return Piece(chain(self._matrix(row, index), diag(self._vector(index)), self._matrix(index, column)), neighbours)
+        return Piece(
+            chain(self._matrix(row, index), diag(self._vector(index)), self._matrix(index, column)), neighbours
+        )
 
     def _vector(self, index: str) -> Node:
         return self._weighted(self._take(index))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable
 
 from ...notation.syntax import Colon, Node, Number
@@ -50,11 +51,19 @@ class MatrixPrinter(Printer):
         return Printed(self.at(node.body, Level.ATOM) + self.TRANSPOSED, Level.POWER)
 
     def _chain(self, node: Chain) -> Printed:
-        texts = [self.at(factor, Level.POWER) for factor in node.factors]
+        texts = []
+        for factor, run in itertools.groupby(node.factors):
+            count = len([*run])
+            power = self.power(self.at(factor, Level.ATOM), Number(count)) if count > 2 else None
+            texts += [power] if power else [self.at(factor, Level.POWER)] * count
         return self.product([Printed(text) for text in texts])
 
     def _entrywise(self, node: Entrywise) -> Printed:
-        text = f" {BREAK}{self.TIMES} ".join(self.at(factor, Level.PRODUCT) for factor in node.factors)
+        """Only in a ⊙ M b, which can be read in one way alone, does a matrix product go without brackets."""
+        *first, last = node.factors
+        bare = shape(node) != MATRIX and not node.divisors
+        texts = [*(self.at(f, Level.POWER) for f in first), self.at(last, Level.PRODUCT if bare else Level.POWER)]
+        text = f" {BREAK}{self.TIMES} ".join(texts)
         if node.divisors:
             divisor = node.divisors[0] if len(node.divisors) == 1 else Entrywise(node.divisors)
             text += f" {BREAK}{self.OVER} {self.at(divisor, Level.POWER)}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from .network import Network, NoForm, Piece
 from .tree import ALL_ONES, Array, EntrywisePower, Identity, Ones, Operator, diag, scaled, transpose
 
 _MASK_OF = {">=": "tril", "<=": "triu", ">": "stril", "<": "striu", "!=": "offdiag"}
+_CHEAP_TO_REPEAT = Read | syntax.Size | syntax.Delta | syntax.Matrix
 _MOST_ATTEMPTS = 100
 _MOST_TERMS = 16
 
@@ -42,23 +44,33 @@ def time_indices(program: Program, statement: Node) -> frozenset[str]:
 
 
 def equation(program: Program, statement: Define, kept: frozenset[str], hadamard: bool, turn: bool = False) -> Equation:
-    """The statement, or with `turn` its transpose, with `kept` and the fewest further indices left as subscripts."""
-    queue, seen, first = deque([kept]), {kept}, None
-    while queue and len(seen) - len(queue) < _MOST_ATTEMPTS:
-        attempt = queue.popleft()
+    """The statement, or with `turn` its transpose. If `kept` leaves no form, the best with a few more indices kept."""
+    queue, seen = deque([(kept, 0)]), {kept}
+    found: list[tuple[int, Equation]] = []
+    failures: list[NoForm] = []
+    deepest = _MOST_ATTEMPTS
+    while queue and queue[0][1] <= deepest and len(failures) < _MOST_ATTEMPTS:
+        attempt, depth = queue.popleft()
         try:
             result = Translator(program, attempt, hadamard).equation(statement, turn)
         except NoForm as failure:
-            first = first or failure
-            for remedy in failure.remedies:
-                if (wider := attempt.union(remedy)) not in seen:
-                    seen.add(wider)
-                    queue.append(wider)
-        else:
-            if first is None or result.has_arrays:
-                return result
-    assert first is not None
-    raise first
+            failures.append(failure)
+            wider = [indices for indices in dict.fromkeys(map(attempt.union, failure.remedies)) if indices not in seen]
+            seen.update(wider)
+            queue += [(indices, depth + 1) for indices in wider]
+            continue
+        if not depth or result.has_arrays:
+            found.append((len(attempt) + _clutter(result), result))
+            deepest = min(deepest, depth + 1)
+    if not found:
+        raise failures[0]
+    return min(found, key=lambda entry: entry[0])[1]
+
+
+def _clutter(result: Equation) -> int:
+    """The slices that need colons and the 𝟙s: signs that other indices should have been kept."""
+    nodes = [node for side in (result.left, result.right) for node in side.walk()]
+    return sum(2 * node.colons if isinstance(node, Array) else isinstance(node, Ones) for node in nodes)
 
 
 class Translator:
@@ -108,6 +120,8 @@ class Translator:
             coef, pending, divisors = coef * inner.coef, inner.factors + pending, divisors + inner.divisors
         for at, factor in enumerate(factors):
             if isinstance(factor, Add) and len(self.axes(factor)) > 2 and self.terms_left >= len(factor.terms):
+                if not all(other is factor or isinstance(other, _CHEAP_TO_REPEAT) for other in factors + divisors):
+                    break
                 self.terms_left -= len(factor.terms)
                 terms = [join(coef, [*factors[:at], term, *factors[at + 1 :]], divisors) for term in factor.terms]
                 return plus(self._product(term, bound, axes) for term in terms)
@@ -140,7 +154,7 @@ class Translator:
         axes = self.axes(node)
         if len(axes) > 2:
             why = f"{unparse(node)} has the {len(axes)} indices {', '.join(axes)}, and a matrix has two"
-            raise NoForm(why, *([name] for name in axes))
+            raise NoForm(why, *([name] for name in axes), *itertools.combinations(axes, 2))
         match node:
             case Read():
                 return self._read(node)

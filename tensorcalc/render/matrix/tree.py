@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ...notation.syntax import Add, Call, Colon, Mul, Neg, Node, Pad, Read, Reduce, Where
+from ...notation.syntax import Add, Call, Colon, Mul, Neg, Node, Pad, Read, Reduce, Softmax, Where
 from ..terms import join, plus, split, times
 
 Shape = tuple[bool, bool]
@@ -99,7 +99,7 @@ def shape(node: Node) -> Shape:
             return shape(node.factors[-1])
         case Add():
             return shape(node.terms[0])
-        case Neg() | Reduce() | Where() | Pad():
+        case Neg() | Reduce() | Softmax() | Where() | Pad():
             return shape(node.body)
         case Call() | EntrywisePower():
             return max(map(shape, node.children()), key=sum)
@@ -195,7 +195,10 @@ def entrywise(factors: Sequence[Node], divisors: Sequence[Node] = ()) -> Node:
                 node = node.body
             same += node.factors if isinstance(node, Entrywise) else [node]
             other += node.divisors if isinstance(node, Entrywise) else []
-    tops, bottoms = [node for node in tops if node != unit] or [unit], [node for node in bottoms if node != unit]
+    tops, bottoms = [node for node in tops if node != unit], [node for node in bottoms if node != unit]
+    if not tops and bottoms and isinstance(power := bottoms[0], EntrywisePower):
+        tops, bottoms = [power.replace(exponent=scaled(Neg(power.exponent)))], bottoms[1:]
+    tops = tops or [unit]
     result = tops[0] if len(tops) == 1 and not bottoms else Entrywise(tuple(tops), tuple(bottoms))
     for mask in masks:
         result = Operator(mask, result, 2)
@@ -236,13 +239,17 @@ def _merge(left: Node, right: Node) -> Node | None:
         return transpose(right.body) if right.rank == 2 else trace(right.body)
     if isinstance(right, Ones) and isinstance(left, Transposed) and is_operator(left.body, "diag", 1):
         return chain(Transposed(right), left.body)
-    if isinstance(right, Add) and is_operator(left, "diag", 2):
-        spread = plus(chain(left, term) for term in right.terms)
-    elif isinstance(left, Add) and is_operator(right, "diag", 2):
-        spread = plus(chain(term, right) for term in left.terms)
+    if _has_identity(right) and is_operator(left, "diag", 2):
+        spread = plus(chain(left, term) for term in right.children())
+    elif _has_identity(left) and is_operator(right, "diag", 2):
+        spread = plus(chain(term, right) for term in left.children())
     else:
         return None
     return spread if cost(spread) < cost(left) + cost(right) else None
+
+
+def _has_identity(node: Node) -> bool:
+    return isinstance(node, Add) and any(Identity() in split(term).factors for term in node.terms)
 
 
 def trace(node: Node) -> Node:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from ...notation.syntax import Define, Diff, Index, Mul, Neg, Node, Number, Read, Reduce
+from ...notation.syntax import Diff, Node, Number, Read
 from ..printing import Direct
-from ..terms import free_indices, is_sum, plus, split, summed, times
+from ..terms import plus, split, summed, times
 from .local import Workshop
 
 ROOT = ""
@@ -73,7 +72,7 @@ class Paths:
     def link(self, reader: str, subs: tuple[Node, ...], variable: Read, used: set[str]) -> Link:
         """The derivative of reader[subs] by something that it reads, every other name held fixed."""
         diff = Diff(self.diff.body if reader == self.root else Read(reader, subs), (variable,))
-        worked = self.workshop.apart(self.workshop.work_out(diff, reader or None), used)
+        worked = self.workshop.work_out(diff, reader or None, used)
         if any(reader in self.readers(name) for name in self._above(variable.name)):
             return Link(Direct(diff.body, diff.variables), worked, worked)
         return Link(diff, diff, worked)
@@ -88,39 +87,9 @@ class Paths:
             indices = self.workshop.letters(self.workshop.program.index_names[reader], used)
             links = [self.link(reader, indices, variable, used), self.link(self.root, (), Read(reader, indices), used)]
             terms.append(combined(links, lambda factors: summed(indices, times(*factors))))  # noqa: B023
-        return combined(terms, total)
+        return total(terms)
 
 
-def total(terms: list[Node]) -> Node:
-    return plus(term for term in terms if split(term).coef)
-
-
-def replaced(node: Node, old: Node, new: Node) -> Node:
-    return new if node is old else node.map(lambda child: replaced(child, old, new))
-
-
-def is_seeded(statement: Define, diff: Diff) -> bool:
-    """Whether the statement is the diff times things, summed, with an entry for each of the variable's."""
-    subs = diff.variables[0].subs
-    rest = replaced(statement.body, diff, diff.body)
-    own = {sub.name for sub in subs if isinstance(sub, Index) and sub in statement.target.subs}
-    others = {part.name for part in rest.walk() if isinstance(part, Index)}
-    return len(own) == len(subs) and not own & others and _is_linear(statement.body, diff)
-
-
-def _is_linear(node: Node, diff: Diff) -> bool:
-    if isinstance(node, Neg) or (isinstance(node, Reduce) and is_sum(node)):
-        return _is_linear(node.body, diff)
-    return node is diff or (isinstance(node, Mul) and any(_is_linear(factor, diff) for factor in node.factors))
-
-
-def barred(name: str) -> str:
-    """The usual name of the signal at a tensor: its own under a bar."""
-    return re.sub(r"([0-9]*)$", r"_bar\1", name, count=1)
-
-
-def open_indices(body: Node, diff: Diff) -> list[Index]:
-    """The free indices of an expression around the diff, other than the variable's."""
-    rest = replaced(body, diff, diff.body)
-    first = {part.name: part for part in reversed([*rest.walk()]) if isinstance(part, Index)}
-    return [first[name] for name in free_indices(rest)]
+def total(links: list[Link]) -> Link:
+    """The sum of the terms that are not zero."""
+    return combined([link for link in links if split(link.worked).coef], plus)

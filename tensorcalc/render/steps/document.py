@@ -26,11 +26,12 @@ class Step:
 
 @dataclass(frozen=True, repr=False)
 class Steps:
-    """A derivation. Its lines are expressions of `program`: the spec, with the names that the derivation brings in."""
+    """A derivation. Its lines are expressions of `program` with the `additions`: the names that it brings in."""
 
     lines: tuple[Step, ...]
+    notes: tuple[str, ...]
     program: Program
-    notes: tuple[str, ...] = ()
+    additions: tuple[Node, ...]
 
     def __iter__(self) -> Iterator[Step]:
         return iter(self.lines)
@@ -39,10 +40,12 @@ class Steps:
         return len(self.lines)
 
     def __str__(self) -> str:
-        texts, indent = [], 0
-        for left, right, rule in self._rows(MatrixPrinter):
-            indent = _columns(left) if left else indent
-            texts.append((f"{left or ' ' * indent} = {right}".replace(BREAK, ""), rule))
+        rows = [*self._rows(MatrixPrinter)]
+        indent = max(_columns(left) for left, _, _ in rows)
+        texts = [
+            (f"{' ' * (indent - _columns(left))}{left} = {right}".replace(BREAK, ""), rule)
+            for left, right, rule in rows
+        ]
         column = max((_columns(text) for text, _ in texts if _columns(text) <= _WIDEST_COLUMN), default=0)
         lines = [f"{text}{' ' * (column - _columns(text))}   # {rule}" for text, rule in texts]
         return "\n".join([*lines, *(f"({note})" for note in self.notes)])
@@ -62,7 +65,7 @@ class Steps:
         above = None
         for step in self.lines:
             left = "" if step.left == above else printer.side(step.left)
-            yield left, printer.side(step.shown or step.right, step.left), step.rule
+            yield left, printer.side(step.shown or step.right, step.left, hoist=False), step.rule
             above = step.left
 
 

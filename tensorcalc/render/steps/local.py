@@ -7,14 +7,17 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar, cast
 
 from ...algebra.indices import Dim
 from ...notation import Program
-from ...notation.syntax import Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size
+from ...notation.syntax import Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
 from ..formulas import formula
 from ..terms import free_indices
 
-_INDEX_LETTERS = "ijklmnprstuvahxo"
+N = TypeVar("N", bound=Node)
+
+_INDEX_LETTERS = "ijklmnprst"
 _SIZE_LETTERS = "NMKTDPQ"
 _RESULT, _GIVEN, _OWN = "worked__out", "__given", "__own"
 
@@ -28,7 +31,20 @@ def indices_in(*nodes: Node) -> set[str]:
     return {part.name for node in nodes for part in node.walk() if isinstance(part, Index)}
 
 
-def renamed(node: Node, kind: type[Read | Index | Size], names: Mapping[str, str]) -> Node:
+def diffs_in(node: Node) -> list[Diff]:
+    return [part for part in node.walk() if isinstance(part, Diff)]
+
+
+def is_general(statement: Define) -> bool:
+    """Whether the statement is not the start of a recurrence."""
+    return all(isinstance(sub, Index) for sub in statement.target.subs)
+
+
+def replaced(node: Node, old: Node, new: Node) -> Node:
+    return new if node is old else node.map(lambda child: replaced(child, old, new))
+
+
+def renamed(node: N, kind: type[Read | Index | Size], names: Mapping[str, str]) -> N:
     node = node.map(lambda child: renamed(child, kind, names))
     return node.replace(name=names[node.name]) if isinstance(node, kind) and node.name in names else node
 
@@ -40,11 +56,14 @@ class Workshop:
         self.program = program
         self.taken = {*program.dims, *program.sizes, *program.functions}
         self.additions: list[Node] = []
+        self.is_rewritten = False
         self.dims: dict[str, tuple[Dim, ...]] = {}
         self._size_names: dict[Dim, str] = {}
 
     def fresh(self, name: str) -> str:
-        name = next(n for n in itertools.chain([name], (f"{name}{k}" for k in itertools.count(2))) if n not in self.taken)
+        name = next(
+            n for n in itertools.chain([name], (f"{name}{k}" for k in itertools.count(2))) if n not in self.taken
+        )
         self.taken.add(name)
         return name
 
@@ -52,9 +71,9 @@ class Workshop:
         """Indices that are not yet `used`, with the `wanted` names where those are free. Adds them to `used`."""
         indices = []
         for name in wanted:
-            after = _INDEX_LETTERS.find(name) + 1
+            near = sorted(_INDEX_LETTERS, key=lambda letter: abs(ord(letter) - ord(name[0]) - 0.1))  # noqa: B023
             numbered = (f"i{k}" for k in itertools.count(1))
-            choices = itertools.chain([name], _INDEX_LETTERS[after:], _INDEX_LETTERS[:after], numbered)
+            choices = itertools.chain([name], near, numbered)
             name = next(choice for choice in choices if choice not in used and choice not in self.taken)
             used.add(name)
             indices.append(Index(name))
@@ -71,13 +90,41 @@ class Workshop:
             node = renamed(node, Index, dict(zip(old, new)))
         return node.map(lambda child: self.apart(child, used))
 
-    def adopt(self, statements: Sequence[Node], name: str) -> list[Node]:
-        """The formula of `name`, with names for its helpers and sizes that nothing else here has."""
-        helpers = dict.fromkeys(s.target.name for s in statements if isinstance(s, Define) and s.target.name != name)
-        declared = [part for s in statements if isinstance(s, Declare) for part in s.walk()]
-        sizes = dict.fromkeys(p.name for p in declared if isinstance(p, Size) and p.name not in self.program.sizes)
+    def unclashed(self, statement: Define) -> Define:
+        """The statement with no index that is also the name of a tensor, which working it out may bring in."""
+        used = indices_in(statement)
+        clashing = sorted(used & self.taken)
+        letters = {old: new.name for old, new in zip(clashing, self.letters(clashing, used))}
+        return renamed(statement, Index, letters)
+
+    def adopt(self, statements: Sequence[Node], target: Read, used: Iterable[str] = ()) -> list[Node]:
+        """A formula, in the indices of `target`, with names for its helpers and sizes that nothing else here has."""
+        defines = [s for s in statements if isinstance(s, Define)]
+        helpers = dict.fromkeys(s.target.name for s in defines if s.target.name != target.name)
+        declared = [part for s in statements if isinstance(s, Declare) for part in s.walk() if isinstance(part, Size)]
+        sizes = dict.fromkeys(p.name for p in declared if p.name not in (*self.program.sizes, "_"))
         tensors, numbers = ({old: self.fresh(old) for old in names} for names in (helpers, sizes))
-        return [renamed(renamed(statement, Read, tensors), Size, numbers) for statement in statements]
+        adopted = []
+        for statement in statements:
+            if isinstance(statement, Define) and statement.target.name == target.name and is_general(statement):
+                letters = dict(zip(free_indices(statement.target), free_indices(target)))
+                body = self.apart(statement.body, {*used, *letters, *letters.values()})
+                statement = renamed(statement.replace(body=body), Index, letters)
+            adopted.append(renamed(renamed(statement, Read, tensors), Size, numbers))
+        return adopted
+
+    def redefine(self, name: str, statements: Sequence[Node]) -> None:
+        """Put a formula in place of a definition. Shape lines keep the sizes that only its diff gave it."""
+        dims = self.program.dims
+        carriers = [next((other for other in dims if other != name and dim in dims[other]), name) for dim in dims[name]]
+        shapes = [Declare("shape", (self._shape(tensor),)) for tensor in dict.fromkeys([name, *carriers])]
+        kept = [s for s in self.program.source if not (isinstance(s, Define) and s.target.name == name)]
+        self.program, self.is_rewritten = _program([*kept, *shapes, *statements]), True
+
+    def resolved(self, statement: Define) -> Define:
+        """The statement with the sizes that its indices have in today's program."""
+        self.program = self.program.extended([statement.replace(target=statement.target.replace(name=_RESULT + "2"))])
+        return statement.replace(body=self.program.definitions[_RESULT + "2"].body)
 
     def starts(self, name: str, outside: bool) -> list[Define]:
         """The starts that lie outside the tensor, or else those that are elements of it."""
@@ -98,9 +145,9 @@ class Workshop:
             names.update(dict.fromkeys(found))
         return list(names)
 
-    def work_out(self, expression: Node, through: str | None = None) -> Node:
-        """The expression without its diffs. They are of `through`, or of an expression, and see through no name."""
-        statements: list[Node] = []
+    def work_out(self, expression: Node, through: str | None, used: Iterable[str]) -> Node:
+        """The expression without its diff, which sees through no definition but that of `through`."""
+        statements: list[Define] = []
         aliases: dict[str, str] = {}
         if through is not None:
             aliases[through + _OWN] = through
@@ -108,24 +155,23 @@ class Workshop:
             statements += [s.replace(target=s.target.replace(name=through + _OWN)) for s in self.definition(through)]
         result = Read(_RESULT, tuple(map(Index, free_indices(expression))))
         statements.append(Define(result, expression))
-        read = [name for name in self.reads(*(s.body for s in statements if isinstance(s, Define))) if name not in aliases]
+        read = [name for name in self.reads(*(statement.body for statement in statements)) if name not in aliases]
         for name in read:
             if starts := self.starts(name, outside=True):
                 aliases[name + _GIVEN] = name
                 target = self.program.definitions[name].target
                 statements += [*starts, Define(target, target.replace(name=name + _GIVEN))]
-        shapes = [self._shape(aliases.get(name, name)).replace(name=name) for name in [*read, *aliases]]
-        declared = [Declare("shape", (shape,)) for shape in shapes if shape.subs] + self._declarations(read)
-        small = Program([*declared, *statements])
+        shapes = {name: self._shape(aliases.get(name, name)).replace(name=name) for name in [*read, *aliases]}
+        small = _program([Declare("shape", tuple(shapes.values())), *self._declarations(read), *statements])
         worked = [renamed(statement, Read, aliases) for statement in formula(small, _RESULT, explicit=True)]
-        *helpers, main = self.adopt(worked, _RESULT)
+        *helpers, main = self.adopt(worked, result, used)
         assert isinstance(main, Define)
-        used = {part.name for node in (*helpers, main) for part in node.walk() if isinstance(part, Size)}
-        for shape in (shape for shape in shapes if shape.name in read):
-            if any(isinstance(s, Size) and s.name in used and s.name not in self.program.sizes for s in shape.subs):
-                self.additions.append(Declare("shape", (shape,)))
+        sizes = {part for node in (*helpers, main) for part in node.walk() if isinstance(part, Size)}
+        for name in shapes:
+            if any(size in sizes and size.name not in self.program.sizes for size in _sizes(shapes[name])):
+                self.additions.append(Declare("shape", (self._shape(aliases.get(name, name)),)))
         self.additions += helpers
-        return renamed(main.body, Index, dict(zip(free_indices(main.target), free_indices(result))))
+        return main.body
 
     def _shape(self, name: str) -> Read:
         return Read(name, tuple(map(self._size, self.dims.get(name) or self.program.dims.get(name, ()))))
@@ -152,3 +198,11 @@ def _of_own(node: Node) -> Node:
     if isinstance(node, Diff) and isinstance(node.body, Read):
         return node.replace(body=node.body.replace(name=node.body.name + _OWN))
     return node.map(_of_own)
+
+
+def _sizes(shape: Read) -> list[Size]:
+    return [size for size in shape.subs if isinstance(size, Size)]
+
+
+def _program(statements: Iterable[Node]) -> Program:
+    return Program(cast(Iterable[Statement], statements))
