@@ -29,7 +29,7 @@ _PRELUDE = r"""
 \def\label#1{} \def\tag#1{} \def\hspace#1{} \def\vspace#1{} \def\phantom#1{} \def\vphantom#1{} \def\hphantom#1{}
 \def\color#1{} \def\textcolor#1#2{{#2}} \def\boxed#1{#1} \def\ensuremath#1{#1} \def\mathop#1{#1} \def\mathclap#1{#1}
 \def\smash#1{#1} \def\intertext#1{\\} \def\shortintertext#1{\\} \def\lefteqn#1{#1} \def\substack#1{#1}
-\def\overset#1#2{#2} \def\stackrel#1#2{#2} \def\underset#1#2{#2_{#1}} \def\abs#1{\lvert#1\rvert}
+\def\underset#1#2{#2_{#1}} \def\abs#1{\lvert#1\rvert}
 \def\norm#1{\|#1\|} \def\pdv#1#2{\frac{\partial#1}{\partial#2}} \def\dv#1#2{\frac{d#1}{d#2}} \def\dd{d}
 """
 
@@ -46,6 +46,7 @@ class Stream:
 
     def __init__(self, lexemes: list[Lexeme]) -> None:
         self.pending = lexemes[::-1]
+        self.argument_end = 0
 
     def __iter__(self) -> Iterator[Lexeme]:
         while self.pending:
@@ -65,6 +66,7 @@ class Stream:
         inside, depth = list[Lexeme](), 0
         for lexeme in self:
             if lexeme.text == closer and depth == 0:
+                self.argument_end = lexeme.span.end
                 return inside
             depth += (lexeme.text == "{") - (lexeme.text == "}")
             inside.append(lexeme)
@@ -76,6 +78,7 @@ class Stream:
         if self.peek() in ("", "}"):
             raise TensorCalcError(f"{command.text} lacks an argument", command.span, "Give it one, in braces.")
         first = self.pending.pop()
+        self.argument_end = first.span.end
         return self.until("}", first) if first.text == "{" else [first]
 
     def option(self) -> list[Lexeme] | None:

@@ -108,7 +108,7 @@ def _is_remark(clause: Clause) -> bool:
     texts = [t for t in clause.tokens if t.kind not in ("OPEN", "CLOSE")]
     if len(texts) < len(clause.tokens) and all(t.kind in ("DIGIT", "POINT") for t in texts):
         return True
-    return not clause.follows("LINE") and all(t.style == "word" and t.span.written.startswith(r"\text") for t in texts)
+    return not clause.follows("LINE") and all(t.font.startswith(r"\text") for t in texts)
 
 
 def _is_range(clause: Clause) -> bool:

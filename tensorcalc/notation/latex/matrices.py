@@ -27,13 +27,14 @@ def _indexed(names: Names, equation: Equation, term: Tex) -> str | None:
     letters = [letter for letter in _LETTERS if letter not in equation.lower]
     if len(factors) >= len(letters) or any(f.kind != "symbol" or f.style in ("mark", "command") for f in factors):
         return None
-    written, used, at = [], list[str](), 0
+    written, used, at, is_row = [], list[str](), 0, False
     for factor in factors:
         reference = names.reference(factor, equation)
         guess = 2 if factor.text[0].isupper() else 1
         missing = (names.rank(reference.tensor) or guess) - len(reference.subs)
-        if missing == 1 and reference.transposed and used:
-            at += 1
+        missing = missing or int(is_row)
+        is_row = missing == 1 and reference.transposed
+        at += is_row and bool(used)
         own = letters[at : at + max(missing, 0)][:: -1 if reference.transposed else 1]
         at += max(missing - 1, 0)
         used += own

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ...errors import TensorCalcError
 from .survey import Equation, Survey, symbols
-from .tree import Tex, product, suffix
+from .tree import Tex, labelled, product, suffix
 from .vocabulary import GREEK
 
 
@@ -32,7 +32,9 @@ class Names:
 
     def __init__(self, equations: list[Equation], survey: Survey) -> None:
         self.survey = survey
-        self._numbered = {symbol.text for symbol, *_ in survey.uses if (up := symbol.script("^")) and up.integer == 1}
+        first = [symbol for symbol, *_ in survey.uses if (above := symbol.script("^")) and above.integer == 1]
+        are_layers = not {found.symbol for found in survey.heads}.isdisjoint(first)  # as in z^1_i = W^1_{ij} x_j
+        self._numbered = {symbol.text for symbol in first if are_layers}
         self._increments = {found.symbol.text for found in survey.heads if found.prefix == "Delta"}
         self._read_arguments(equations)
         for equation in equations:
@@ -69,7 +71,7 @@ class Names:
 
     def _read_arguments(self, equations: list[Equation]) -> None:
         """`L(w) = …` defines the tensor L, but `f(u) = …` a function if f is applied to anything else."""
-        self.formulas = {name for keyword, name in self.survey.declared if keyword == "formula"}
+        self.formulas: set[str] = set()
         self._arguments: dict[str, set[str]] = defaultdict(set)
         for equation in equations:
             found = equation.head
@@ -81,7 +83,7 @@ class Names:
         for symbol, after, equation in self.survey.uses:
             if after and symbol.text in scalars and symbol.text in self._arguments and after.is_bracket("("):
                 reference = self.reference(symbol, equation)
-                if not reference.subs and (reference.marks or not self._repeats_arguments(symbol, after)):
+                if not reference.subs and not self._repeats_arguments(symbol, after):
                     self.formulas.add(reference.name)
 
     def _repeats_arguments(self, symbol: Tex, bracket: Tex) -> bool:
@@ -102,7 +104,7 @@ class Names:
             return node
         node = replace(node, parts=tuple(map(self._attach, node.parts)), scripts=tuple(map(self._attach, node.scripts)))
         if node.kind != "product":
-            return self._opened(node)
+            return _opened(node)
         factors: list[Tex] = []
         for factor in node.parts:
             last = factors[-1] if factors and factors[-1].kind == "symbol" else None
@@ -117,7 +119,7 @@ class Names:
                 and last.text not in self.formulas
                 and self._repeats_arguments(last, factor)
             ):
-                factors[-1] = last.with_scripts(factor.scripts, factor.span)
+                factors[-1] = _without_arguments(last, factor)
             else:
                 factors.append(factor)
         return (
@@ -125,16 +127,6 @@ class Names:
             if len(factors) > 1
             else product(factors).with_scripts(node.scripts, node.span)
         )
-
-    def _opened(self, node: Tex) -> Tex:
-        """`(A^{-1})_{ij}` as one symbol."""
-        if node.is_bracket() and node.script("_") and node.body.kind == "symbol" and node.body.scripts:
-            for above in (script.body for script in node.body.scripts if script.kind == "^"):
-                if (above.integer or 0) not in (-1, 0):
-                    fix = r"Write a product of matrices with a sum: \sum_k A_{ik} A_{kj}."
-                    raise TensorCalcError("a power of a whole matrix is not index notation", node.span, fix)
-            return replace(node.body, scripts=node.body.scripts + node.scripts, span=node.span)
-        return node
 
     def reference(self, symbol: Tex, equation: Equation) -> Reference:
         """The symbol's scripts, sorted by what they mean. A power that is part of a name is left to `resolve`."""
@@ -160,7 +152,7 @@ class Names:
                 else:
                     first += entries
         for label in upper:
-            reference.name = _labelled(reference.name, label)
+            reference.name = labelled(reference.name, label)
         reference.subs[:0] = first
         if reference.inverted and len(reference.subs) < 2 and not reference.transposed:
             reference.inverted = False
@@ -169,29 +161,27 @@ class Names:
 
     def _read_subscript(self, symbol: Tex, below: Tex, reference: Reference) -> None:
         if (symbol.text, below) in self.survey.labels:
-            reference.name = _labelled(reference.name, "".join(below.letters()))
+            reference.name = labelled(reference.name, "".join(below.letters()))
             return
-        entries = self.survey.entries(symbol.text, below)
+        entries = self.survey.entries(family := self.survey.family(symbol), below)
         for place, entry in enumerate(entries):
             is_number = entry.kind == "number" and entry.integer is not None
             is_word = entry.kind == "symbol" and entry.style in ("word", "command") and not entry.scripts
             if (
                 is_number
-                and (symbol.text, len(entries), place) not in self.survey.places
-                and not self._is_declared(symbol, entries)
-            ):
-                reference.name = _labelled(reference.name, entry.text)
-            elif (
+                and (family, len(entries), place) not in self.survey.places
+                and not self._is_declared(family, entries)
+            ) or (
                 is_word
                 and entry.text not in {"last", *self.survey.indices}
                 and ("integer", entry.text) not in self.survey.declared
             ):
-                reference.name = _labelled(reference.name, entry.text)
+                reference.name = labelled(reference.name, entry.text)
             else:
                 reference.subs.append(entry)
 
-    def _is_declared(self, symbol: Tex, entries: list[Tex]) -> bool:
-        return ("shape", symbol.text) in self.survey.declared or any(entry.kind == "colon" for entry in entries)
+    def _is_declared(self, name: str, entries: list[Tex]) -> bool:
+        return ("shape", name) in self.survey.declared or any(entry.kind == "colon" for entry in entries)
 
     def _role(self, symbol: Tex, above: Tex, equation: Equation) -> str:
         """Whether a superscript is a "power", an "index", a "label", or a "matrix" operation."""
@@ -200,11 +190,12 @@ class Names:
         is_last = stepped and survey.is_size(inner.body if inner.kind == "sum" else inner, equation)
         if symbol.text == "e" and not stepped and not symbol.script("_"):
             return "power"
+        is_last = is_last or (stepped and inner.text.isupper() and inner.text.lower() in survey.indices)
         if is_last and inner.step and not symbol.script("("):
             return "index"
         if inner is not above:
             return self._bracketed_role(inner, stepped, equation)
-        if above.integer == -1 or self._transposes(symbol, above.body if above.kind == "minus" else above, equation):
+        if above.integer == -1 or self.transposes(symbol, above.body if above.kind == "minus" else above, equation):
             return "matrix"
         if above.integer is not None:
             has_axis = symbol.script("(") or any(s.kind == "^" and s.body.integer is None for s in symbol.scripts)
@@ -240,7 +231,7 @@ class Names:
             return "label"
         return "index" if stepped else "power"
 
-    def _transposes(self, symbol: Tex, above: Tex, equation: Equation) -> bool:
+    def transposes(self, symbol: Tex, above: Tex, equation: Equation) -> bool:
         if not above.is_symbol("T") or above.scripts:
             return above.is_mark("top")
         below = symbol.script("_")
@@ -252,7 +243,7 @@ class Names:
     def _named(self, reference: Reference) -> Reference:
         """The reference with a power made part of its name, where `\\sigma^2` is defined or is a variable."""
         if reference.powers and (reference.tensor, power := reference.powers[0].integer or 0) in self.powers:
-            return replace(reference, name=_labelled(reference.name, str(power)), powers=reference.powers[1:])
+            return replace(reference, name=labelled(reference.name, str(power)), powers=reference.powers[1:])
         return reference
 
     def resolve(self, symbol: Tex, equation: Equation) -> Reference:
@@ -265,16 +256,34 @@ class Names:
                 fix = r"Write it by way of its square: \sqrt{\sigma^2} for \sigma."
                 raise TensorCalcError(f"only the square of {name} has a name here", symbol.span, fix)
             half = Tex("number", power.span, str(abs(power.integer or 0) // 2))
-            reference.name = _labelled(reference.name, "2")
+            reference.name = labelled(reference.name, "2")
             reference.powers[0] = replace(power, parts=(half,)) if power.kind == "minus" else half
         elif count and (name, 0) in self.defined:  # as in L = \sum_i L_i
             reference.name, reference.marks = f"{name}_{self.spelling.get(name) or 'i'}", ""
         return reference
 
 
-def _labelled(name: str, label: str) -> str:
-    label = label.replace(".", "_")
-    return name + label if label[:1].isdigit() and not name[-1].isdigit() else f"{name}_{label}"
+def _without_arguments(symbol: Tex, bracket: Tex) -> Tex:
+    """`L(w)` is the tensor L, and `L'(w)` its derivative."""
+    marks = [script for script in symbol.scripts if script.kind == "'" and "*" not in script.text]
+    if marks and bracket.body.letter:
+        tensor = replace(symbol, scripts=tuple(script for script in symbol.scripts if script not in marks))
+        symbol = Tex("diff", symbol.span, "", (tensor, *[bracket.body] * len(marks[0].text)))
+    return symbol.with_scripts(bracket.scripts, bracket.span)
+
+
+def _opened(node: Tex) -> Tex:
+    """`(A^{-1})_{ij}` as one symbol."""
+    inner, scripts = node, tuple[Tex, ...]()
+    while inner.is_bracket():
+        inner, scripts = inner.body, inner.scripts + scripts
+    inside = (inner.scripts + scripts)[: -len(node.scripts)]
+    if not (node.is_bracket() and node.script("_") and inner.kind == "symbol" and inside):
+        return node
+    if any(script.kind == "^" and (script.body.integer or 0) not in (-1, 0) for script in inside):
+        fix = r"Write a product of matrices with a sum: \sum_k A_{ik} A_{kj}."
+        raise TensorCalcError("a power of a whole matrix is not index notation", node.span, fix)
+    return replace(inner, scripts=inner.scripts + scripts, span=node.span)
 
 
 def _texts(bracket: Tex) -> set[str]:

@@ -54,6 +54,10 @@ def too_deep(span: Span) -> TensorCalcError:
     return TensorCalcError("this is nested too deeply", span, "Give an inner part a name, in an equation of its own.")
 
 
+def two_readings(what: str, span: Span, fix: str) -> TensorCalcError:
+    return TensorCalcError(f"{what} has two readings", span, fix)
+
+
 def _check_brackets(tokens: list[Token]) -> None:
     open_: list[Token] = []
     for token in tokens:
@@ -123,10 +127,16 @@ class _Builder:
 
     def token(self, parts: list[Any]) -> Tex:
         token: Token = parts[0].value
-        return Tex(token.kind.lower(), token.span, token.text, style=token.style)
+        return Tex(
+            "op" if token.kind == "RELATION" else token.kind.lower(),
+            token.span,
+            token.text,
+            style=token.style,
+            font=token.font,
+        )
 
     def relation(self, parts: list[Any]) -> Tex:
-        return _node("relation", [p if isinstance(p, Tex) else _node("op", [p], p.value.text) for p in parts])
+        return _node("relation", [p if isinstance(p, Tex) else self.token([p]) for p in parts])
 
     def signed(self, parts: list[Any]) -> Tex:
         body: Tex = parts[1]
@@ -144,6 +154,8 @@ class _Builder:
         return self.scripted([self.token(parts), *parts[1:]])
 
     def scripted(self, parts: list[Tex]) -> Tex:
+        if len(parts[0].scripts) + len(parts) > limits.RANK:
+            raise too_deep(parts[-1].span)
         return parts[0].with_scripts(tuple(parts[1:]), parts[-1].span)
 
     def script(self, parts: list[Any]) -> Tex:

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from ...errors import TensorCalcError
+from ...errors import Span, TensorCalcError
 from .. import syntax as s
 from .subscripts import Bound
 
@@ -80,10 +80,11 @@ class _Groups:
 class _Run(NamedTuple):
     """An index that runs from `first`, if that is a number, to `size + offset`; `size` is "" for a plain number."""
 
-    index: Hashable
+    key: Hashable
     first: int | None
     size: str
     offset: int
+    span: Span | None
 
     @property
     def is_full(self) -> bool:
@@ -110,10 +111,10 @@ class Positions:
         for number, statement in enumerate(statements):
             self._gather(statement, {"": number})
         targets = [st.body.target for st in statements if isinstance(st.body, s.Define)]
-        started = {target.name for target in targets if not all(isinstance(sub, s.Index) for sub in target.subs)}
+        self._started = {target.name for target in targets if not all(isinstance(sub, s.Index) for sub in target.subs)}
         for index, axes in self._reads.items():
             for axis in list(axes):
-                if axes[axis] or axis[0] in started:
+                if axes[axis] or axis[0] in self._started:
                     self._strict.join(index, axis)
                 else:
                     del axes[axis]
@@ -153,53 +154,53 @@ class Positions:
         for cond in bounds:
             if cond.op == "<=" and (end := _end(cond)) and isinstance(cond.left, s.Index):
                 first = firsts[cond.left]
-                self._runs.append(_Run(self._key(cond.left, scope), None if first.terms else first.const, *end))
+                self._runs.append(
+                    _Run(self._key(cond.left, scope), None if first.terms else first.const, *end, cond.span)
+                )
         for child in node.children():
             self._gather(child, scope)
 
     def _find_origins(self) -> None:
         full = [run for run in self._runs if run.is_full]
         for run in full:
-            group = self._loose[run.index]
+            group = self._loose[run.key]
             self._origins[group] = min(self._origins.get(group, 1), run.first or 0)
-        by_size = {run.size: self._origins[self._loose[run.index]] for run in full if run.size}
+        by_size = {run.size: self._origins[self._loose[run.key]] for run in full if run.size}
         for run in self._runs:
             if run.size in by_size:
-                self._origins.setdefault(self._loose[run.index], by_size[run.size])
+                self._origins.setdefault(self._loose[run.key], by_size[run.size])
 
     def _origin(self, item: Hashable) -> int | None:
         return self._origins.get(self._loose[item]) if self._declared_origin is None else self._declared_origin
 
     def _find_sizes(self) -> list[s.Declare]:
         """Names the size of each axis that a sum runs to the end of."""
-        lettered = {self._strict[run.index] for run in self._runs if run.size}
+        lettered = {self._strict[run.key] for run in self._runs if run.size}
         reaching = []
         for run in self._runs:
-            origin, group = self._origin(run.index), self._strict[run.index]
+            origin, group = self._origin(run.key), self._strict[run.key]
             is_whole = origin is not None and (run.offset >= origin - 1 if run.size else run.first == origin)
-            if is_whole and self._reads.get(run.index) and (run.size or group not in lettered):
+            if is_whole and self._reads.get(run.key) and (run.size or group not in lettered):
                 self._ends[group, run.size] = max(self._ends.get((group, run.size), run.offset), run.offset)
                 reaching.append(run)
         shapes: dict[str, list[dict[int, s.Node]]] = defaultdict(list)
         for run in reaching:
-            excess = self._excess(run.index, run.size)
+            excess = self._excess(run.key, run.size)
             name = f"{run.size}_plus_{excess}" if excess else run.size
-            size = s.Size(name) if run.size else s.Number(excess)
+            size = (s.Size(name) if run.size else s.Number(excess)).replace(span=run.span)
             if run.size and excess <= self._sizes.get(run.size, ("", excess))[1]:
                 self._sizes[run.size] = (name, excess)
-            axes = list(self._reads[run.index])
+            axes = list(self._reads[run.key])
             if not any(line.get(place) == size for tensor, place in axes for line in shapes.get(tensor, ())):
                 tensor, place = axes[0]
                 if all(place in line for line in shapes[tensor]):
                     shapes[tensor].append({})
                 shapes[tensor][-1][place] = size
-        return [
-            s.Declare(
-                "shape", (s.Read(tensor, tuple(line.get(p, s.Size("_")) for p in range(-self._ranks[tensor], 0))),)
-            )
-            for tensor, lines in shapes.items()
-            for line in lines
-        ]
+        return [self._shape(tensor, line) for tensor, lines in shapes.items() for line in lines]
+
+    def _shape(self, tensor: str, line: dict[int, s.Node]) -> s.Declare:
+        sizes = tuple(line.get(place, s.Size("_")) for place in range(-self._ranks[tensor], 0))
+        return s.Declare("shape", (s.Read(tensor, sizes),), span=next(iter(line.values())).span)
 
     def _excess(self, item: Hashable, size: str) -> int:
         """By how much an axis is longer than the letter of its sums says: 1 for a sum from 0 to N."""
@@ -214,6 +215,11 @@ class Positions:
         if isinstance(node, s.Read) and self._sizes.get(node.name, ("", 0))[1] and not node.subs:
             name, excess = self._sizes[node.name]
             return Form({s.Read(name, span=node.span): 1}, -excess).node()
+        if isinstance(node, s.Read) and node.name not in self._started:  # β_0 beside a sum of β_j from 1 is a name
+            kept = tuple(sub for axis, sub in _axes(node) if sub != s.Number(0) or self._origin(axis) != 1)
+            if len(kept) == len(node.subs) - 1:
+                counted = (self._subscript(sub, axis, scope, False) for axis, sub in _axes(node) if sub in kept)
+                return s.Read(f"{node.name}{'_' * node.name[-1].isdigit()}0", tuple(counted), span=node.span)
         if isinstance(node, s.Read | s.Matrix):
             subs = tuple(self._subscript(sub, self._axis(node, axis), scope, is_target) for axis, sub in _axes(node))
             node = node.replace(subs=subs)
@@ -277,7 +283,7 @@ class Positions:
         left, right, both = _form(cond.left), _form(cond.right), _form(s.Add((cond.left, s.Neg(cond.right))))
         origin = self._known_origin(both, scope)
         counts_from_0 = bool(both.terms.keys() - both.of(s.Index, s.Size).keys())
-        if origin is None and not counts_from_0 and sum(both.of(s.Index).values()):
+        if origin is None and not counts_from_0 and sum(both.of(s.Index).values()) != 0:
             raise TensorCalcError("no sum shows whether this axis counts from 0 or from 1", cond.span, _ASK)
         shift = 0 if counts_from_0 else -self._shift(both, scope, origin or 0)
         if isinstance(cond, Bound) and isinstance(cond.left, s.Index):

@@ -6,6 +6,7 @@ import re
 from bisect import bisect
 from collections import Counter
 from dataclasses import replace
+from typing import TypeVar
 
 from ...errors import Span, TensorCalcError
 from .. import limits
@@ -21,6 +22,9 @@ from .positions import Positions, Ranged
 from .statements import read_equation, restricted
 from .survey import Equation, Survey
 from .tree import Tex
+from .vocabulary import spelt_out
+
+AnyNode = TypeVar("AnyNode", bound=s.Node)
 
 _STATEMENT = re.compile(rf"({'|'.join(KEYWORDS)})\s")
 _ORIGIN = re.compile(r"positions count from ([01])\W*")
@@ -57,26 +61,34 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
         for name, span in reader.functions.items()
         if name not in names.formulas and ("function", name) not in survey.declared
     }
-    return [
-        *(s.Declare("function", (name,), span=name.span) for name in unknown.values()),
-        *positions.shapes,
-        *statements,
-    ]
+    functions = [s.Declare("function", (name,), span=name.span) for name in unknown.values()]
+    return [_with_spans(statement, None) for statement in (*functions, *positions.shapes, *statements)]
+
+
+def _with_spans(node: AnyNode, outer: Span | None) -> AnyNode:
+    """The node, with each part that nothing on the page stands for pointing at what holds it."""
+    span = node.span or outer
+    return node.map(lambda child: _with_spans(child, span)).replace(span=span)
 
 
 def _read_comment(comment: Span) -> list[s.Statement]:
+    r"""A statement of the notation, in which `Σ` and `\Sigma` are both `Sigma`."""
+
     def moved(span: Span) -> Span:
         return comment._replace(start=comment.start + span.start, end=comment.start + span.end)
 
     def move(node: s.Node) -> s.Node:
+        if (name := getattr(node, "name", "")) and rf"\text{{{name}}}" not in comment.text:
+            node = node.replace(name=spelt_out(name))
         return node.map(move).replace(span=node.span and moved(node.span))
 
     try:
-        statements = read(comment.written)
+        statements = read(comment.written.replace("\\", " "))
         for statement in statements:
             limits.check_statement(statement)
     except TensorCalcError as error:
-        fix = f"{error.fix} A comment that starts with {comment.written.split()[0]} is a statement: reword it if it is none."
+        keyword = comment.written.split()[0]
+        fix = f"{error.fix} A comment that starts with {keyword} is a statement: reword it if it is none."
         raise TensorCalcError(error.cause, moved(error.span) if error.span else comment, fix.strip()) from None
     return [statement.map(move).replace(span=comment) for statement in statements]
 
@@ -100,9 +112,13 @@ def _equations(clauses: list[Clause]) -> list[Equation]:
     latest: Equation | None = None
     for clause, tree in zip(clauses, trees):
         latest = None if clause.starts_formula or not clause.follows("GAP", "COMMA", "PROSE") else latest
-        is_condition = not clause.is_equation or _is_about_indices(tree, letters, clause.inline and not latest)
-        if not is_condition:
-            equations.append(latest := Equation(tree, clause.inline))
+        is_beside = clause.inline or (latest is not None and not clause.follows("ROW", "LINE"))
+        if (
+            clause.is_equation
+            and tree.parts[-1].kind != "range"
+            and not (is_beside and _is_about_indices(tree, letters))
+        ):
+            equations.append(latest := Equation(tree))
         elif latest:
             latest.conditions.append(tree)
     return equations
@@ -119,11 +135,6 @@ def _parse(clause: Clause) -> Tex:
     return parse(tokens)
 
 
-def _is_about_indices(tree: Tex, letters: set[str], in_prose: bool) -> bool:
+def _is_about_indices(tree: Tex, letters: set[str]) -> bool:
     left, *sides = tree.parts[::2]
-    if any(side.kind == "range" for side in sides):
-        return True
-    is_index = left.letter in letters
-    return is_index and all(
-        side.step in letters or (side.integer is not None and (in_prose or left.text.islower())) for side in sides
-    )
+    return left.letter in letters and all(side.step or side.integer is not None for side in sides)

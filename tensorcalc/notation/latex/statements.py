@@ -14,9 +14,14 @@ def read_equation(reader: Expressions) -> list[Ranged]:
     """The first two sides define a tensor, unless the left is a derivative. Every other side is a claim."""
     tree, found = reader.equation.tree, reader.equation.head
     left, *sides = tree.parts[::2]
-    if found and reader.names.reference(found.symbol, reader.equation).name in reader.names.formulas:
-        if found.symbol.scripts[-1:] == () or found.symbol.scripts[-1].kind != "'":
-            return [Ranged(_formula(reader, tree))]
+    function = found and reader.names.reference(found.symbol, reader.equation)
+    if found and function and function.name in reader.names.formulas:
+        reader.parameter = found.arguments.body.letter if found.arguments else None
+        if not function.marks:
+            if reader.parameter is None or len(sides) > 1:
+                raise TensorCalcError("a function has one argument and one formula", tree.span, "Write f(u) = …")
+            body = reader.expression(sides[0])
+            return [Ranged(s.Formula(function.name, reader.local(reader.parameter), body, span=tree.span))]
     for op in tree.parts[1::2]:
         if op.text != "=":
             raise TensorCalcError("only equations are read", op.span, "End the equation before this.")
@@ -26,15 +31,16 @@ def read_equation(reader: Expressions) -> list[Ranged]:
     statements: list[s.Node] = []
     for side in sides:
         value, span = reader.expression(side), left.span.to(side.span) if not statements else side.span
+        checked = target
         match target:
             case s.Call("log", (s.Read() as tensor,)):
                 value, checked = s.Call("exp", (value,), span=side.span), tensor
             case s.Neg(s.Diff() as derivative):
                 value, checked = s.Neg(value, span=side.span), derivative
-            case _:
-                checked = target
-        is_definition = isinstance(checked, s.Read) and not statements
-        statements.append((s.Define if is_definition else s.Claim)(checked, value, span=span))
+        if isinstance(checked, s.Read) and found and not statements:
+            statements.append(s.Define(checked, value, span=span))
+        else:
+            statements.append(s.Claim(checked, value, span=span))
     return [Ranged(statement, conds) for statement in statements]
 
 
@@ -54,19 +60,9 @@ def _left_side(reader: Expressions, left: Tex) -> s.Node:
         case s.Call(name, (s.Read(_, ()) as variable,), primes) if primes:
             return s.Diff(s.Call(name, (variable,), span=left.span), (variable,) * primes, span=left.span)
     fix = "Put one tensor on the left to define it, or one derivative to check it."
-    if all(factor.letter for factor in left.factors):
+    if all(factor.kind == "symbol" for factor in left.factors):
         fix += rf" Each letter is a name: write a long one as \text{{{''.join(f.text for f in left.factors)}}}."
     raise TensorCalcError(f"{left.written} is neither one tensor nor one derivative", left.span, fix)
-
-
-def _formula(reader: Expressions, tree: Tex) -> s.Formula:
-    found = reader.equation.head
-    assert found is not None
-    parameter = found.arguments.body.letter if found.arguments else None
-    if parameter is None or len(tree.parts) > 3:
-        raise TensorCalcError("a function has one argument and one formula", tree.span, "Write f(u) = …")
-    name = reader.names.reference(found.symbol, reader.equation).name
-    return s.Formula(name, parameter, reader.expression(tree.parts[2]), span=tree.span)
 
 
 def _conditions(reader: Expressions) -> tuple[s.Compare, ...]:

@@ -10,7 +10,7 @@ from .names import Names
 from .survey import Equation, symbols
 from .tree import Tex
 
-_OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
+OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Bound(s.Compare):
 
 
 def opposite(cond: s.Compare) -> s.Compare:
-    return s.Compare(_OPPOSITE[cond.op], cond.left, cond.right, span=cond.span)
+    return s.Compare(OPPOSITE[cond.op], cond.left, cond.right, span=cond.span)
 
 
 class Subscripts:
@@ -75,7 +75,8 @@ class Subscripts:
         """The subscripts of a symbol. `h_T` beside `h_t` is refused if nothing says what `T` is."""
         for place, entry in enumerate(entries):
             letter = entry.letter or ""
-            others = self.survey.places.get((symbol.text, len(entries), place), set())
+            others = self.survey.places.get((self.survey.family(symbol), len(entries), place), set())
+            others = others | self.survey.indices if place == 0 and symbol.text in self.survey.stepped else others
             is_index = letter in self.equation.summed or letter in self.scope or letter == letter.lower()
             if letter.lower() in others and not is_index and entry not in self.survey.sizes:
                 fix = rf"If it is the last position, write a sum as \sum_{{{letter.lower()}=1}}^{{{letter}}}."
@@ -150,7 +151,7 @@ def _range(cell: Tex, has_end: bool) -> tuple[list[Tex], Tex | None, Tex | None]
     if op.text == "in" and value.is_bracket("{"):
         value = value.body
     if not more and value.kind == "range" and op.text in ("=", "in"):
-        return letters.entries, *value.parts
+        return letters.entries, value.parts[0], value.parts[1]
     if not more and op.text == "=" and (has_end or value.integer is not None) and letters.kind in ("symbol", "product"):
         return letters.entries, value, None
     return [], None, None

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from .. import syntax as s
-from .tree import Tex
+from .tree import Tex, labelled
 from .vocabulary import GREEK
 
 
@@ -41,7 +41,6 @@ class Equation:
     """An equation with its conditions, and the letters that it has on the `left`, `summed`, or as any subscript."""
 
     tree: Tex
-    inline: bool
     conditions: list[Tex] = field(default_factory=list)
     left: set[str] = field(default_factory=set)
     summed: set[str] = field(default_factory=set)
@@ -49,7 +48,7 @@ class Equation:
 
     @property
     def head(self) -> Head | None:
-        return head(self.tree.body)
+        return None if self.tree.parts[1].style == "doubted" else head(self.tree.body)
 
 
 def symbols(node: Tex) -> Iterator[tuple[Tex, Tex | None]]:
@@ -82,6 +81,7 @@ class Survey:
     def __init__(self, equations: list[Equation], declarations: list[s.Statement]) -> None:
         declared = [(d.keyword, name) for d in declarations if isinstance(d, s.Declare) for name in d.names]
         self.declared = {(keyword, name.name) for keyword, name in declared}
+        self.declared |= {("function", d.name) for d in declarations if isinstance(d, s.Formula)}
         self.uses = [(*use, equation) for equation in equations for use in symbols(equation.tree)]
         self.heads = [found for equation in equations if (found := equation.head)]
         self.subscripted = {symbol.text for symbol, *_ in self.uses if symbol.script("_")}
@@ -108,6 +108,12 @@ class Survey:
         return (
             node.letter not in equation.left or equation.head is not None and equation.head.symbol.text in self.started
         )
+
+    def family(self, symbol: Tex) -> str:
+        """The same text for all the symbols that may be one tensor."""
+        above = symbol.script("^")
+        is_numbered = above and above.kind == "bracket" and symbol.text not in self.stepped
+        return labelled(symbol.text, above.body.text) if above and is_numbered and above.body.text else symbol.text
 
     def is_upper_index(self, letter: str | None, equation: Equation) -> bool:
         if letter in equation.summed or letter in equation.lower:
@@ -147,10 +153,11 @@ class Survey:
         with_arguments = {found.symbol.text for found in self.heads if found.arguments}
         lower = {letter for equation in equations for letter in equation.lower}
         self.times: set[str] = set()
+        self.shifted: set[str] = set()
         for symbol, after, _ in self.uses:
             for above in (script.body for script in symbol.scripts if script.kind == "^"):
                 if above.kind == "sum" and above.step and above.step not in GREEK and _may_be_indices(symbol, above):
-                    self.indices.add(above.step)
+                    self.shifted.add(above.step)
             if after and after.is_bracket("(") and (time := after.body.step) and time not in self.scalars:
                 shifted = after.body.kind == "sum" and (symbol.script("_") or symbol.text in with_arguments)
                 if (
@@ -160,11 +167,11 @@ class Survey:
                     and (time in lower or (symbol.script("_") and time not in GREEK and after.body.style != "bold"))
                 ):
                     self.times.add(time)
-        self.indices |= self.times
+        self.indices |= self.times | self.shifted
         for found in self.heads:
-            above = found.symbol.script("^")
+            upper = found.symbol.script("^")
             self.indices.update(
-                entry.letter for entry in (above.entries if above else []) if entry.letter and entry.style != "word"
+                entry.letter for entry in (upper.entries if upper else []) if entry.letter and entry.style != "word"
             )
         self.indices -= {"T"} - {letter for equation in equations for letter in equation.summed}
         self.stepped = {symbol.text for symbol, after, equation in self.uses if self._has_axis(symbol, after, equation)}
@@ -206,8 +213,10 @@ class Survey:
 
     def _read_places(self) -> None:
         """Finds which letters stand in each place of each symbol's subscripts."""
-        carried = [(symbol.text, below) for symbol, *_ in self.uses if (below := symbol.script("_"))]
-        carried = [pair for pair in carried if pair not in self.labels]
+        subscripted = ((symbol, below) for symbol, *_ in self.uses if (below := symbol.script("_")))
+        carried = [
+            (self.family(symbol), below) for symbol, below in subscripted if (symbol.text, below) not in self.labels
+        ]
         self.counts: dict[str, set[int]] = defaultdict(set)
         self.places: dict[tuple[str, int, int], set[str]] = defaultdict(set)
         for text, below in carried:

@@ -18,12 +18,13 @@ BREAKS = ("ROW", "LINE", "GAP", "PROSE", "COMMA")
 
 
 class Token(NamedTuple):
-    """A SYMBOL's `style` is "" for a letter, or one of "bold", "word", "command" and "mark"."""
+    """A SYMBOL's `style` is "" for a letter, or one of "bold", "word", "command" and "mark"; an = may be "doubted"."""
 
     kind: str
     text: str
     span: Span
     style: str = ""
+    font: str = ""
 
 
 def tokenize(formula: Formula) -> list[Token]:
@@ -32,10 +33,11 @@ def tokenize(formula: Formula) -> list[Token]:
     stream, bold = Stream(formula.lexemes), range(0)
     for lexeme in stream:
         text, span = words.canonical(lexeme.text), lexeme.span
-        if text in words.BOLD:
+        if text in words.BOLD or text in words.FONTS:
             inside = stream.argument(lexeme)
-            bold = range(span.start, inside[-1].span.end if inside else 0)
-            stream.put_back(inside if len(inside) == 1 else _braced(inside, span))
+            whole = span._replace(end=stream.argument_end)
+            bold = range(whole.start, whole.end) if text in words.BOLD else bold
+            stream.put_back([Lexeme(inside[0].text, whole)] if len(inside) == 1 else _braced(inside, whole))
         elif text in words.SIZERS:
             if stream.peek() == ".":
                 stream.pending.pop()
@@ -44,6 +46,9 @@ def tokenize(formula: Formula) -> list[Token]:
             if stream.peek() in ("_", "^"):
                 stream.argument(stream.pending.pop())
             stream.put_back(inside)
+        elif text in (r"\overset", r"\stackrel"):
+            if joined(stream.argument(lexeme)).strip() == "?" and stream.argument(lexeme):
+                tokens.append(Token("RELATION", "=", span, "doubted"))
         elif _LAYOUT.fullmatch(text):
             if _HAS_COLUMNS.fullmatch(text):
                 stream.argument(lexeme)
@@ -60,7 +65,7 @@ def tokenize(formula: Formula) -> list[Token]:
 
 
 def _braced(lexemes: list[Lexeme], span: Span) -> list[Lexeme]:
-    return [Lexeme("{", span), *lexemes, Lexeme("}", lexemes[-1].span if lexemes else span)]
+    return [Lexeme("{", span), *lexemes, Lexeme("}", span)]
 
 
 def _token(lexeme: Lexeme, stream: Stream) -> Token:
@@ -69,7 +74,7 @@ def _token(lexeme: Lexeme, stream: Stream) -> Token:
         stream.until("]", lexeme._replace(text=length[0]))
     if text in words.PUNCTUATION:
         return Token(*words.PUNCTUATION[text], span)
-    if text in words.LETTERS or (text.isalpha() and text.isidentifier()):
+    if text in words.LETTERS or words.is_letter(text):
         return Token("SYMBOL", words.LETTERS.get(text, text), span)
     if text in words.COMMANDS:
         return Token("OPERATOR" if _reduces(text[1:], stream) else "SYMBOL", text[1:], span, "command")
@@ -99,23 +104,23 @@ def _word(command: Lexeme, stream: Stream) -> list[Token]:
             inside.append(stream.pending.pop())
     else:
         inside = stream.argument(command)
-    span = command.span.to(inside[-1].span) if inside else command.span
-    span = span._replace(end=span.end + (span.text[span.end : span.end + 1] == "}"))
+    span = command.span._replace(end=max(stream.argument_end, command.span.end))
     is_text = command.text.startswith((r"\text", r"\mbox"))
     texts = (lexeme.text for lexeme in inside if is_text or not lexeme.text.isspace())
     spelt = "".join(" " if text in words.IGNORED else words.LETTERS.get(text, text) for text in texts)
     name = "_".join(spelt.replace("\\_", "_").replace("-", " ").split())
     first = re.sub(r"^[\W_]+", "", name).split("_")[0].rstrip(",:.").lower()
     if (is_text or " " in spelt) and (first in words.CONNECTIVES or not name.isidentifier()):
-        maths = [lexeme for at, lexeme in enumerate(inside) if joined(inside[:at]).count("$") % 2]
-        stream.put_back([lexeme._replace(text=r"\quad") if lexeme.text == "$" else lexeme for lexeme in maths])
+        dollars = [at for at, lexeme in enumerate(inside) if lexeme.text == "$"]
+        for start, end in reversed(list(zip(dollars[::2], dollars[1::2]))):
+            stream.put_back([*inside[start + 1 : end], Lexeme(r"\quad", span)])
         return [Token("PROSE", first, span)] if name else []
     if not name.isidentifier() or "_" in (lexeme.text for lexeme in inside if not is_text):
-        stream.put_back(_braced(inside, command.span))
+        stream.put_back(_braced(inside, span))
         return []
     if command.text == r"\operatorname" and _reduces(name, stream):
         return [Token("OPERATOR", name, span)]
-    return [Token("SYMBOL", name, span, "" if command.text == r"\mathit" else "word")]
+    return [Token("SYMBOL", name, span, "" if command.text == r"\mathit" else "word", command.text)]
 
 
 def _fuse(tokens: list[Token]) -> list[Token]:
@@ -125,7 +130,11 @@ def _fuse(tokens: list[Token]) -> list[Token]:
         fused.append(token)
         if token.kind in ("OPEN", "SCRIPT") or token.text == "(":
             _fuse_function(fused)
-        while rule := next((r for r in _FUSIONS if _ends_with(fused, r[0])), None):
+        if _ends_with(fused, ("BEGIN", "END")) and fused[-3:-2] and fused[-3].kind in (*BREAKS, "RELATION", "SIGN"):
+            del fused[-2:]
+        while fused and not _FUSED.isdisjoint(fused[-1][:2]):
+            if not (rule := next((rule for rule in _FUSIONS if _ends_with(fused, rule[0])), None)):
+                break
             pattern, kind, text = rule
             span = fused[-len(pattern)].span.to(token.span)
             kept = "".join(part.text for part in fused[-len(pattern) :] if part.kind == kind)
@@ -146,12 +155,15 @@ _FUSIONS: tuple[tuple[tuple[str, ...], str, str], ...] = (
     (("COMMA", "DOTS"), "DOTS", ""),
     (("DOTS", "COMMA"), "DOTS", ""),
     (("BEGIN", "END", "SCRIPT"), "SCRIPT", ""),
+    (("BEGIN", "END", "RELATION"), "RELATION", ""),
+    (("BEGIN", "RELATION", "END"), "RELATION", ""),
     (("PRIME", "PRIME"), "PRIME", ""),
     (("^", "PRIME"), "PRIME", ""),
     (("^", "BEGIN", "PRIME", "END"), "PRIME", ""),
     (("^", "*"), "PRIME", "*"),
     (("^", "BEGIN", "*", "END"), "PRIME", "*"),
 )
+_FUSED = {pattern[-1] for pattern, *_ in _FUSIONS}
 
 
 def _ends_with(tokens: list[Token], pattern: tuple[str, ...]) -> bool:

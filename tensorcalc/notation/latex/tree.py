@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...errors import Span
@@ -23,6 +23,7 @@ class Tex:
     parts: tuple[Tex, ...] = ()
     scripts: tuple[Tex, ...] = ()
     style: str = field(default="", compare=False)
+    font: str = field(default="", compare=False)
 
     @property
     def body(self) -> Tex:
@@ -116,6 +117,12 @@ def suffix(marks: str) -> str:
     return marks.replace("'", "_prime").replace("*", "_star")
 
 
-def product(factors: tuple[Tex, ...] | list[Tex]) -> Tex:
+def labelled(name: str, label: str) -> str:
+    """W with the label 1 is W1, and with the label out it is W_out."""
+    label = label.replace(".", "_")
+    return name + label if label[:1].isdigit() and not name[-1].isdigit() else f"{name}_{label}"
+
+
+def product(factors: Sequence[Tex]) -> Tex:
     """The factors side by side; there must be one at least."""
     return factors[0] if len(factors) == 1 else Tex("product", factors[0].span.to(factors[-1].span), "", tuple(factors))

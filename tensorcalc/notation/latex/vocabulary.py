@@ -22,15 +22,44 @@ GREEK = frozenset(_GREEK.values()) | {"varepsilon", "vartheta", "varkappa", "var
 LETTERS = {"\\" + name: name for name in (*GREEK, "ell", "hbar")} | {r"\imath": "i", r"\jmath": "j"}
 
 _UNICODE = {letter: "\\" + name for letter, name in _GREEK.items()} | {
-    **{"−": "-", "–": "-", "·": r"\cdot", "⋅": r"\cdot", "×": r"\times", "∗": "*", "′": "'", "’": "'", "ℓ": r"\ell"},
-    **{"∂": r"\partial", "∇": r"\nabla", "∑": r"\sum", "∏": r"\prod", "⊤": r"\top", "…": r"\dots", "∀": r"\forall"},
-    **{"≠": r"\neq", "≤": r"\leq", "≥": r"\geq", "≡": r"\equiv", "≜": r"\triangleq", "∈": r"\in", "≈": r"\approx"},
+    "−": "-",
+    "–": "-",
+    "·": r"\cdot",
+    "⋅": r"\cdot",
+    "×": r"\times",
+    "∗": "*",
+    "′": "'",
+    "’": "'",
+    "ℓ": r"\ell",
+    "∂": r"\partial",
+    "∇": r"\nabla",
+    "∑": r"\sum",
+    "∏": r"\prod",
+    "⊤": r"\top",
+    "…": r"\dots",
+    "∀": r"\forall",
+    "≠": r"\neq",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≡": r"\equiv",
+    "≜": r"\triangleq",
+    "∈": r"\in",
+    "≈": r"\approx",
 }
+
+
+def spelt_out(name: str) -> str:
+    return "".join(_GREEK.get(letter, letter) for letter in name)
+
+
+def is_letter(text: str) -> bool:
+    """Whether it is one letter that stands on the line, unlike ᵢ."""
+    return len(text) == 1 and text.isalpha() and text.isidentifier() and "<su" not in unicodedata.decomposition(text)
 
 
 def canonical(text: str) -> str:
     """The command that a pasted character stands for."""
-    if text.isalpha() and text not in _UNICODE and len(plain := unicodedata.normalize("NFKC", text)) == 1:
+    if is_letter(text) and text not in _UNICODE and len(plain := unicodedata.normalize("NFKC", text)) == 1:
         text = plain
     return _UNICODE.get(text, text)
 
@@ -38,12 +67,12 @@ def canonical(text: str) -> str:
 IGNORED = (
     _commands(", ; : ! > / nonumber notag limits nolimits displaystyle textstyle scriptstyle thinspace enspace space")
     | _commands("allowbreak displaybreak qedhere strut mathstrut hfill small footnotesize large Large it cal sf tt")
-    | _commands("mathcal mathscr mathfrak mathnormal underline")
     | {"\\ ", "\\\n", "~", "\u200b", "\ufeff"}
 )
 SIZERS = _commands("left right middle mleft mright") | {
     f"\\{size}{side}" for size in ("big", "Big", "bigg", "Bigg") for side in ("", "l", "r", "m")
 }
+FONTS = _commands("mathcal mathscr mathfrak mathnormal underline")
 BOLD = _commands("mathbf boldsymbol bm pmb vec bf")
 WORDS = _commands("text textrm textit textbf textsf texttt textnormal mbox mathrm mathit mathsf mathtt operatorname")
 INDICATORS = _commands("mathbb mathbbm mathds")
@@ -127,8 +156,15 @@ CONNECTIVES = frozenset(
 )
 
 FUNCTIONS = {name: name for name in (*BUILTINS, *REDUCTIONS, *NORMALISATIONS, *MATRIX_FUNCTIONS, "sqrt", "pad")} | {
-    **{"ln": "log", "arctan": "atan", "sgn": "sign", "sigm": "sigmoid", "lse": "logsumexp"},
-    **{"logsoftmax": "log_softmax", "stopgrad": "stop_gradient", "tr": "trace", "trace": "trace"},
+    "ln": "log",
+    "arctan": "atan",
+    "sgn": "sign",
+    "sigm": "sigmoid",
+    "lse": "logsumexp",
+    "logsoftmax": "log_softmax",
+    "stopgrad": "stop_gradient",
+    "tr": "trace",
+    "trace": "trace",
 }
 """The notation's name for each function, by its names in print, in small letters."""
 COMMANDS = _commands("exp log ln sin cos tan sinh cosh tanh arctan max min det")
