@@ -36,7 +36,7 @@ def formulas(program: Program, names: Iterable[str], explicit: bool = False) -> 
         if isinstance(statement, s.Define) and statement.target.name in written:
             written[statement.target.name].append(statement)
     for name, statements in worked.items():
-        written[name] = list(statements if explicit else map(implicit, statements))
+        written[name] = [statement if explicit else _as_text(program, statement) for statement in statements]
     return {name: written[name] or [_itself(program, name)] for name in names}
 
 
@@ -85,6 +85,16 @@ def _joined(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s.Stat
         elif start.target.name == root:
             before.append(start)
     return [*before, *own]
+
+
+def _as_text(program: Program, statement: s.Statement) -> s.Statement:
+    """The statement with its pairs summed by the rule, and with δ if `delta` is a name of the user's."""
+
+    def respelt(node: s.Node) -> s.Node:
+        return s.Read("δ", node.subs) if isinstance(node, s.Delta) else node.map(respelt)
+
+    statement = implicit(statement)
+    return statement.map(respelt) if program.fresh("delta") != "delta" else statement
 
 
 def _itself(program: Program, name: str) -> s.Statement:

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from enum import IntEnum
 
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.identities import argument, is_call
 from ...algebra.indices import Affine
-from ...algebra.nodes import ONE, Expr, Node, Sum
+from ...algebra.nodes import ONE, Expr, Node, Rational, Sum
 from ...calculus import expand_power
 from .names import Names
-from .terms import Term, body_of, collected, is_bracket, is_helper
+from .terms import Term, body_of, collected, flat, is_bracket, is_helper
 
 MOST_TERMS = 40
+MOST_ALIKE = 8
 HIGHEST_POWER = 3
 ODD = ("sign", "sin", "sinh", "tanh")
 
@@ -87,19 +88,28 @@ class Expander:
 
 def _joined(terms: list[Expr]) -> list[Expr]:
     """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
-    for target in terms if 1 < len(terms) <= MOST_TERMS else ():
-        term = Term.of(target)
-        for cond in term.conds:
-            rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
-            for other, union in _neighbours(cond):
-                partner = rest._replace(conds=(*rest.conds, other))
-                solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
-                spellings = [partner, *(rest.renamed(at)._replace(conds=partner.conds) for at in solved)]
-                for found in (spelling.expr() for spelling in spellings):
-                    if found in terms and found != target:
-                        merged = rest._replace(conds=(*rest.conds, *union)).expr()
-                        return _joined(collected([merged, *(t for t in terms if t not in (target, found))]))
+    alike: dict[tuple[Rational, int, frozenset[Node]], list[Expr]] = {}
+    for expr in terms:
+        if (term := flat(expr)).conds:
+            nodes = frozenset(base.node for base in term.factors)
+            alike.setdefault((abs(term.coef), len(term.conds), nodes), []).append(expr)
+    for group in alike.values():
+        for target in group if 1 < len(group) <= MOST_ALIKE else ():
+            for partner, union in _partners(flat(target)):
+                if partner in group and partner != target:
+                    return _joined(collected([union.expr(), *(t for t in terms if t not in (target, partner))]))
     return terms
+
+
+def _partners(term: Term) -> Iterator[tuple[Expr, Term]]:
+    """Each term that could merge with this one, and what the two would be together."""
+    for cond in term.conds:
+        rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
+        for other, union in _neighbours(cond):
+            solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
+            for spelling in [rest, *map(rest.renamed, solved)]:
+                partner = spelling._replace(conds=(*rest.conds, other))
+                yield partner.expr(), rest._replace(conds=(*rest.conds, *union))
 
 
 def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:

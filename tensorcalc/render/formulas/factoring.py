@@ -12,7 +12,7 @@ from ...algebra import build
 from ...algebra.conditions import Cond
 from ...algebra.indices import Dim, Index
 from ...algebra.nodes import Apply, Expr, Input, Sum
-from .terms import Term, body_of, bracket, collected, is_bracket, length
+from .terms import Term, body_of, bracket, collected, flat, is_bracket, length
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
@@ -34,7 +34,7 @@ class Offer(NamedTuple):
 
 def factored(terms: Sequence[Expr]) -> Expr:
     """The sum of the terms, in a short form."""
-    sizes = [len(Term.of(term).factors) for term in terms]
+    sizes = [len(flat(term).factors) for term in terms]
     if sum(sizes) > MOST_FACTORS or max(sizes) > LONGEST_TERM:
         return total(terms)
     return total(_shortest(collected(terms), 3 if len(terms) <= FEW_TERMS else 1, nested=False))
@@ -65,12 +65,12 @@ def _shortest(terms: list[Expr], tries: int = 1, nested: bool = True) -> list[Ex
     """
     if len(terms) < 2:
         return terms
-    flat = [Term.of(term) for term in terms]
-    steps = filter(None, (_taken_out(terms, flat, *found) for found in _ranked(flat)[: tries + 2]))
+    opened = [flat(term) for term in terms]
+    steps = filter(None, (_taken_out(terms, opened, *found) for found in _ranked(opened)[: tries + 2]))
     steps = (step for step in steps if _length(step) < _length(terms) - (nested and len(step) > 1))
     forms = [terms, *(_shortest(step, 1, nested) for step in itertools.islice(steps, tries))]
     if len(terms) <= FEW_TERMS:
-        fractions = [form for form in _over_one_denominator(terms, flat) if _length(form) < _length(terms)]
+        fractions = [form for form in _over_one_denominator(terms, opened) if _length(form) < _length(terms)]
         forms += [_shortest(form, 1, nested) for form in fractions]
     return min(forms, key=_length)
 
@@ -110,13 +110,13 @@ def _offers(at: int, term: Term) -> Iterator[tuple[Key, Offer]]:
         yield index.dim, Offer(at, {index: index.dim.slot(FIRST_PLACE)})
 
 
-def _taken_out(terms: list[Expr], flat: list[Term], key: Key, offers: list[Offer]) -> list[Expr] | None:
+def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Offer]) -> list[Expr] | None:
     """The terms with those that make the offers joined into one product."""
     fresh = {place: Index(place.dim) for place in offers[0].places.values()}
-    power = min((flat[offer.term].factors[offer.base] for offer in offers if offer.base), key=abs, default=0)
+    power = min((opened[offer.term].factors[offer.base] for offer in offers if offer.base), key=abs, default=0)
     rests = []
     for at, places, base, sign in offers:
-        rest = flat[at].times([(base, -power), (build.number(sign), power)] if base else [])
+        rest = opened[at].times([(base, -power), (build.number(sign), power)] if base else [])
         rests.append(rest.renamed({index: fresh[place] for index, place in places.items()}))
     conds = tuple(cond for cond in rests[0].conds if all(cond in rest.conds for rest in rests))
     rests = [rest._replace(conds=tuple(cond for cond in rest.conds if cond not in conds)) for rest in rests]
@@ -142,21 +142,21 @@ def _may_leave(base: Expr, power: Fraction | int, rests: list[Term]) -> bool:
     )
 
 
-def _over_one_denominator(terms: list[Expr], flat: list[Term]) -> Iterator[list[Expr]]:
+def _over_one_denominator(terms: list[Expr], opened: list[Term]) -> Iterator[list[Expr]]:
     """For each bracket that divides a term, the rational terms as one fraction, whose numerator may cancel."""
-    plain = [at for at, term in enumerate(flat) if not term.bound and not term.conds]
-    below = [base for at in plain for base, p in flat[at].factors.items() if p < 0 and p.denominator == 1]
+    plain = [at for at, term in enumerate(opened) if not term.bound and not term.conds]
+    below = [base for at in plain for base, p in opened[at].factors.items() if p < 0 and p.denominator == 1]
     for base in dict.fromkeys(below):
         parts = build.summands(body_of(base) if is_bracket(base.node) else base)
-        divided = [at for at in plain if flat[at].factors.get(base, 0) < 0]
-        rational = [at for at in plain if at in divided or not any(type(b.node) is Apply for b in flat[at].factors)]
+        divided = [at for at in plain if opened[at].factors.get(base, 0) < 0]
+        rational = [at for at in plain if at in divided or not any(type(b.node) is Apply for b in opened[at].factors)]
         for group in dict.fromkeys(map(tuple, [rational, divided])):
-            exponents = [flat[at].factors.get(base, 0) for at in group]
+            exponents = [opened[at].factors.get(base, 0) for at in group]
             lowest = min(exponents)
             if len(parts) < 2 or len(group) < 2 or any(p - lowest not in range(3) for p in exponents):
                 continue
             numerator = collected(
-                flat[at].times([(base, -p), *((part, 1) for part in choice)]).expr()
+                opened[at].times([(base, -p), *((part, 1) for part in choice)]).expr()
                 for at, p in zip(group, exponents)
                 for choice in itertools.product(parts, repeat=int(p - lowest))
             )

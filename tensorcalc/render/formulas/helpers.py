@@ -13,6 +13,7 @@ from .shortening import Shortener
 from .terms import body_of, is_helper, length, own_length, printed_inside
 
 FEW_HELPERS = 40
+FEW_NODES = 100
 LONG_LINE = 12
 LONGEST_INLINED = 150
 HIGHEST_RANK = 6
@@ -26,13 +27,13 @@ class Policy(NamedTuple):
     signals: bool = True
 
 
-LAYERED = Policy(2, 2)
 POLICIES = (
     Policy(LONGEST_INLINED, LONGEST_INLINED),
     Policy(LONGEST_INLINED, LONGEST_INLINED, signals=False),
     Policy(LONG_LINE, 3),
-    LAYERED,
+    Policy(2, 2),
 )
+"""From one long line to one line a layer. The larger the graph, the fewer are tried, from the end."""
 
 
 class Draft(NamedTuple):
@@ -70,7 +71,8 @@ def drafts(definitions: Definitions, roots: Sequence[str]) -> list[Draft]:
 
 
 def _best(survey: Survey) -> Draft:
-    choices = dict.fromkeys(map(survey.inlined, [LAYERED] if survey.is_large() else POLICIES))
+    policies = POLICIES[-1:] if survey.is_large() else POLICIES[-2:] if len(survey.nodes) > FEW_NODES else POLICIES
+    choices = dict.fromkeys(map(survey.inlined, policies))
     return min((_with_repeats_named(survey.draft(inlined)) for inlined in choices), key=Draft.score)
 
 
@@ -172,7 +174,7 @@ class Survey:
                 shortener.pending, shortener.factors = pending, ChainMap({}, shared.factors)
             body = body_of(start) if start.node in own else start
             roots[root] = shortener.best(body, lambda form: not self._is_other_derivative(root, form))  # noqa: B023
-        bodies = {node: shared.shorten(node.body) for node in pending}
+        bodies = {node: shared.definition(node) for node in pending}
         hints = definitions.program.derivation.hints
         return Draft(
             roots, bodies, {shared.factors.get(n, n.whole).node: hints[n] for n in [*kept, *pending] if n in hints}
@@ -188,19 +190,21 @@ def _with_repeats_named(draft: Draft) -> Draft:
     """The draft with a helper for each piece that is written often enough to pay for its line."""
     helpers = draft.helpers()
     tops = [body.node for body in [*draft.roots.values(), *map(draft.body, helpers)]]
+    nodes = graph.walk(tops, printed_inside)
     counts, repeats = Counter(tops), set()
-    for node in reversed(graph.walk(tops, printed_inside)):
-        count, size = counts[node], length(node)
-        if (
-            not isinstance(node, Tensor)
-            and size > 2
-            and len(node.dims) <= HIGHEST_RANK
-            and (count - 1) * size > count + 2
-        ):
-            repeats.add(node)
-            count = 1
+
+    def pays(node: Node, size: int) -> bool:
+        count = counts[node]
+        return size > 2 and (count - 1) * size > count + 2 and len(node.dims) <= HIGHEST_RANK
+
+    for node in reversed(nodes):
+        repeats.update([node] if not isinstance(node, Tensor) and pays(node, length(node)) else [])
         for child in printed_inside(node):
-            counts[child] += count
+            counts[child] += 1 if node in repeats else counts[node]
+    sizes: dict[Node, int] = {}
+    for node in nodes:  # a piece may have been long only through others that now have names
+        sizes[node] = own_length(node) + sum(1 if n in repeats else sizes[n] for n in printed_inside(node))
+        repeats.difference_update([] if pays(node, sizes[node]) else [node])
     if not repeats:
         return draft
     values: dict[Node, Expr] = {}

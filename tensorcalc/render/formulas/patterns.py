@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from ...algebra.conditions import Cond, in_range
 from ...algebra.indices import Affine, Index, Lookup, Sub, combine, indices_in, rename
 from ...algebra.nodes import Expr, Node, Rational, Tensor
 from ...algebra.reads import rational
-from .terms import Term, collected, implied, inverse, is_constant, is_helper
+from .terms import Term, collected, flat, implied, inverse, is_constant, is_helper
 
 Binding = dict[Index, Sub]
 MOST_BINDINGS = 64
@@ -31,9 +32,9 @@ class Pattern(NamedTuple):
         """None if the name would only hide something as plain, such as a multiple of one tensor."""
         if not terms:
             return None
-        flat = [Term.of(term) for term in terms]
-        at = max(range(len(flat)), key=lambda at: (len(terms[at].indices), len(flat[at].factors)))
-        anchor, others = flat[at], (*terms[:at], *terms[at + 1 :])
+        opened = [flat(term) for term in terms]
+        at = max(range(len(opened)), key=lambda at: (len(terms[at].indices), len(opened[at].factors)))
+        anchor, others = opened[at], (*terms[:at], *terms[at + 1 :])
         varying = [(base.node, p) for base, p in anchor.factors.items() if not is_constant(base.node)]
         if len(varying) == 1 and not (others or anchor.bound):
             [(node, exponent)] = varying
@@ -64,19 +65,26 @@ class Matcher:
         self.lookup, self.is_real = lookup, is_real
         self._rooted: set[Expr] = set()
 
-    def named(self, terms: list[Expr], least_gain: float) -> list[Expr]:
-        """The terms with names put in, those that save the most first, and names of single factors last."""
-        self._rooted = {base for term in terms for base, p in Term.of(term).factors.items() if p.denominator > 1}
-        for single in (False, True):
-            while match := max(self._matches(terms, single), key=lambda match: match.gain, default=None):
-                if match.gain < least_gain and not single:
-                    break
-                terms = match.terms
+    def namings(self, terms: list[Expr]) -> list[list[Expr]]:
+        """The terms with the names that save factors; also with those that save none; and with neither kind.
+
+        In each, a single factor such as a root takes its name last.
+        """
+        self._rooted = {base for term in terms for base, p in flat(term).factors.items() if p.denominator > 1}
+        saving = self._named(terms, 1)
+        stages = dict.fromkeys(map(tuple, [saving, self._named(saving, 0), terms]))
+        return [self._named(list(stage), -math.inf, single=True) for stage in stages]
+
+    def _named(self, terms: list[Expr], least_gain: float, single: bool = False) -> list[Expr]:
+        while match := max(self._matches(terms, single), key=lambda match: match.gain, default=None):
+            if match.gain < least_gain:
+                break
+            terms = match.terms
         return terms
 
     def _matches(self, terms: list[Expr], single: bool) -> Iterator[Match]:
         for target in terms:
-            term = Term.of(target)
+            term = flat(target)
             for pattern in self.lookup([base.node for base in term.factors]):
                 if single == (len(pattern.nodes) == 1 and not pattern.others and not pattern.anchor.bound):
                     bindings = itertools.islice(_bindings(list(pattern.anchor.factors), term, {}), MOST_BINDINGS)
@@ -108,7 +116,7 @@ class Matcher:
         if not all(other in terms and other != target for other in others) or len(set(others)) < len(others):
             return None
         named = rest.times([(value, power)])
-        gain = sum(_count(Term.of(other)) for other in others) + _count(term) - _count(named)
+        gain = sum(_count(flat(other)) for other in others) + _count(term) - _count(named)
         return Match(gain, collected(named.expr() if t == target else t for t in terms if t not in others))
 
 

@@ -175,7 +175,9 @@ class Scope:
     # Syntax
 
     def subscripts(self, axes: Iterable[tuple[Sub, Dim]]) -> tuple[s.Node, ...]:
-        return tuple(self.subscript(sub, dim) for sub, dim in axes)
+        """A size alone in a subscript would be read as an index."""
+        subs = [self.subscript(sub, dim) for sub, dim in axes]
+        return tuple(s.Add((sub, s.Number(0))) if isinstance(sub, s.Size) else sub for sub in subs)
 
     def subscript(self, sub: Sub, end: Dim | None) -> s.Node:
         """A subscript, in which `last` is the end of the dim `end`."""
@@ -194,7 +196,7 @@ class Scope:
 
     def delta(self, cond: Cond, given: Given) -> s.Node | None:
         """An equation as a Kronecker delta, unless that would check a range or tie a size that it should not."""
-        if cond.op != "==" or not self.sheet.delta or self.needs_pad(Site(self.lookups([cond.form])), given):
+        if cond.op != "==" or not self.sheet.has_delta or self.needs_pad(Site(self.lookups([cond.form])), given):
             return None
         solutions = [(index, value) for index in self.open if (value := cond.solve(index)) is not None]
         for index, value in sorted(solutions, key=lambda found: _has_minus(found[1])):
@@ -207,7 +209,7 @@ class Scope:
             else:
                 self.limited |= {other: set() for other in cond.indices if other not in self.limited}
             subs = (self.index(index), self.subscript(value, index.dim))
-            return s.Delta(subs) if self.sheet.delta == "delta" else s.Read(self.sheet.delta, subs)
+            return s.Delta(subs)
         return None
 
     def conditions(self, conds: Sequence[Cond], given: Given, caps: Sequence[Index] = ()) -> tuple[s.Compare, ...]:

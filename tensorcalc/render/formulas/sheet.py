@@ -7,10 +7,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 from ...algebra import build, graph
-from ...algebra.indices import Dim, Index, as_affine
+from ...algebra.indices import Dim, Index, as_affine, indices_in, rename
 from ...algebra.nodes import ZERO, Expr, Label, Node, Tensor
 from ...notation import syntax as s
 from ...notation.subscripts import spelt
+from .arithmetic import Signed, added
 from .habits import Habits, letters_in, name_of
 from .headings import Headings
 from .helpers import Draft
@@ -38,7 +39,7 @@ class Sheet:
         self.bodies |= {helper: draft.body(helper) for draft in drafts for helper in draft.helpers()}
         self.headings = Headings(habits, {node: hint for draft in drafts for node, hint in draft.hints.items()})
         self.shapes = Shapes(sizes, self.headings.fresh)
-        self.delta = next((name for name in ("delta", "δ") if name not in habits.taken), "")
+        self.has_delta = not habits.taken.issuperset(("delta", "δ"))
         self._starts: dict[Key, Start] = {}  # the zeros just outside each derived recurrence
         self._lone: set[Key] = set()  # the recurrences of one statement
         self._done: set[Key] = set()
@@ -80,13 +81,22 @@ class Sheet:
         return entries
 
     def _measure(self, dim: Dim) -> s.Define:
-        """A tensor that is defined only so that its size can have a name."""
-        name, index = self.headings.fresh(f"ones{n}" for n in itertools.count(1)), Index(dim)
-        scope = Scope(self, self.habits.taken)
+        """A tensor that is defined only so that its size can have a name: it runs as far as the dim's bounds allow."""
+        name, index = self.headings.fresh(f"extent{n}" for n in itertools.count(1)), Index(dim)
+        scope, bounds = Scope(self, self.habits.taken), self.sizes.bounds(dim)
+        terms: list[s.Node] = []
         with scope.binding([index], []):
-            return s.Define(
-                s.Read(name, (scope.index(index),)), s.Where(scope.conditions([], (), [index]), s.Number(1))
-            )
+            for bound in bounds if any(bound.conds for bound in bounds) else ():
+                room, *forms = (
+                    rename(form, {bound.index: index}) for form in [bound.room, *(c.form for c in bound.conds)]
+                )
+                others = [i for i in dict.fromkeys([*indices_in([room, *forms]), Index(Dim("", 1))]) if i is not index]
+                with scope.binding(others, []):
+                    delta = s.Delta((scope.index(others[-1]), scope.subscript(room, None)))
+                    conds = [cond.renamed({bound.index: index}) for cond in bound.conds]
+                    terms.append(s.Reduce("sum", scope.listed(others), delta, scope.conditions(conds, (), others)))
+            terms = terms or [s.Where(scope.conditions([], (), [index]), s.Number(1))]
+        return s.Define(s.Read(name, (scope.index(index),)), added([Signed(False, term) for term in terms]))
 
     def _reads(self, key: Key) -> list[Key]:
         keys = [key_of(read.node) for read in reads_in(self.bodies[key]) if isinstance(read, Expr)]

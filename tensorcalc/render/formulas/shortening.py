@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from ...algebra import build, graph
@@ -12,8 +11,9 @@ from .expansion import Depth, Expander
 from .factoring import enclosed, factored, total
 from .names import Names, opened_core
 from .patterns import Matcher, Pattern
-from .terms import Term, bracket, is_helper, length
+from .terms import bracket, flat, is_helper, length
 
+FEW_TERMS = 12
 DEEPEST = 12  # brackets within brackets; what lies deeper gets a line of its own
 
 
@@ -38,12 +38,17 @@ class Shortener:
         return graph.replaced(expr, self._forms)
 
     def best(self, expr: Expr, allowed: Callable[[Expr], bool] = lambda form: True) -> Expr:
-        forms = list(self._forms_of(expr))
-        if not any(map(allowed, forms)):
-            return self._finished(self.expander.terms(expr, Depth.NONE))
-        return min(filter(allowed, forms), key=lambda form: length(form.node))
+        """The shortest form that is allowed. One with more terms than that has names is not worth finishing."""
+        best = None
+        for terms in self._variants(expr):
+            if best is None or len(terms) <= max(length(best.node), FEW_TERMS):
+                form = self._finished(terms)
+                if allowed(form) and (best is None or length(form.node) < length(best.node)):
+                    best = form
+        return best or self._finished(self.expander.terms(expr, Depth.NONE))
 
-    def _forms_of(self, expr: Expr) -> Iterator[Expr]:
+    def _variants(self, expr: Expr) -> Iterator[list[Expr]]:
+        """Each expansion with the names that shorten it, also with those that only might, and with neither."""
         seen: list[list[Expr]] = []
         expansions: list[list[Expr]] = []
         for depth in Depth:
@@ -52,10 +57,10 @@ class Shortener:
                 continue
             expansions.append(terms)
             matcher = Matcher(functools.partial(self._patterns, depth), self.names.is_upstream)
-            for least_gain in (1, 0, math.inf):
-                if (named := matcher.named(terms, least_gain)) not in seen:
+            for named in matcher.namings(terms):
+                if named not in seen:
                     seen.append(named)
-                    yield self._finished(named)
+                    yield named
 
     def _patterns(self, depth: Depth, nodes: list[Node]) -> list[Pattern]:
         if depth not in self._written_out:
@@ -75,7 +80,7 @@ class Shortener:
     def _finished(self, terms: list[Expr]) -> Expr:
         """The sum of the terms with each factor in its short form, and what they share taken out."""
         products = []
-        for term in map(Term.of, terms):
+        for term in map(flat, terms):
             factors = [(graph.replaced(b, {b.node: self.factor(b.node)}), p) for b, p in term.factors.items()]
             products.append(term._replace(factors={}).times((enclosed(base), p) for base, p in factors).expr())
         products = [piece for product in products for piece in build.summands(product)]
@@ -88,6 +93,13 @@ class Shortener:
             self.factors[node] = self.names.whole(node) or self._spelt(node)
             self._depth -= 1
         return self.factors[node]
+
+    def definition(self, helper: Node) -> Expr:
+        """The short form of a pending helper's body."""
+        inner = helper.body.node
+        if inner in self.factors and self.factors[inner].node is helper:
+            return graph.replaced(helper.body, {inner: self._spelt(inner)})
+        return self.shorten(helper.body)
 
     def _spelt(self, node: Node) -> Expr:
         if not node.children or (isinstance(node, Tensor) and not is_helper(node)):

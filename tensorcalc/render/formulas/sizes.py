@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from ...algebra.conditions import Cond, compare
@@ -32,18 +32,25 @@ class Sizes:
     def can_name(self, dim: Dim) -> bool:
         return dim.fixed is not None or dim in self.names or dim in self.carriers
 
+    def bounds(self, dim: Dim) -> Sequence[Bound]:
+        """What limits a size that follows from others."""
+        return next((rule.bounds for rule in self.program.derived_sizes.get(dim, ())), ())
+
+    def _is_spelt_out(self, dim: Dim) -> bool:
+        """Whether the end of a dim has no name, and can be told by plain bounds in other sizes."""
+        bounds = () if self.can_name(dim) else self.bounds(dim)
+        return bool(bounds) and not any(bound.conds for bound in bounds)
+
     def limits(self, dim: Dim, position: Sub) -> list[Cond]:
-        """The conditions for a position to lie before the end of a dim, in sizes that can be named."""
-        if self.can_name(dim):
+        """The conditions for a position to lie before the end of a dim."""
+        if not self._is_spelt_out(dim):
             return [compare(position, "<", as_affine(dim))]
-        bounds = [bound for rule in self.program.derived_sizes.get(dim, ())[:1] for bound in rule.bounds]
-        sure = [limit(bound, position) for bound in bounds if not bound.conds]
-        return list(dict.fromkeys(sure or [limit(bound, position, worst=False) for bound in bounds[:1]]))
+        return list(dict.fromkeys(part for bound in self.bounds(dim) for part in self.restated(limit(bound, position))))
 
     def restated(self, cond: Cond) -> list[Cond]:
         """A range condition without any dim that has no tensor to name it by."""
         for atom, a in cond.form.terms:
-            if isinstance(atom, Dim) and not self.can_name(atom) and (cond.op, a) == (">=", 1):
+            if isinstance(atom, Dim) and (cond.op, a) == (">=", 1) and self._is_spelt_out(atom):
                 position = combine([(atom, 1), (cond.form, -1)], -1)
                 return [part for limit in self.limits(atom, position) for part in self.restated(limit)]
         return [cond]
@@ -69,9 +76,9 @@ class Sizes:
         return is_least and isinstance(atom, Dim) and -cond.form.const <= self._least.get(atom, 1)
 
 
-def limit(bound: Bound, position: Sub, worst: bool = True) -> Cond:
+def limit(bound: Bound, position: Sub) -> Cond:
     """The condition that a bound puts on one position of its index."""
-    const, sizes = bound.corner(worst)
+    const, sizes = bound.corner()
     own = sizes.pop(bound.index.dim, 0)
     return compare(combine([(shifted(position, 1), own), *sizes.items()], const), ">=", combine([]))
 

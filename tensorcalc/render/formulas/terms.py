@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
@@ -68,6 +69,12 @@ class Term(NamedTuple):
         uses += [index for cond in self.conds if cond.op == "==" for index in cond.indices]
         traces = [base.subs for base in above if self.factors[base] == 1 and not isinstance(base.node, Apply | Sum)]
         return [i for i in self.bound if uses.count(i) < 2 and not any(subs.count(i) > 1 for subs in traces)]
+
+
+@functools.lru_cache(maxsize=2048)
+def flat(expr: Expr) -> Term:
+    """`Term.of`, remembered. Equal expressions then share summed indices, so the two must not be multiplied."""
+    return Term.of(expr)
 
 
 def inverse(factors: Iterable[Factor]) -> list[Factor]:
