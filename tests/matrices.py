@@ -29,6 +29,7 @@ ALONG |= {name: getattr(special, name) for name in ["logsumexp", "softmax", "log
 OPERATORS = {
     "diag": lambda a: np.diag(a[:, 0]) if a.shape[1] == 1 else np.diag(a)[:, None],
     "tr": np.trace,
+    "sqnorm": lambda a: np.linalg.norm(a) ** 2,
     "inv": np.linalg.inv,
     "det": np.linalg.det,
     "logdet": lambda a: np.linalg.slogdet(a)[1],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from ..notation import syntax, unparse
 from ..notation.summation import implicit
@@ -35,15 +35,18 @@ def latex(statements: Iterable[Node], einstein: bool = False) -> str:
     """The statements, whose sums are all explicit, without `$`. With `einstein`, paired indices lose their Σ."""
     statements = list(statements)
     equations = [statement for statement in statements if not isinstance(statement, Declare)]
-    comments = [unparse(statement) for statement in statements if isinstance(statement, Declare)]
-    if any(map(_has_position, equations)):
+    declarations = [statement for statement in statements if isinstance(statement, Declare)]
+    comments = [unparse(statement) for statement in (*declarations, *_ranks(equations))]
+    if any(_is_position(sub) for statement in equations for sub in _subscripts(statement)):
         comments.insert(0, "positions count from 0")
     return "".join(f"% {comment}\n" for comment in comments) + _equations(equations, einstein)
 
 
 def display(statements: Iterable[Node], einstein: bool = False) -> str:
-    """What a notebook shows: the equations between `$$`, without the declarations."""
-    return f"$$\n{_equations([s for s in statements if not isinstance(s, Declare)], einstein)}\n$$"
+    """What a notebook shows: the equations between `$$`, and under them what is declared of the tensors."""
+    statements = list(statements)
+    notes = [unparse(s) for s in statements if isinstance(s, Declare) and s.keyword != "function"]
+    return f"$$\n{_equations([s for s in statements if not isinstance(s, Declare)], einstein, notes)}\n$$"
 
 
 def expression(node: Node) -> str:
@@ -58,7 +61,7 @@ def prose(text: str) -> str:
 
 
 def aligned(lines: Sequence[tuple[str, str, str]], notes: Sequence[str] = ()) -> str:
-    """Lines of (left side, relation and right side, remark), one under another, the long ones broken; then the notes."""
+    """Lines of (left side, relation and right side, remark), the long ones broken, and under them the notes."""
     broken = [(left.replace(BREAK, ""), rows(right), remark) for left, right, remark in lines]
     if len(broken) == 1 and len(broken[0][1]) == 1 and not broken[0][2] and not notes:
         return f"{broken[0][0]} {broken[0][1][0]}".strip()
@@ -69,24 +72,36 @@ def aligned(lines: Sequence[tuple[str, str, str]], notes: Sequence[str] = ()) ->
     return "\\begin{aligned}\n" + " \\\\\n".join(texts) + "\n\\end{aligned}" if texts else ""
 
 
-def _equations(statements: list[Node], einstein: bool) -> str:
+def _equations(statements: list[Node], einstein: bool, notes: Sequence[str] = ()) -> str:
     printer = Latex(statements)
-    return aligned([(*printer.equation(statement, einstein), "") for statement in statements])
+    return aligned([(*printer.equation(statement, einstein), "") for statement in statements], notes)
 
 
-def _has_position(statement: Node) -> bool:
-    """Whether a subscript or a bound is a fixed position, whose meaning depends on where counting starts."""
+def _subscripts(statement: Node) -> Iterator[Node]:
+    """The subscripts, and the sides of conditions."""
     for node in statement.walk():
-        subs = (node.left, node.right) if isinstance(node, Compare) else getattr(node, "subs", ())
-        for sub in subs:
-            if not any(isinstance(part, Index | Read | syntax.Colon) for part in sub.walk()):
-                return True
-    return False
+        yield from (node.left, node.right) if isinstance(node, Compare) else getattr(node, "subs", ())
+
+
+def _is_position(sub: Node) -> bool:
+    """Whether a subscript is a fixed position, whose meaning depends on where counting starts."""
+    return not any(isinstance(part, Index | Read | syntax.Colon) for part in sub.walk())
+
+
+def _ranks(statements: Sequence[Node]) -> list[Declare]:
+    """A shape line for each tensor with an axis that is read only at fixed positions, or x_0 would be a name."""
+    varies: dict[str, list[bool]] = {}
+    for read in (node for statement in statements for node in statement.walk() if isinstance(node, Read)):
+        known = varies.get(read.name, [False] * len(read.subs))
+        varies[read.name] = [before or not _is_position(sub) for before, sub in zip(known, read.subs)]
+    shapes = [Read(name, (syntax.Size("_"),) * len(axes)) for name, axes in varies.items() if not all(axes)]
+    return [Declare("shape", (shape,)) for shape in shapes]
 
 
 class Latex(Printer):
     MINUS, PARTIAL, DOT = "-", r"\partial ", r"\cdot"
     RELATIONS = {"<": " < ", "<=": r" \le ", ">": " > ", ">=": r" \ge ", "==": " = ", "!=": r" \neq "}
+    IS_READ_BACK = True
 
     def equation(self, statement: Node, einstein: bool = False) -> tuple[str, str]:
         """The left side, and the relation with the right side."""
@@ -143,6 +158,7 @@ class Latex(Printer):
             return ""
         upright = (r"\mathrm", r"\text", "[")
         spaced = left.text.startswith(upright) or right.text.startswith(upright) or left.text.endswith(")")
+        spaced = spaced and not right.text.startswith(r"\sum")
         return rf" {BREAK}\, " if spaced and not self.in_script else f" {BREAK}"
 
     def looks_applied(self, left: str) -> bool:
@@ -158,7 +174,9 @@ class Latex(Printer):
         if self.in_script:
             return super().quotient(factors, divisors)
         below = self.factors(divisors).text
-        if _TALL.search(below):
+        if f"{below} ".startswith("d "):
+            count = 0  # over d, another d would make it a derivative
+        elif _TALL.search(below):
             count = len(factors)
         elif all(isinstance(divisor, Number) for divisor in divisors) and not _is_small(factors):
             count = sum(isinstance(factor, Number) for factor in factors)

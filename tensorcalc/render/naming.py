@@ -10,51 +10,13 @@ import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
-GREEK = dict(
-    zip(
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "epsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "iota",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "upsilon",
-            "phi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Sigma",
-            "Upsilon",
-            "Phi",
-            "Psi",
-            "Omega",
-            "ell",
-        ],
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩℓ",
-    )
-)
+_GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi
+chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega ell"""
+GREEK = dict(zip(_GREEK_NAMES.split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩℓ"))
 ACCENTS = {"hat": "\u0302", "bar": "\u0304", "tilde": "\u0303"}
 MARKS = {"_prime": ("'", "′"), "_star": ("^{*}", "*")}
 
+_WIDE_ACCENTS = {"hat": "widehat", "bar": "overline", "tilde": "widetilde"}
 _SPELT = {letter: name for name, letter in GREEK.items()}
 _GREEK_NAME = "|".join([*GREEK, *_SPELT])
 _LETTER = re.compile(rf"({_GREEK_NAME}|[A-Za-z])(?:_({'|'.join(ACCENTS)}))?([0-9]+|_[A-Za-z][A-Za-z0-9]*)?")
@@ -96,6 +58,9 @@ class Names:
             return f"{head}^{{({parts.label})}}" if parts.label else head
         if match := _DIFFERENTIAL.fullmatch(name):
             return rf"\mathrm{{{match[1]}{_latex_letter(match[2])}{match[3]}}}"
+        stem, _, accent = name.rpartition("_")
+        if accent in _WIDE_ACCENTS and stem.isascii() and stem.isalnum() and stem not in self._literal:
+            return rf"\{_WIDE_ACCENTS[accent]}{{{_text(stem, 'mathrm')}}}"
         return _text(name, "mathrm" if name.isascii() else "text")
 
     def unicode(self, name: str) -> str:

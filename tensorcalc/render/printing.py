@@ -19,6 +19,12 @@ from .terms import free_indices, hoisted
 BREAK = "\x00"
 """Marks the places where a line may be broken."""
 
+_SYMBOLS = {
+    (name, rank): kind
+    for names, rank, kind in (("delta δ", 2, syntax.Delta), ("epsilon ε", 3, syntax.LeviCivita), ("pi π", 0, syntax.Pi))
+    for name in names.split()
+}
+
 
 class Level(IntEnum):
     """How tightly a piece of text holds together. An OPEN one, such as a Σ, swallows the factors on its right."""
@@ -49,16 +55,25 @@ class Printer:
     RELATIONS = {"<": "<", "<=": "≤", ">": ">", ">=": "≥", "==": "=", "!=": "≠"}
     OPERATORS = {"sum": ("Σ", "Sigma", "∑"), "prod": ("Π", "Pi", "∏")}
 
+    IS_READ_BACK = False
+
     def __init__(self, document: Iterable[Node]) -> None:
         nodes = [node for root in document for node in root.walk()]
         reads = [node for node in nodes if isinstance(node, Read)]
         self.uses = Counter(read.name for read in reads)
         self.names = Names(
-            (read.name for read in reads if read.subs), (read.name for read in reads), _reserved(nodes, reads)
+            (read.name for read in reads if read.subs), (read.name for read in reads), self._reserved(nodes, reads)
         )
         self.can_lower = all(lowered(node.name) for node in nodes if isinstance(node, Index))
         self.bound: frozenset[str] = frozenset()
         self.in_script = False
+
+    def _reserved(self, nodes: Sequence[Node], reads: Sequence[Read]) -> list[str]:
+        """The user's names that would be taken for Kronecker's delta, Levi-Civita's epsilon or the number π."""
+        kinds = {type(node) for node in nodes}
+        defined = {node.target.name for node in nodes if isinstance(node, syntax.Define)}
+        alike = [(read.name, kind) for read in reads if (kind := _SYMBOLS.get((read.name, len(read.subs))))]
+        return [name for name, kind in alike if kind in kinds or (self.IS_READ_BACK and name not in defined)]
 
     def side(self, node: Node, left: Node | None = None, hoist: bool = True) -> str:
         """One side of an equation, whose `left` side names the free indices. To `hoist` needs every sum explicit."""
@@ -273,18 +288,3 @@ def _is_open(node: Node) -> bool:
 
 def _integer(value: int) -> Node:
     return Number(value) if value >= 0 else Neg(Number(-value))
-
-
-def _reserved(nodes: Sequence[Node], reads: Sequence[Read]) -> list[str]:
-    """The user's names that would be taken for Kronecker's delta, Levi-Civita's epsilon or the number π."""
-    kinds = {type(node) for node in nodes}
-    defined = {node.target.name for node in nodes if isinstance(node, syntax.Define)}
-    symbols = {"delta": (syntax.Delta, 2), "epsilon": (syntax.LeviCivita, 3), "pi": (syntax.Pi, 0)}
-    symbols |= {"δ": symbols["delta"], "ε": symbols["epsilon"], "π": symbols["pi"]}
-    return [
-        read.name
-        for read in reads
-        if read.name in symbols
-        and len(read.subs) == symbols[read.name][1]
-        and (symbols[read.name][0] in kinds or read.name not in defined)
-    ]

@@ -94,12 +94,16 @@ def gathered(node: Node) -> Node:
     coef, factors, divisors = split(node.body)
     for at, inner in enumerate(factors):
         others = [*node.indices, *node.conds, *factors[:at], *factors[at + 1 :], *divisors]
-        if isinstance(inner, Reduce) and is_sum(inner) and not inner.conds:
-            if not {index.name for index in inner.indices} & set(free_indices(*others)):
-                body = join(coef, [*factors[:at], inner.body, *factors[at + 1 :]], divisors)
-                return gathered(node.replace(indices=node.indices + inner.indices, body=body))
+        if isinstance(inner, Reduce) and _merges(inner, others):
+            body = join(coef, [*factors[:at], inner.body, *factors[at + 1 :]], divisors)
+            return gathered(node.replace(indices=node.indices + inner.indices, body=body))
     total = node.replace(body=join(abs(coef), factors, divisors))
     return Neg(total) if coef < 0 else total
+
+
+def _merges(inner: Reduce, others: Iterable[Node]) -> bool:
+    """Whether a plain sum can reach over the other nodes without capturing an index of theirs."""
+    return is_sum(inner) and not inner.conds and set(free_indices(*inner.indices)).isdisjoint(free_indices(*others))
 
 
 def _hoist(total: Reduce) -> Node:
@@ -113,7 +117,6 @@ def _hoist(total: Reduce) -> Node:
 
     coef, factors, divisors = split(total.body)
     inside = join(1, [f for f in factors if not leaves(f)], [d for d in divisors if not leaves(d)])
-    if isinstance(inside, Reduce) and is_sum(inside) and not inside.conds and not total.conds:
-        if not bound & {index.name for index in inside.indices}:
-            total, inside = total.replace(indices=total.indices + inside.indices), inside.body
+    if isinstance(inside, Reduce) and not total.conds and _merges(inside, total.indices):
+        total, inside = total.replace(indices=total.indices + inside.indices), inside.body
     return join(coef, [*filter(leaves, factors), total.replace(body=inside)], filter(leaves, divisors))

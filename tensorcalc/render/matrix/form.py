@@ -14,7 +14,7 @@ from ..printing import BREAK
 from ..terms import free_indices
 from .network import NoForm
 from .show import MatrixLatex, MatrixPrinter, operator_name
-from .translate import Equation, equation, time_indices
+from .translate import Equation, Setting, equation
 from .tree import MATRIX, Operator, is_operator, shape
 
 STYLES = ("diag", "hadamard")
@@ -78,13 +78,13 @@ def of_statements(
     """The matrix form of statements, with explicit sums, that define `name`."""
     definitions = [statement for statement in statements if isinstance(statement, Define)]
     main = next(s for s in definitions if s.target.name == name and all(isinstance(i, Index) for i in s.target.subs))
-    hadamard = style == "hadamard"
+    setting = Setting.of(program, definitions, style == "hadamard")
     try:
-        kept = _subscripts(program, main)
-        result = equation(program, main, kept, hadamard)
+        kept = _subscripts(setting, main)
+        result = equation(setting, main, kept)
     except NoForm as failure:
         cause = f"{name} has no matrix form: {failure.why}"
-        raise TensorCalcError(cause, program.span(name), f"Its index form is {unparse(main.target)} = …") from None
+        raise TensorCalcError(cause, program.span(name), "Use its index form.") from None
     natural, meaning = _layout(program, main, result.axes)
     if layout and not natural:
         cause = f"{name} has no layout to choose: it is not one first derivative with its axes as rows and columns"
@@ -93,17 +93,17 @@ def of_statements(
     lines = []
     for statement in definitions:
         if statement is main:
-            lines.append(equation(program, main, kept, hadamard, turn=True) if turn else result)
+            lines.append(equation(setting, main, kept, turn=True) if turn else result)
         else:
-            lines.append(_supporting(program, statement, hadamard))
+            lines.append(_supporting(setting, statement))
     notes = [f"{layout or natural} layout: {meaning[turn]}"] if meaning else [f"{layout} layout"] if layout else []
     notes += [unparse(s) for s in statements if isinstance(s, Declare) and s.keyword == "shape"]
     return MatrixForm(tuple(lines), layout or natural, (*notes, *_explanations(lines)))
 
 
-def _subscripts(program: Program, statement: Define) -> frozenset[str]:
+def _subscripts(setting: Setting, statement: Define) -> frozenset[str]:
     """The indices that stay subscripts from the outset: time, and the first index of a stack of matrices."""
-    kept = time_indices(program, statement)
+    kept = setting.time_indices(statement)
     free = [name for name in free_indices(statement.target) if name not in kept]
     if len(free) == 3 and _is_batch(Index(free[0]), statement.body):
         return kept | {free[0]}
@@ -118,10 +118,10 @@ def _is_batch(index: Index, body: Node) -> bool:
     return any(len(node.subs) > 2 and node.subs[0] == index for node in uses) and Delta not in map(type, uses)
 
 
-def _supporting(program: Program, statement: Define, hadamard: bool) -> Equation:
+def _supporting(setting: Setting, statement: Define) -> Equation:
     """A helper or a start, in index form if it has no other."""
     try:
-        return equation(program, statement, time_indices(program, statement), hadamard)
+        return equation(setting, statement, setting.time_indices(statement))
     except NoForm:
         return Equation(statement.target, statement.body, ())
 
@@ -153,6 +153,8 @@ def _explanations(lines: Sequence[Equation]) -> list[str]:
     for node in (node for line in lines for node in line.right.walk()):
         if isinstance(node, Operator) and node.name in _GLOSSARY:
             notes.append(_GLOSSARY[node.name])
+        elif isinstance(node, Operator) and node.name == "sqnorm":
+            notes += ["the norm of a matrix is Frobenius's"] * (shape(node.body) == MATRIX)
         elif is_operator(node, "diag", 1):
             notes.append("diag of a matrix is its diagonal, as a vector")
         elif isinstance(node, Operator) and operator_name(node) != node.name:

@@ -12,15 +12,20 @@ from typing import NamedTuple
 
 from ...notation.syntax import Mul, Neg, Node, Number
 from .tree import (
+    MATRIX,
+    Array,
     Chain,
     Entrywise,
+    EntrywisePower,
     Identity,
     Ones,
     Operator,
+    Transposed,
     chain,
     diag,
     entrywise,
     scaled,
+    shape,
     trace,
     transpose,
     transposes,
@@ -46,6 +51,7 @@ class Piece(NamedTuple):
 class Network:
     def __init__(self, pieces: Sequence[Piece], hadamard: bool) -> None:
         self.pieces, self.hadamard = list(pieces), hadamard
+        self.first = next((piece.tree for piece in pieces if len(piece.axes) == 2), None)
 
     def contract(self, summed: Sequence[str], axes: tuple[str, ...]) -> Node:
         """The sum of the product, as a scalar, a column or a matrix over `axes`."""
@@ -84,8 +90,11 @@ class Network:
         if len(neighbours) == 1:
             matrix, vector = self._matrix(neighbours[0], index), self._vector(index)
             closes = neighbours[0] in remaining and not any(neighbours[0] in piece.axes for piece in self.pieces)
+            if isinstance(vector, Ones) and closes and (root := _root(matrix)):
+                remaining.remove(neighbours[0])
+                return Piece(Operator("sqnorm", root.body if isinstance(root, Transposed) else root, 0), ())
             if isinstance(vector, Ones) and (product := _as_product(matrix, closes)) is not None:
-                return Piece(diag(product), neighbours)
+                return Piece(diag(self._rotated(product) if closes else product), neighbours)
             return Piece(chain(matrix, vector), neighbours)
         for symbol in self._take(index, *neighbours):
             at = symbol.axes.index(index)
@@ -94,6 +103,15 @@ class Network:
         return Piece(
             chain(self._matrix(row, index), diag(self._vector(index)), self._matrix(index, column)), neighbours
         )
+
+    def _rotated(self, product: Node) -> Node:
+        """A product under a trace, turned to begin as the index form does."""
+        scale, (body,) = unscaled([min(product, transpose(product), key=transposes)])
+        factors = [*body.children()] if isinstance(body, Chain) else []
+        starts = [at for at, factor in enumerate(factors) if self.first in (factor, transpose(factor))]
+        if not starts or any(shape(factor) != MATRIX for factor in factors):
+            return product
+        return chain(scale, *factors[starts[0] :], *factors[: starts[0]])
 
     def _vector(self, index: str) -> Node:
         return self._weighted(self._take(index))
@@ -109,6 +127,8 @@ class Network:
     def _total(self, vectors: list[Piece]) -> Node:
         """The sum of the entrywise product, as an inner product."""
         first = next((piece for piece in vectors if not piece.divides), None)
+        if first and len(vectors) == 1 and (root := _root(first.tree)):
+            return chain(transpose(root), root) if isinstance(root, Array) else Operator("sqnorm", root, 0)
         if first is None or len(vectors) == 1:
             return chain(transpose(Ones()), self._weighted(vectors))
         vectors.remove(first)
@@ -136,6 +156,12 @@ def _trees(pieces: Sequence[Piece], divides: bool) -> tuple[Node, ...]:
 
 def _entrywise(pieces: Sequence[Piece]) -> Node:
     return entrywise(_trees(pieces, False), _trees(pieces, True))
+
+
+def _root(node: Node) -> Node | None:
+    """What the node is the entrywise square of, transposed or not."""
+    square = node.body if isinstance(node, Transposed) else node
+    return square.base if isinstance(square, EntrywisePower) and square.exponent == Number(2) else None
 
 
 def _is_transformed(piece: Piece) -> bool:

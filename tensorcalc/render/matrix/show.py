@@ -5,23 +5,21 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 
-from ...notation.syntax import Colon, Node, Number
+from ...notation.syntax import NORMALISATIONS, REDUCTIONS, Colon, Node, Number
 from ..latex import Latex
 from ..printing import BREAK, Level, Printed, Printer
-from .tree import MASKS, MATRIX, SCALAR, Array, Chain, Entrywise, EntrywisePower, Operator, Transposed, shape
-
-_KEEP_THEIR_NAME = ("diag", "tr", "onehot", *MASKS)
+from .tree import MATRIX, SCALAR, Array, Chain, Entrywise, EntrywisePower, Operator, Transposed, shape
 
 
 def operator_name(node: Operator) -> str:
     """Reductions and softmax say so when they work on each row of a matrix."""
-    by_rows = node.name not in (*_KEEP_THEIR_NAME, "inv", "det", "logdet", "cross") and shape(node.body) == MATRIX
+    by_rows = node.name in (*REDUCTIONS, *NORMALISATIONS) and shape(node.body) == MATRIX
     return "row" + node.name if by_rows else node.name
 
 
 class MatrixPrinter(Printer):
     ONES, IDENTITY, OTHER_IDENTITY, TIMES, OVER = "𝟙", "I", "𝕀", "⊙", "⊘"
-    TRANSPOSED, INVERSE_TRANSPOSED, CROSS = "ᵀ", "⁻ᵀ", "[{}]ₓ"
+    TRANSPOSED, INVERSE_TRANSPOSED, CROSS, NORM = "ᵀ", "⁻ᵀ", "[{}]ₓ", "‖{}‖"
 
     def entrywise_power(self, exponent: Node) -> str:
         return f"^{self.TIMES}{self.at(exponent, Level.ATOM)}"
@@ -77,6 +75,8 @@ class MatrixPrinter(Printer):
             return Printed(self.inverse(self.print(node.body)), Level.POWER)
         if node.name in ("det", "logdet"):
             return self.determinant(node.name, self.print(node.body))
+        if node.name == "sqnorm":
+            return Printed(self.power(self.NORM.format(self.print(node.body).text), Number(2)), Level.POWER)
         if node.name == "cross":
             return Printed(self.CROSS.format(self.print(node.body).text))
         return self.applied(self.function(operator_name(node)), node.body)
@@ -84,7 +84,8 @@ class MatrixPrinter(Printer):
 
 class MatrixLatex(MatrixPrinter, Latex):
     ONES, OTHER_IDENTITY, TIMES, OVER = r"\mathbf{1}", r"\mathbb{I}", r"\odot", r"\oslash"
-    TRANSPOSED, INVERSE_TRANSPOSED, CROSS = r"^{\top}", r"^{-\top}", r"[{}]_{{\times}}"
+    TRANSPOSED, INVERSE_TRANSPOSED, CROSS, NORM = r"^{\top}", r"^{-\top}", r"[{}]_{{\times}}", r"\lVert {} \rVert"
+    IS_READ_BACK = False
 
     def entrywise_power(self, exponent: Node) -> str:
         text = self.script(exponent).replace(BREAK, "")

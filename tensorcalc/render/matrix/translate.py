@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...notation import Program, syntax, unparse
 from ...notation.syntax import Add, Call, Colon, Compare, Define, Index, Node, Number, Pow, Read, Reduce, Where
-from ..terms import free_indices, is_sum, join, plus, split, summed
+from ..terms import Term, free_indices, is_sum, join, plus, split, summed
 from .network import Network, NoForm, Piece
 from .tree import ALL_ONES, Array, EntrywisePower, Identity, Ones, Operator, diag, scaled, transpose
 
@@ -31,19 +31,28 @@ class Equation(NamedTuple):
         return any(isinstance(node, Array) for side in self[:2] for node in side.walk())
 
 
-def time_indices(program: Program, statement: Node) -> frozenset[str]:
-    """The indices that run along the axis of a recurrence."""
-    found = set()
-    for node in statement.walk():
-        if isinstance(node, Index) and node.dim is not None and node.dim.time:
-            found.add(node.name)
-        elif isinstance(node, Read):
-            dims = program.dims.get(node.name, ())
-            found |= {sub.name for sub, dim in zip(node.subs, dims) if dim.time and isinstance(sub, Index)}
-    return frozenset(found)
+class Setting(NamedTuple):
+    """What the statements of one formula share. `time_axes` has a (tensor, axis) for each axis of a recurrence."""
+
+    program: Program
+    time_axes: frozenset[tuple[str, int]]
+    hadamard: bool
+
+    @classmethod
+    def of(cls, program: Program, statements: Sequence[Define], hadamard: bool) -> Setting:
+        axes = set()
+        for read in (node for statement in statements for node in statement.walk() if isinstance(node, Read)):
+            dims = program.dims.get(read.name) or [getattr(sub, "dim", None) for sub in read.subs]
+            axes |= {(read.name, axis) for axis, dim in enumerate(dims) if dim is not None and dim.time}
+        return cls(program, frozenset(axes), hadamard)
+
+    def time_indices(self, statement: Define) -> frozenset[str]:
+        reads = [node for node in statement.walk() if isinstance(node, Read)]
+        subs = [sub for read in reads for axis, sub in enumerate(read.subs) if (read.name, axis) in self.time_axes]
+        return frozenset(free_indices(*subs))
 
 
-def equation(program: Program, statement: Define, kept: frozenset[str], hadamard: bool, turn: bool = False) -> Equation:
+def equation(setting: Setting, statement: Define, kept: frozenset[str], turn: bool = False) -> Equation:
     """The statement, or with `turn` its transpose. If `kept` leaves no form, the best with a few more indices kept."""
     queue, seen = deque([(kept, 0)]), {kept}
     found: list[tuple[int, Equation]] = []
@@ -52,7 +61,7 @@ def equation(program: Program, statement: Define, kept: frozenset[str], hadamard
     while queue and queue[0][1] <= deepest and len(failures) < _MOST_ATTEMPTS:
         attempt, depth = queue.popleft()
         try:
-            result = Translator(program, attempt, hadamard).equation(statement, turn)
+            result = Translator(setting, attempt).equation(statement, turn)
         except NoForm as failure:
             failures.append(failure)
             wider = [indices for indices in dict.fromkeys(map(attempt.union, failure.remedies)) if indices not in seen]
@@ -76,8 +85,9 @@ def _clutter(result: Equation) -> int:
 class Translator:
     """Every index that is not `kept` becomes an axis of a vector or a matrix."""
 
-    def __init__(self, program: Program, kept: frozenset[str], hadamard: bool) -> None:
-        self.program, self.kept, self.hadamard = program, kept, hadamard
+    def __init__(self, setting: Setting, kept: frozenset[str]) -> None:
+        self.program, self.time_axes, self.hadamard = setting
+        self.kept = kept
         self.terms_left = _MOST_TERMS
 
     def equation(self, statement: Define, turn: bool) -> Equation:
@@ -101,39 +111,48 @@ class Translator:
 
     def _product(self, node: Node, bound: Sequence[Index], axes: tuple[str, ...]) -> Node:
         """The sum over `bound` of a product, with the sums among its factors opened."""
-        coef, pending, divisors = split(node)
-        taken, bound = {*axes, *(index.name for index in bound)}, list(bound)
-        factors: list[Node] = []
-        while pending:
-            factor = pending.pop(0)
-            if isinstance(factor, Reduce) and self._opens(factor, taken):
-                bound += factor.indices
-                taken |= {index.name for index in factor.indices}
-                factor = Where(factor.conds, factor.body) if factor.conds else factor.body
-            elif not (isinstance(factor, Where) and factor.body != Number(1) and self.axes(*factor.conds)):
-                factors.append(factor)
-                continue
-            if isinstance(factor, Where) and self.axes(*factor.conds):
-                factors += [Where((cond,), Number(1)) for cond in factor.conds]
-                factor = factor.body
-            inner = split(factor)
-            coef, pending, divisors = coef * inner.coef, inner.factors + pending, divisors + inner.divisors
+        (coef, factors, divisors), bound = self._opened(node, bound, axes)
         for at, factor in enumerate(factors):
-            if isinstance(factor, Add) and len(self.axes(factor)) > 2 and self.terms_left >= len(factor.terms):
-                if not all(other is factor or isinstance(other, _CHEAP_TO_REPEAT) for other in factors + divisors):
-                    break
+            if len(self.axes(factor)) <= 2:
+                continue
+            others = [*factors[:at], *factors[at + 1 :], *divisors]
+            if isinstance(factor, Reduce) and is_sum(factor) and self._can_enclose(factor, [*others, *bound], axes):
+                body = join(coef, [*factors[:at], factor.body, *factors[at + 1 :]], divisors)
+                return self._sum(factor.replace(indices=(*factor.indices, *bound), body=body), axes)
+            cheap = all(isinstance(other, _CHEAP_TO_REPEAT) for other in others)
+            if isinstance(factor, Add) and cheap and self.terms_left >= len(factor.terms):
                 self.terms_left -= len(factor.terms)
                 terms = [join(coef, [*factors[:at], term, *factors[at + 1 :]], divisors) for term in factor.terms]
                 return plus(self._product(term, bound, axes) for term in terms)
         used = self.axes(*factors, *divisors)
         pieces = [Piece(self._size(index), ()) for index in bound if index.name not in used]
-        pieces += [piece for factor in factors for piece in self._pieces(factor)]
+        pieces += [self._symbol(factor) or self._piece(factor) for factor in factors]
         pieces += [self._piece(divisor)._replace(divides=True) for divisor in divisors]
         names = [index.name for index in bound if index.name in used]
         return scaled(join(coef, []), Network(pieces, self.hadamard).contract(names, axes))
 
-    def _opens(self, node: Reduce, taken: set[str]) -> bool:
-        return is_sum(node) and not any(index.name in self.kept or index.name in taken for index in node.indices)
+    def _opened(self, node: Node, bound: Sequence[Index], axes: tuple[str, ...]) -> tuple[Term, list[Index]]:
+        """The factors of a product and of the sums in it, each condition on axes as a factor; and what is summed."""
+        coef, pending, divisors = split(node)
+        factors, bound = list[Node](), list(bound)
+        while pending:
+            factor, taken = pending.pop(0), {*axes, *self.kept, *(index.name for index in bound)}
+            if isinstance(factor, Reduce) and is_sum(factor) and taken.isdisjoint(free_indices(*factor.indices)):
+                bound += factor.indices
+                inner = split(Where(factor.conds, factor.body) if factor.conds else factor.body)
+            elif isinstance(factor, Where) and self.axes(*factor.conds):
+                factors += [Where((cond,), Number(1)) for cond in factor.conds]
+                inner = split(factor.body)
+            else:
+                factors.append(factor)
+                continue
+            coef, pending, divisors = coef * inner.coef, inner.factors + pending, divisors + inner.divisors
+        return Term(coef, factors, divisors), bound
+
+    def _can_enclose(self, total: Reduce, others: Sequence[Node], axes: tuple[str, ...]) -> bool:
+        """Whether a sum over kept indices can be moved to the front of the product."""
+        names = {index.name for index in total.indices}
+        return bool(names & self.kept) and not names & {*axes, *free_indices(*others)}
 
     def _size(self, index: Index) -> Node:
         for name, dim in self.program.sizes.items():
@@ -141,13 +160,12 @@ class Translator:
                 return syntax.Size(name)
         raise NoForm(f"it needs the size of {index.name}, which has no name", [index.name])
 
-    def _pieces(self, node: Node) -> list[Piece]:
-        if isinstance(node, Where) and len(node.conds) > 1 and node.body == Number(1):
-            return [self._piece(Where((cond,), node.body)) for cond in node.conds]
+    def _symbol(self, node: Node) -> Piece | None:
+        """Levi-Civita's, the only piece with three axes: contracted with a vector, it is a cross product."""
         if isinstance(node, syntax.LeviCivita) and len(axes := self.axes(node)) == len(node.subs) == 3:
             self._positions(node, node.subs)
-            return [Piece(node, axes)]
-        return [self._piece(node)]
+            return Piece(node, axes)
+        return None
 
     def _piece(self, node: Node) -> Piece:
         """One factor, along its own axes."""
@@ -186,7 +204,7 @@ class Translator:
 
     def _require_kept(self, whole: Node, *parts: Node) -> None:
         if axes := self.axes(*parts):
-            raise NoForm(f"{unparse(whole)} picks entries by their positions", axes)
+            raise NoForm(f"{unparse(whole)} depends on positions, which matrix notation does not show", axes)
 
     def _positions(self, whole: Node, subs: Sequence[Node]) -> list[int]:
         """Where the subscripts are axes. Any other subscript may hold only kept indices."""
@@ -199,12 +217,12 @@ class Translator:
             return Piece(read, ())
         if len(positions) > 2:
             raise NoForm(f"{unparse(read)} has more than two axes", *([name] for name in axes))
-        rank, dims = len(read.subs), self.program.dims.get(read.name, ())
+        rank = len(read.subs)
         inner = [at for at in range(positions[0], rank) if at not in positions]
         array = Array(
             Read(read.name, tuple(Colon() if at in positions else sub for at, sub in enumerate(read.subs))),
             symmetric=read.name in self.program.symmetric and positions == [rank - 2, rank - 1],
-            colons=not all(at < len(dims) and dims[at].time for at in inner),
+            colons=not all((read.name, at) in self.time_axes for at in inner),
         )
         return Piece(diag(array) if len(axes) == 1 < len(positions) else array, axes)
 

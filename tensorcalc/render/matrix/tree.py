@@ -72,7 +72,8 @@ class EntrywisePower(Node):
 class Operator(Node):
     """A function of a whole vector or matrix, with `rank` axes in its result.
 
-    It is diag (either way), tr, inv, det, logdet, onehot, cross, a mask, or a reduction or softmax along the last axis.
+    It is diag (either way), tr, inv, det, logdet, sqnorm, onehot, cross, one of the MASKS, or else a reduction or
+    a softmax along the last axis.
     """
 
     name: str

@@ -45,22 +45,19 @@ class Lines:
                 self._explained.add(helper)
 
     def _add(self, step: Step, arrange: Callable[[Node], Node]) -> None:
-        above = self.steps[-1] if self.steps else None
-        if (
-            above
-            and above.left == step.left
-            and _essence(above.shown or above.right) == _essence(step.shown or step.right)
-        ):
+        if self.steps and _essence(self.steps[-1]) == _essence(step):
             return
         if arrange is hoisted or _has_ranges(step.right):
             self.steps.append(Step(step.rule, step.left, arrange(step.right), step.shown and arrange(step.shown)))
 
 
-def _essence(node: Node) -> list[str]:
+def _essence(step: Step) -> tuple[Node, list[str]]:
     """What two lines share if they differ only in the order of things and the names of summed indices."""
+    node = step.shown or step.right
     free = free_indices(node)
     parts = [part for part in hoisted(node).walk() if not isinstance(part, Index) or part.name in free]
-    return sorted(f"{type(part).__name__} {getattr(part, 'name', getattr(part, 'value', ''))}" for part in parts)
+    labels = (type(part).__name__ + str(getattr(part, "name", getattr(part, "value", ""))) for part in parts)
+    return step.left, sorted(labels)
 
 
 def _deltas(node: Node) -> int:

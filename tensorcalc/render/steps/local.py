@@ -6,12 +6,13 @@ The definition is put in a small program of its own, where those names are input
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar, cast
 
 from ...algebra.indices import Dim
 from ...notation import Program
-from ...notation.syntax import Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
+from ...notation.syntax import Call, Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
 from ..formulas import formula
 from ..terms import free_indices
 
@@ -46,7 +47,8 @@ def replaced(node: Node, old: Node, new: Node) -> Node:
 
 def renamed(node: N, kind: type[Read | Index | Size], names: Mapping[str, str]) -> N:
     node = node.map(lambda child: renamed(child, kind, names))
-    return node.replace(name=names[node.name]) if isinstance(node, kind) and node.name in names else node
+    name = getattr(node, "name", "")
+    return node.replace(name=names[name]) if type(node) is kind and name in names else node
 
 
 class Workshop:
@@ -58,7 +60,7 @@ class Workshop:
         self.additions: list[Node] = []
         self.is_rewritten = False
         self.dims: dict[str, tuple[Dim, ...]] = {}
-        self._size_names: dict[Dim, str] = {}
+        self._size_names: dict[str, str] = {}
 
     def fresh(self, name: str) -> str:
         name = next(
@@ -66,6 +68,10 @@ class Workshop:
         )
         self.taken.add(name)
         return name
+
+    def signal_name(self, name: str) -> str:
+        """A new name that prints as this one under a bar."""
+        return self.fresh(re.sub("[0-9]*$", r"_bar\g<0>", name, count=1))
 
     def letters(self, wanted: Iterable[str], used: set[str]) -> tuple[Index, ...]:
         """Indices that are not yet `used`, with the `wanted` names where those are free. Adds them to `used`."""
@@ -101,9 +107,11 @@ class Workshop:
         """A formula, in the indices of `target`, with names for its helpers and sizes that nothing else here has."""
         defines = [s for s in statements if isinstance(s, Define)]
         helpers = dict.fromkeys(s.target.name for s in defines if s.target.name != target.name)
-        declared = [part for s in statements if isinstance(s, Declare) for part in s.walk() if isinstance(part, Size)]
-        sizes = dict.fromkeys(p.name for p in declared if p.name not in (*self.program.sizes, "_"))
-        tensors, numbers = ({old: self.fresh(old) for old in names} for names in (helpers, sizes))
+        tensors, numbers = {old: self.fresh(old) for old in helpers}, dict[str, str]()
+        for read in (read for s in statements if isinstance(s, Declare) for read in s.names):
+            for size in _sizes(read):
+                if size.name not in (*numbers, "_") and size.dim is not None:
+                    numbers[size.name] = getattr(self._size(size.dim), "name", None) or self.fresh(size.name)
         adopted = []
         for statement in statements:
             if isinstance(statement, Define) and statement.target.name == target.name and is_general(statement):
@@ -136,14 +144,17 @@ class Workshop:
         return [self.program.definitions[name], *self.starts(name, outside=False)]
 
     def reads(self, *bodies: Node) -> list[str]:
-        """The tensors that the bodies read, and those that they see through the start of a recurrence."""
-        names = dict.fromkeys(names_in(*bodies))
-        pending = list(names)
-        while pending:
-            found = names_in(*(start.body for start in self.starts(pending.pop(), outside=True)))
-            pending += [name for name in found if name not in names]
-            names.update(dict.fromkeys(found))
-        return list(names)
+        """The tensors that the bodies read: directly, in a function's formula, or in the start of a recurrence."""
+        found: dict[str, None] = {}
+        pending, functions = [(body, "") for body in bodies], dict(self.program.functions)
+        for body, parameter in pending:
+            for part in body.walk():
+                if isinstance(part, Read) and part.name != parameter and part.name not in found:
+                    found[part.name] = None
+                    pending += [(start.body, "") for start in self.starts(part.name, outside=True)]
+                elif isinstance(part, Call) and (function := functions.pop(part.name, None)):
+                    pending.append((function.body, function.parameter))
+        return list(found)
 
     def work_out(self, expression: Node, through: str | None, used: Iterable[str]) -> Node:
         """The expression without its diff, which sees through no definition but that of `through`."""
@@ -177,13 +188,13 @@ class Workshop:
         return Read(name, tuple(map(self._size, self.dims.get(name) or self.program.dims.get(name, ()))))
 
     def _size(self, dim: Dim) -> Node:
-        if dim.name in self.program.sizes:
+        if dim.name in self.program.sizes or dim.name in self._size_names.values():
             return Size(dim.name)
         if dim.fixed is not None:
             return Number(dim.fixed)
-        if dim not in self._size_names:
-            self._size_names[dim] = self.fresh(next((n for n in _SIZE_LETTERS if n not in self.taken), "N"))
-        return Size(self._size_names[dim])
+        if dim.name not in self._size_names:
+            self._size_names[dim.name] = self.fresh(next((n for n in _SIZE_LETTERS if n not in self.taken), "N"))
+        return Size(self._size_names[dim.name])
 
     def _declarations(self, read: Sequence[str]) -> list[Node]:
         program = self.program

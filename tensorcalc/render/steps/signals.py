@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 
 from ...notation.syntax import Define, Diff, Index, Mul, Neg, Node, Read, Reduce
@@ -99,7 +98,7 @@ class Signals:
             first_use = {part.name: part for part in reversed([*rest.walk()]) if isinstance(part, Index)}
             outer = [first_use[index] for index in free_indices(rest)]
             indices = workshop.letters(workshop.program.index_names[name], indices_in(rest))
-            barred = workshop.fresh(re.sub("[0-9]*$", r"_bar\g<0>", name, count=1))
+            barred = workshop.signal_name(name)
             workshop.dims[barred] = (*(index.dim for index in outer if index.dim), *workshop.program.dims[name])
             self._known[name] = Define(Read(barred, (*outer, *indices)), self._body(Read(name, indices)))
             self._new.append(self._known[name])
