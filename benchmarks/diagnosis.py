@@ -181,7 +181,9 @@ def main(count=300, seed=0):
     print(*missed, "", f"{'mutation':18}{'made':>6}{'refuted':>9}{'diagnosed':>11}", sep="\n")
     for kind in sorted(made):
         print(f"{kind:18}{made[kind]:6}{refuted[kind]:9}{diagnosed[kind]:11}")
-    print(f"{'all':18}{made.total():6}{refuted.total():9}{diagnosed.total():11}   in {time.perf_counter() - start:.0f} s")
+    print(
+        f"{'all':18}{made.total():6}{refuted.total():9}{diagnosed.total():11}   in {time.perf_counter() - start:.0f} s"
+    )
     return refuted.total() < count or diagnosed.total() < 0.8 * count
 
 

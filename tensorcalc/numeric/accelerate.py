@@ -39,7 +39,7 @@ class Accelerated:
         if self.backend == "numba":
             from .fused import Fuser
 
-            fuser = Fuser(whole, itemsize)
+            fuser = Fuser(whole, itemsize, in_block=nested)
 
         def compiled(step: Step) -> bool:
             return fuser is not None and fuser.fusable(step)

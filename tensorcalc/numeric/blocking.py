@@ -24,6 +24,7 @@ LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
 
 # Rough times on one core, in nanoseconds. Only their ratios matter.
 _ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
+_BUFFER = 512  # NumPy copies the rows of a broadcast into a buffer, unless they are as long as this
 _SHORT_ROW = 64  # starting a row takes as long as this many entries
 _SLOWNESS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sqrt", "divide", "where"], 2)
 _SLOWNESS |= dict.fromkeys(["sigmoid", "softplus", "power", "sin", "cos", "erf", "lgamma", "digamma"], 8)
@@ -89,6 +90,8 @@ def _repeated(flow: Flow, step: Step, cut: Cut) -> float:
     if isinstance(step, plan.Loop):  # a pass takes nearly as long for a few rows as for a dozen
         passes = flow.size(step.stacks[0].outer) // flow.size(step.stacks[0].inner)
         return passes * _ENTRY * sum(map(flow.size, step.invariants)) / 8
+    if isinstance(step, plan.Gram):  # NumPy mirrors the triangle an entry at a time
+        return 8 * _ENTRY * flow.size(step.out.value)
     read = () if isinstance(step, plan.Gather) else step.reads
     return _ENTRY * sum(flow.size(value) for value in [*read, *step.writes, *step.writes] if value not in cut.axes)
 
@@ -110,7 +113,8 @@ def _useful_cuts(whole: Plan, flow: Flow, step: Step, compiled: Callable[[Step],
 def _without_free_views(flow: Flow, group: Sequence[Step]) -> tuple[list[Step], list[Step], list[Step]]:
     """The views that can be taken before a group, the rest of it, and the views that can be taken after it."""
     core = dict.fromkeys(group)
-    before, after = [], []
+    before: list[Step] = []
+    after: list[Step] = []
     for step in group:
         if isinstance(step, plan.View) and flow.writer.get(step.reads[0]) not in core:
             before.append(step)
@@ -151,13 +155,16 @@ class _Sweep:
         crossing = [*plan.free_values(self.steps), *self.outputs]
         if self.count < 2 or any(value.kind == "factors" for value in crossing):
             return False
+        return self.hidden > LARGEST_BYTES or self._saves_time()
+
+    def _saves_time(self) -> bool:
         cores, copied = threads.cores(), [v for v in self.outputs if not isinstance(self.flow.writer[v], plan.Map)]
         extra = _ENTRY * sum(map(self.flow.size, copied)) + self.count * self.overhead
         strain = sum(self.cuts[step].strain for step in self.steps)
         extra += strain * _ENTRY * _SHORT_ROW * self.count / self.length
         in_blocks = (self.blas + self.other + extra) / min(cores, self.count) + _HANDOVER * 2
         at_once = 1.2 * self.blas / cores + self.other * (2 if self.hidden > 4 * CACHED_BYTES else 1)
-        return in_blocks < at_once or self.hidden > LARGEST_BYTES
+        return in_blocks < at_once
 
     def blocks(self, then: Callable[[Plan], Plan]) -> Blocks:
         whole, piece, writer = self.whole, Piece(self.flow, self.steps, self.cuts), self.flow.writer
@@ -211,6 +218,7 @@ class BlockRunner:
         self.shares = [blocks[start:stop] for start, stop in _divided(step.count, step.shares)]
 
     def __call__(self, *inputs: Any) -> list[Any]:
+        np.setbufsize(_BUFFER)  # until the caller's np.errstate ends
         outputs = [layout and np.empty(*layout) for layout in self.layouts]
         arrays = [*inputs, *(output for output in outputs if output is not None)]
         parts = threads.run_all([partial(self._share, blocks, arrays) for blocks in self.shares])

@@ -41,6 +41,10 @@ class Compiled:
         if backend not in BACKENDS:
             fix = 'Use "numpy" or "numba". Arrays of PyTorch, JAX, CuPy and Dask choose their own library.'
             raise TensorCalcError(f"there is no back end {backend!r}", fix=fix)
+        if backend == "numba":
+            from .foreign.drivers import require
+
+            require("numba")
         if not names:
             raise TensorCalcError("there is nothing to compute", fix="Name at least one definition.")
         self.program, self.names, self.backend = program, tuple(names), backend

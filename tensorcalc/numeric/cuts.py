@@ -28,7 +28,7 @@ def cuts_of(flow: Flow, step: Step) -> list[Cut]:
         return []
     if isinstance(step, plan.Gram) or (isinstance(step, plan.Contract) and step.args[0].value is step.args[1].value):
         labels = [label for label in labels if label in step.args[0].labels and label in step.args[1].labels]
-    moving = {label: (label,) for label in labels}
+    moving: dict[Index, tuple[Index, ...]] = {label: (label,) for label in labels}
     if isinstance(step, plan.Gather | plan.Scatter):  # in z[n, label[n]], the first axis is looked up at n itself
         for axis, (value, place) in zip(step.axes, step.args[-len(step.axes) :]):
             if isinstance(flow.writer.get(value), plan.Range) and place[0].dim is axis.dim:

@@ -117,7 +117,8 @@ def _flood(
 
 def _merit(flow: Flow, flood: Mapping[Step, Cut]) -> int:
     """The work that a flood covers, and the entries that it keeps from existing whole, less its strain."""
-    streams, stage = _streaming(flow, flood), {}
+    streams = _streaming(flow, flood)
+    stage: dict[Step, int] = {}
     for step in sorted(flood, key=flow.position.__getitem__):
         fed = [value for value in flow.sources(step) if flow.writer[value] in flood]
         stage[step] = max([0, *(stage[flow.writer[value]] + (not streams(value, step)) for value in fed)])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numba
 import numpy as np
 
 from .. import plan
@@ -16,9 +17,10 @@ from ..grouping import Flow, needed, schedule
 from ..plan import Plan, Step, Value
 from . import compiler
 from .nests import Nest
-from .statements import SCALAR, VECTORISED, Translator, matrix_sides
+from .statements import SCALAR, THIN, VECTORISED, Translator, matrix_sides, tile_axes
 
-_SMALL_PRODUCT = 1 << 20  # multiplications; a larger product of matrices goes to BLAS
+_TINY_PRODUCT = 4096  # multiplications that are done before BLAS has been called
+_SMALL_PRODUCT = 1 << 21  # outside a block, a larger product gains from BLAS's threads
 _LOOPED_PRODUCT = 1 << 23  # the same in a loop, where BLAS would copy the weights again in each pass
 _CACHED_BYTES = 1 << 19
 _LONG_PLAN = 400  # beyond this many steps, products stay outside, so that the layers of a network share kernels
@@ -40,7 +42,8 @@ class Kernel(plan.Routine):
 class Fuser:
     """Puts kernels in place of the steps of a plan."""
 
-    def __init__(self, whole: Plan, itemsize: int) -> None:
+    def __init__(self, whole: Plan, itemsize: int, in_block: bool) -> None:
+        self.in_block = in_block
         self.plan, self.itemsize, self.translator = whole, itemsize, Translator(whole)
         self.products = len(whole.steps) < _LONG_PLAN
 
@@ -48,7 +51,7 @@ class Fuser:
         return math.prod(self.plan.shape(value))
 
     def fusable(self, step: Step, looped: bool = False) -> bool:
-        if any(self.size(value) == 0 for value in (*step.reads, *step.writes)):
+        if numba.config.DISABLE_JIT or any(self.size(value) == 0 for value in (*step.reads, *step.writes)):
             return False
         if isinstance(step, plan.Loop):
             passive = plan.View | plan.Range | plan.Count | plan.Number
@@ -62,10 +65,11 @@ class Fuser:
     def _suits_loops(self, step: plan.Contract, looped: bool) -> bool:
         """Whether the product is of vectors, or of matrices so small that BLAS would spend its time copying them."""
         rows, columns, depth = (math.prod(self.plan.sizes[i.dim] for i in side) for side in matrix_sides(step))
-        if min(rows, columns, depth) < 4:
-            return True
+        if min(rows, columns, depth) < THIN or rows * columns * depth <= _TINY_PRODUCT:
+            return min(rows, columns, depth) < THIN or self.products
         cached = columns * depth * self.itemsize <= _CACHED_BYTES
-        return self.products and cached and rows * columns * depth <= (_LOOPED_PRODUCT if looped else _SMALL_PRODUCT)
+        alone = self.in_block or rows * columns * depth <= (_LOOPED_PRODUCT if looped else _SMALL_PRODUCT)
+        return self.products and cached and alone and bool(tile_axes(step, self.plan.sizes))
 
     def fused(self, steps: Sequence[Step], results: Sequence[Value]) -> list[Step]:
         origins: dict[Step, Step] = {}

@@ -36,7 +36,9 @@ def compiled(
             if isinstance(argument.type, ir.PointerType):
                 argument.add_attribute("noalias")
         scope = tracing.Scope(builder, context.get_value_type(numba.from_dtype(real)))
-        namespace = vars(tracing) | vars(elementary) | {"inf": math.inf, "product": partial(product, scope)}
+        namespace: dict[str, Any] = (
+            vars(tracing) | vars(elementary) | {"inf": math.inf, "product": partial(product, scope)}
+        )
         namespace |= {"real": scope.real, "stack": scope.stack, "loop": scope.loop}
         exec(compile(source, "<tensorcalc kernel>", "exec"), namespace)
         namespace["kernel"](*(traced(position, kind) for position, kind in enumerate(types)))

@@ -125,7 +125,10 @@ class Nest:
         for label in labels:
             axes = agreed([(entry.value, _axis(entry, label)) for entry in entries])
             across = [entry for entry in entries if _fastest(entry, labels, self.sizes) is label]
-            cuts.append(Cut((label,), axes, sum(self._extent(entry, bound) for entry in across)))
+            strain = sum(self._extent(entry, bound) for entry in across)
+            if not step.reads and label is not labels[0]:  # a constant is written as one run of memory
+                strain += self._extent(step.target, bound)
+            cuts.append(Cut((label,), axes, strain))
         return cuts
 
     def _stored_axes(self) -> dict[Value, list[int]]:

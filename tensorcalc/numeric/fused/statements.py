@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ...algebra.indices import Affine, Index, Sub, as_affine, combine, indices_in, rename
+from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, rename
 from .. import plan
 from ..builder import NOTHING
 from ..plan import Labels, Operand, Plan, Step, Value
@@ -38,6 +38,7 @@ SCALAR = {op: f'{{0}}.call("{op}")' for op in ("sin", "cos", "tan", "sinh", "cos
 SCALAR["power"] = '{0}.call("pow", {1})'
 """Calls to the C library. NumPy is as fast or faster at these, so they are fused only to keep a loop whole."""
 
+THIN = 4  # a matrix with a shorter side is a few vectors
 _UNROLLED_PRODUCT = 256  # multiplications; LLVM does as well with the plain loops of a smaller product
 _FOLDS = {
     "sum": (0, "add_up({out}, {0})"),
@@ -137,6 +138,16 @@ def matrix_sides(step: plan.Contract) -> tuple[list[Index], list[Index], list[In
     return (b, a, summed) if a[-1:] == list(step.out.labels[-1:]) else (a, b, summed)
 
 
+def tile_axes(step: plan.Contract, sizes: Mapping[Dim, int]) -> Labels:
+    """The `axes` of the product as a `Tiled` statement, or none if it has no matrices worth cutting into tiles."""
+    rows, columns, summed = matrix_sides(step)
+    if not rows or columns[-1:] != [step.out.labels[-1]]:
+        return ()
+    axes = (max(rows, key=lambda label: sizes[label.dim]), columns[-1], *summed)
+    height, width, depth = (math.prod(sizes[label.dim] for label in part) for part in (axes[:1], axes[1:2], summed))
+    return axes if min(height, width, depth) >= THIN and height * width * depth >= _UNROLLED_PRODUCT else ()
+
+
 class Translator:
     """Turns steps into statements. It must `see` every view and constant among them, in order."""
 
@@ -178,8 +189,8 @@ class Translator:
             return [replace(assign(out, (VECTORISED | SCALAR)[step.op], *args), labels=step.out.labels)]
         if isinstance(step, plan.Fill):
             return [assign(out, "{0}", *args)]
-        if isinstance(step, plan.Contract) and (tiled := self._tiled(step)):
-            return tiled
+        if isinstance(step, plan.Contract) and (axes := tile_axes(step, self.plan.sizes)):
+            return self._tiled(step, axes)
         start = replace(step.out.value)
         if isinstance(step, plan.Fold | plan.Contract):
             identity, template = _FOLDS[step.op] if isinstance(step, plan.Fold) else (0, "fma_up({0}, {1}, {out})")
@@ -203,15 +214,9 @@ class Translator:
         copy = assign(Entry(start, step.args[0].labels), "{0}", args[0])
         return [copy, assign(Entry(out.value, subs), template, args[1], base=start)]
 
-    def _tiled(self, step: plan.Contract) -> list[Step]:
-        """The product in tiles, if it is of matrices, after a copy of an operand that lies the wrong way."""
-        rows, columns, summed = matrix_sides(step)
-        if not rows or columns[-1:] != [step.out.labels[-1]]:
-            return []
-        row, column = rows[-1], columns[-1]
-        sizes = [self.plan.sizes[label.dim] for label in (row, column, *summed)]
-        if min(sizes[0], sizes[1], math.prod(sizes[2:])) < 4 or math.prod(sizes) < _UNROLLED_PRODUCT:
-            return []
+    def _tiled(self, step: plan.Contract, axes: Labels) -> list[Step]:
+        """The product in tiles, after a copy of an operand that lies the wrong way."""
+        row, column, *_ = axes
         first, second = step.args if column in step.args[1].labels else step.args[::-1]
         a, b, copies = self._at(*first), self._at(*second), []
         if indices_in(b.subs).count(column) > 1 or dict(as_affine(b.subs[-1]).terms).get(column) != 1:  # type: ignore[arg-type]
@@ -219,7 +224,7 @@ class Translator:
             copy = Entry(Value(tuple(label.dim for label in labels)), labels)
             copies, b = [assign(copy, "{0}", b)], copy
         others = tuple(label for label in step.out.labels if label not in (row, column))
-        return [*copies, Tiled(NOTHING, (), others, Entry(*step.out), "", (a, b), None, (row, column, *summed))]
+        return [*copies, Tiled(NOTHING, (), others, Entry(*step.out), "", (a, b), None, axes)]
 
     def _looked_up(self, step: plan.Gather | plan.Scatter) -> tuple[Sub | Entry, ...]:
         places: Mapping[Index, Sub | Entry] = dict(zip(step.axes, map(self._read, step.args[-len(step.axes) :])))  # type: ignore[arg-type]

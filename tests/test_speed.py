@@ -1,0 +1,227 @@
+"""Blocks, threads and fused kernels give the numbers of the plain plan, in the memory that they promise."""
+
+import multiprocessing
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+import threadpoolctl
+
+import tensorcalc as tc
+from benchmarks.workloads import WORKLOADS
+from tensorcalc.numeric import accelerate, blocking, grouping, sinking, threads
+
+needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="Numba is not installed")
+BACKENDS = ["numpy", pytest.param("numba", marks=needs_numba)]
+
+# A spec, its outputs, and the shapes of its inputs. An integer input lies below 4.
+KINDS = {
+    "every reduction across blocks": (
+        "u[n,i] = tanh(x[n,i])\na[i] = max[n](u[n,i])\nb[i] = min[n](u[n,i])\nc = prod[n,i](1 + u[n,i]/9)",
+        "a b c",
+        {"x": (11, 3)},
+    ),
+    "one array along both axes": ("K[a,b] = exp(-sum[d]((x[a,d] - x[b,d])**2)) * w[b]", "K", {"x": (7, 2), "w": (7,)}),
+    "a result that others need whole": ("y[n,i] = exp(x[n,i]) / sum[m](exp(x[m,i])) + x[i,n]", "y", {"x": (6, 6)}),
+    "labels": (
+        "p[n,k] = log_softmax[k](z[n,k])\nL = sum[n](p[n, id[n]])\ng[n,k] = diff(L, z[n,k])",
+        "L g",
+        {"z": (9, 4), "id": (9,)},
+    ),
+    "padded strides": (
+        "y[n,i] = relu(w[k] * pad(x[n,2*i+k-1])) * e[n,i]\ng[n,i] = diff(sum[m,j](y[m,j]), x[n,i])",
+        "y g",
+        {"x": (5, 8), "w": (3,), "e": (5, 4)},
+    ),
+    "an excluded infinity": (
+        "y[a] = sum[b: b<a](A[a,b] / (x[a] - x[b]) * log((x[a] - x[b])**2))",
+        "y",
+        {"A": (6, 6), "x": (6,)},
+    ),
+    "two steps back, batch first": (
+        "h[n,-1,i] = 0\nh[n,-2,i] = s[n,i]\nh[n,t,i] = sin(W[i,j] * h[n,t-1,j] + x[n,t,i]) - h[n,t-2,i] / 2\n"
+        "g[i,j] = diff(sum[n,t,k](h[n,t,k]**2), W[i,j])",
+        "h g",
+        {"W": (5, 5), "x": (9, 4, 5), "s": (9, 5)},
+    ),
+    "a batch that mixes in time": (
+        "h[-1,n,i] = 0\nh[t,n,i] = tanh(x[t,n,i] + mean[m](h[t-1,m,i]) + A[n,m] * h[t-1,m,i])",
+        "h",
+        {"x": (3, 6, 2), "A": (6, 6)},
+    ),
+    "the same result twice": ("a[n,i] = exp(x[n,i])\nb[i,n] = a[n,i]\nc[n,i] = a[n,i]", "a b c", {"x": (7, 3)}),
+    "an empty axis": ("y[n] = sum[i](exp(x[n,i])) + b[n]", "y", {"x": (5, 0), "b": (5,)}),
+}
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    monkeypatch.setattr(threads, "cores", lambda: 2)
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        yield
+
+
+def force_blocks(monkeypatch):
+    """Have the smallest arrays treated as the largest are."""
+    monkeypatch.setattr(blocking, "_HANDOVER", 0)
+    monkeypatch.setattr(blocking, "_repeated", lambda *_: -1e-9)
+    monkeypatch.setattr(blocking._Sweep, "_saves_time", lambda _: True)
+    monkeypatch.setattr(blocking, "LARGEST_BYTES", 256)
+    monkeypatch.setattr(accelerate, "LARGEST_BYTES", 256)
+    monkeypatch.setattr(grouping, "_WORTH_RECOMPUTING", 0)
+    monkeypatch.setattr(accelerate, "sunk", lambda whole, _: sinking.sunk(whole, lambda _: 0))
+
+
+def listed(result):
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def assert_same(results, expected, tolerance=1e-11):
+    for got, want in zip(listed(results), listed(expected), strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want).max(initial=0))
+
+
+def workload_inputs(name, scale):
+    return WORKLOADS[name].inputs(np.random.default_rng(0), lambda n: max(3, round(n * scale)))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_blocks_keep_the_numbers(kind, backend, monkeypatch, two_threads):
+    text, names, shapes = KINDS[kind]
+    rng = np.random.default_rng(0)
+    inputs = {name: rng.integers(4, size=s) if name == "id" else rng.normal(size=s) for name, s in shapes.items()}
+    expected = tc.parse(text).compile(*names.split())(**inputs)
+    force_blocks(monkeypatch)
+    function = tc.parse(text).compile(*names.split(), backend=backend)
+    results = listed(function(**{name: np.asfortranarray(array) for name, array in inputs.items()}))
+    assert "blocks" in str(function.plan(**inputs)) or kind in ("an empty axis", "a batch that mixes in time")
+    assert_same(tuple(results), expected)
+    assert not any(np.shares_memory(a, b) for k, a in enumerate(results) for b in results[:k])
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_workloads_agree_with_their_hand_derivations(name, backend, monkeypatch, two_threads):
+    if backend == "numpy":
+        force_blocks(monkeypatch)
+    workload, inputs = WORKLOADS[name], workload_inputs(name, 0.05)
+    results = tc.parse(workload.spec).compile(*workload.outputs, backend=backend)(**inputs)
+    assert_same(results, workload.hand(**inputs), 1e-4 if "float32" in name else 1e-9)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_array_larger_than_any_input_or_result_never_exists(backend, two_threads):
+    x = np.random.default_rng(0).normal(size=(2, 3000, 3))
+    function = tc.parse("y[s,a] = sum[b](exp(-sum[d]((x[s,a,d] - x[s,b,d])**2)))").compile("y", backend=backend)
+    function(x=x)
+    tracemalloc.start()
+    y = function(x=x)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert max(peak, function.plan(x=x).peak_memory) < 40e6  # the differences alone are 432 MB
+    np.testing.assert_allclose(y[1, 7], np.exp(-((x[1] - x[1, 7]) ** 2).sum(1)).sum())
+
+
+def test_a_refusal_in_a_block_reaches_the_caller(two_threads):
+    C = np.tile(np.eye(3), (4000, 1, 1))
+    C[-1] = 0
+    function = tc.parse("G[k,i,j] = 2 * inv(C[k,:,:])[i,j]").compile("G")
+    assert "blocks" in str(function.plan(C=C))
+    with pytest.raises(tc.TensorCalcError, match="C is singular"):
+        function(C=C)
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threads._blas().info()}
+
+
+def test_the_pool_takes_the_place_of_blas_threads(two_threads):
+    both = threading.Barrier(2, timeout=20)
+    before = blas_threads()
+    assert threads.run_all([lambda: (both.wait(), blas_threads())[1]] * 2) == [{1}, {1}]
+    assert blas_threads() == before
+
+
+def test_the_users_thread_limit_holds(two_threads):
+    with threadpoolctl.threadpool_limits(1):
+        assert set(threads.run_all([lambda: (np.ones(10**6).sum(), threading.get_ident())[1]] * 8)) == {
+            threading.get_ident()
+        }
+
+
+def test_results_do_not_depend_on_the_threads_that_are_free(two_threads):
+    workload, inputs = WORKLOADS["layernorm"], workload_inputs("layernorm", 0.5)
+    function, before = tc.parse(workload.spec).compile(*workload.outputs), (blas_threads(), np.getbufsize())
+    assert "blocks" in str(function.plan(**inputs))
+    expected = function(**inputs)
+    with ThreadPoolExecutor(4) as pool:
+        for results in pool.map(lambda _: function(**inputs), range(8)):
+            assert_same(results, expected, 0)
+    assert (blas_threads(), np.getbufsize()) == before
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="there is no fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_has_its_own_pool(two_threads):
+    def meet():
+        threads.run_all([threading.Barrier(2, timeout=20).wait] * 2)
+
+    meet()
+    child = multiprocessing.get_context("fork").Process(target=meet)
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+@needs_numba
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_fused_functions_are_accurate_over_their_whole_range(dtype):
+    references = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "sign", "sqrt")}
+    references |= {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "softplus": lambda x: np.logaddexp(0, x)}
+    references |= {"relu": lambda x: np.maximum(x, 0), "step": lambda x: np.heaviside(x, 0)}
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    magnitudes = np.exp(rng.uniform(np.log(info.smallest_subnormal), np.log(info.max) - 1, 4000))
+    edges = [0, 1, np.inf, np.nan, info.max, info.tiny, np.log(info.max) - 1e-3]
+    x = np.concatenate([rng.normal(size=4000), rng.uniform(0, np.log(info.max), 4000), magnitudes, edges])
+    x = np.concatenate([x, -x]).astype(dtype)
+    spec = tc.parse("\n".join(f"y_{name}[i] = {name}(x[i])" for name in references))
+    results = spec.compile(*(f"y_{name}" for name in references), backend="numba")(x=x)
+    with np.errstate(all="ignore"):
+        for (name, reference), got in zip(references.items(), results):
+            want = reference(x.astype(np.longdouble)).astype(dtype)
+            np.testing.assert_allclose(got, want, rtol=4 * info.eps, atol=info.tiny, err_msg=name)
+
+
+@needs_numba
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(("rows", "columns", "depth"), [(4, 5, 13), (7, 33, 6), (25, 71, 9), (13, 128, 4)])
+def test_tiles_cover_any_shape(rows, columns, depth, dtype):
+    rng = np.random.default_rng(0)
+    A, B = rng.normal(size=(2, rows, depth)).astype(dtype), rng.normal(size=(2, columns, depth)).astype(dtype)
+    function = tc.parse("C[s,i,j] = A[s,i,k] * B[s,j,k]").compile("C", backend="numba")
+    assert "product(" in function.plan(A=A, B=B).plan.steps[0].nest.source
+    assert_same(function(A=A, B=B), A @ B.mT, 20 * np.finfo(dtype).eps)
+
+
+@needs_numba
+def test_fusing_keeps_the_order_of_additions_and_nan_in_a_maximum():
+    spec = tc.parse("y[i] = (x[i] + b[i]) - c[i]\nm = max[i](z[i])")
+    z = np.where(np.arange(100) == 37, np.nan, 1)
+    y, m = spec.compile("y", "m", backend="numba")(x=np.ones(100), b=np.full(100, 1e20), c=np.full(100, 1e20), z=z)
+    assert not y.any() and np.isnan(m)
+
+
+@needs_numba
+def test_batch_sizes_share_a_kernel():
+    from tensorcalc.numeric.fused.compiler import compiled
+
+    function = tc.parse("y[i] = mean[n](exp(x[n,i]) * x[n,i])").compile("y", backend="numba")
+    function(x=np.ones((30, 8)))
+    before = compiled.cache_info().misses
+    np.testing.assert_allclose(function(x=np.ones((47, 8))), np.e)
+    assert compiled.cache_info().misses == before
