@@ -46,6 +46,7 @@ __all__ = [
 ]
 
 _LAYOUTS = 12
+_MOST_PICKS = 64
 
 
 def inputs(spec: Spec, /, **narrowed: Any) -> st.SearchStrategy[dict[str, Any]]:
@@ -71,17 +72,19 @@ def inputs(spec: Spec, /, **narrowed: Any) -> st.SearchStrategy[dict[str, Any]]:
     def drawn(draw: st.DrawFn) -> dict[str, Any]:
         first = draw(st.sampled_from(usable))
         sizes, rng = dict(first.point.sizes), np.random.default_rng(draw(st.integers(0, 2**32)))
-        simple = draw(st.integers(0, 3)) == 0
+        entries = sum(np.size(first.point.values[name]) for name in space.inputs)
+        # Drawn even where they go unused, since Hypothesis takes fewer draws to be simpler.
+        picks = itertools.cycle([draw(st.integers(0, 5)) for _ in range(min(entries + 1, _MOST_PICKS))])
 
-        def value(name: str, kind: Kind, shape: tuple[int, ...]) -> Any:
-            if kind.simple and np.prod(shape) <= 64:
-                return kind.chosen(lambda options: draw(st.sampled_from(options)), shape)
+        def simple(name: str, kind: Kind, shape: tuple[int, ...]) -> Any:
+            if kind.simple:
+                return kind.chosen(lambda options: options[next(picks) % len(options)], shape)
             return kind.random(rng, shape)
 
         with np.errstate(all="ignore"):
-            sample = space.sample(space.point(sizes, space.domain, value)) if simple else None
+            sample = None if draw(st.integers(0, 3)) else space.sample(space.point(sizes, space.domain, simple))
             if sample is None or sample.trouble > first.trouble:
-                sample = next(itertools.islice(space.at(sizes, rng), rng.integers(2), None))
+                sample = next(itertools.islice(space.at(sizes, rng), int(rng.integers(2)), None))
         assume(not sample.problem and sample.trouble.undefined <= first.trouble.undefined)
         arguments = space.arguments(sample.point)
         return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}

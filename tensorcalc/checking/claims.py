@@ -15,10 +15,10 @@ from ..notation import syntax as s
 from ..notation.summation import implicit
 from .comparison import (
     SWAMPED,
+    TOO_LARGE,
     UNDEFINED,
     Agreement,
     Judge,
-    Mismatch,
     Outcome,
     Sweep,
     Unusable,
@@ -28,6 +28,7 @@ from .comparison import (
     worst,
 )
 from .diagnosis import special_cases, witnesses
+from .fields import largest
 from .literal import Evaluation, Point
 from .mending import Mender
 from .narrowing import Narrowing
@@ -40,7 +41,13 @@ _HOLES = Unusable("the right side is undefined there")
 
 
 def check_claim(
-    program: Program, number: int, narrowing: Narrowing, seed: int, examples: int, verify: Callable[..., Result | None]
+    program: Program,
+    number: int,
+    narrowing: Narrowing,
+    seed: int,
+    examples: int,
+    verify: Callable[..., Result | None],
+    resizable: bool = True,
 ) -> Result:
     """`verify(space, name)` gives the failure, if any, of a derivative that the claim relies on."""
     claim = [statement for statement in program.source if isinstance(statement, s.Claim)][number]
@@ -65,6 +72,9 @@ def check_claim(
         space.sizing.names = [left]
     judge = functools.partial(compare_sides, space)
     sweep = Sweep.of(space, judge, space.samples(examples), examples)
+    if sweep.obstacle == TOO_LARGE.reason and resizable:
+        result = check_claim(at_any_size(program, 12), number, narrowing.at_any_size(), seed, examples, verify, False)
+        return dataclasses.replace(result, notes=[*result.notes, "it was checked at smaller sizes than those given"])
     if not sweep.agreed and sweep.obstacle == _HOLES.reason:
         judge = functools.partial(compare_sides, space, strict=True)
         sweep = Sweep.of(space, judge, space.samples(examples), examples)
@@ -103,7 +113,7 @@ def compare_sides(space: Space, sample: Sample, strict: bool = False, careful: b
         slack = rounding(space, sample.point, [left, right], lambda p, rng: np.array(sides(p, space.derive(p), rng)))
         wrong &= gap > slack.sum(axis=0)
     if wrong.any() and careful and space.derivatives:
-        plain = wrong & (gap > 1e-6 * np.max(np.abs(left), initial=0, where=defined))
+        plain = wrong & (gap > 1e-6 * largest(left))
         wrong &= ~lost_in_rounding(space, space.names, sample, gap)
         if plain.any() and not wrong.any():
             return SWAMPED
@@ -117,20 +127,11 @@ def compare_sides(space: Space, sample: Sample, strict: bool = False, careful: b
 def _refutation(
     label: str, program: Program, claim: s.Claim, space: Space, judge: Judge, sweep: Sweep, notes: list[str]
 ) -> Result:
-    from ..render.formulas import formula
     from .shrinking import shrunk
 
     assert sweep.mismatch
     left, right = space.names
-    right_formula: Sequence[s.Statement] = []
-    if not isinstance(claim.left, s.Read):
-        *helpers, last = right_formula = formula(space.program, left)
-        recurrent = any(isinstance(node, s.Read) and node.name == left for node in last.body.walk())
-        text = unparse(right_formula if recurrent else [*helpers, s.Claim(claim.left, last.body)])
-    elif claim.left.name in program.definitions:
-        text = unparse(right_formula := formula(program, claim.left.name))
-    else:
-        text = None
+    right_formula, text = _right_formula(program, claim, space)
     samples = witnesses(space, judge, sweep.mismatch)
     diagnosis = special_cases(space, judge, samples)
     if edit := Mender(space, left, right, samples).mend(right_formula):
@@ -138,6 +139,22 @@ def _refutation(
         diagnosis.insert(0, f"{edit.mistake}; write\n{unparse(mended)}")
     example = counterexample(space, shrunk(space, judge, sweep.mismatch), left, ("the left side", "the right side"))
     return Result(label, "refuted", "the two sides differ", sweep.agreed + 1, example, diagnosis, text, notes)
+
+
+def _right_formula(program: Program, claim: s.Claim, space: Space) -> tuple[Sequence[s.Statement], str | None]:
+    """What the left side is equal to, as statements and as text."""
+    from ..render.formulas import formula
+
+    if isinstance(claim.left, s.Read):
+        statements = formula(program, claim.left.name) if claim.left.name in program.definitions else []
+        return statements, unparse(statements) or None
+    *helpers, last = statements = formula(space.program, space.names[0])
+    assert isinstance(last, s.Define)
+    reads = [node for each in statements for node in each.walk() if isinstance(node, s.Read)]
+    recurrent = sum(read.name == last.target.name for read in reads) > 1
+    return statements, unparse(
+        [*statements, s.Claim(claim.left, last.target)] if recurrent else [*helpers, s.Claim(claim.left, last.body)]
+    )
 
 
 def _as_written(claim: s.Claim) -> str:
@@ -160,6 +177,8 @@ def _forced_sizes(program: Program, whole: Program) -> list[str]:
     for dim, axes in merged.items():
         if len(axes) > 1:
             square = [name for name in squares if whole.dims[name][0] is dim and len(axes) == 2]
-            listed = [name if len(program.dims[name]) == 1 else f"axis {axis} of {name}" for name, axis in axes.values()]
+            listed = [
+                name if len(program.dims[name]) == 1 else f"axis {axis} of {name}" for name, axis in axes.values()
+            ]
             needs.append(f"{square[0]} is square" if square else f"{' and '.join(listed)} have one size")
     return [f"it makes sense only if {', and '.join(needs)}, so it was checked at such sizes"] if needs else []

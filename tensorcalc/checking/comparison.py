@@ -59,7 +59,7 @@ def lost_in_rounding(space: Space, names: Sequence[str], sample: Sample, gap: Ar
             floors.append(sum(np.ptp([run.array(name) for run in runs], axis=0) for name in names))
     except TooLarge:
         return np.zeros(gap.shape, bool)
-    return np.asarray(gap <= np.fmin(*floors) / 4)
+    return np.asarray(gap <= np.fmin(floors[0], floors[1]) / 4)
 
 
 def worst(sample: Sample, wrong: Array, left: Array, right: Array) -> Mismatch:
@@ -99,6 +99,8 @@ class Sweep(NamedTuple):
                 case Mismatch():
                     return cls(agreed, False, outcome, [], "")
                 case Unusable(reason):
+                    if outcome == TOO_LARGE:
+                        return cls(agreed, False, None, [], reason)
                     obstacles[reason] += 1
                 case Agreement(note):
                     agreed += 1

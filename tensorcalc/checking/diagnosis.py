@@ -15,8 +15,8 @@ from ..notation import syntax as s
 from ..notation import unparse
 from . import kinds
 from .comparison import Agreement, Judge, Mismatch, judged
-from .edits import negated, number, times
-from .fields import Array
+from .edits import is_contraction, negated, number, times
+from .fields import Array, largest
 from .space import Domain, Sample, Space
 
 _MOST_TRIED = 24
@@ -25,8 +25,8 @@ _MOST_TRIED = 24
 def witnesses(space: Space, judge: Judge, found: Mismatch) -> list[Sample]:
     """A few samples at which the mistake shows, at different sizes, the most telling first."""
     rng = space.rng(6)
-    layouts = list(itertools.islice(space.sizing.layouts(rng), 4))
-    fitted = [space.sizing.fitted(layouts[n], rng) for n in (0, 2, 3)]
+    layouts = list(itertools.islice(space.sizing.layouts(rng), 6))
+    fitted = [space.sizing.fitted(layouts[n], rng) for n in (0, 2, 3, 5)]
     samples = [next(space.at(sizes, rng)) for sizes in fitted if sizes is not None]
     return [sample for sample in samples if isinstance(judged(judge, sample), Mismatch)] + [found.sample]
 
@@ -37,7 +37,7 @@ def close(a: Array, b: Array) -> bool:
         return False
     defined = np.isfinite(a)
     a, b = a[defined], b[defined]
-    return bool(np.all(np.abs(a - b) <= 1e-7 * np.abs(a) + 1e-9 * (np.max(np.abs(a), initial=0) or 1e-3)))
+    return bool(np.all(np.abs(a - b) <= 1e-7 * np.abs(a) + 1e-9 * (largest(a) or 1e-3)))
 
 
 def ratio(wanted: Array, given: Array) -> float | None:
@@ -59,7 +59,7 @@ class Factor(NamedTuple):
         """The node times this factor, with constants merged and sizes cancelled."""
         if isinstance(node, s.Neg):
             return negated(self.of(node.body))
-        if isinstance(node, s.Reduce) and node.op == "sum" and isinstance(node.body, s.Mul):
+        if is_contraction(node):
             inner = self._replace(constant=abs(self.constant)).of(node.body)
             return negated(node.replace(body=inner)) if self.constant < 0 else node.replace(body=inner)
         own = node if isinstance(node, s.Mul) else s.Mul((node,))
@@ -96,11 +96,12 @@ def factor(space: Space, samples: Sequence[Sample], ratios: Sequence[float]) -> 
         for above, below, value in [((size,), (), n), ((root,), (), n**0.5), ((size,), (less,), n / (n - 1))]:
             options += [(Factor(Fraction(1), above, below, legend), value.tolist())]
             options += [(Factor(Fraction(1), below, above, legend), (1 / value).tolist())]
+    fitting = []
     for option, values in options:
         constants = np.divide(ratios, values)
         if np.all(np.isfinite(constants)) and constants[0] and np.allclose(constants, constants[0], 1e-7, 0):
-            return option._replace(constant=_snapped(constants[0], digits=12))
-    return None
+            fitting.append(option._replace(constant=_snapped(constants[0], digits=12)))
+    return min(fitting, key=lambda c: abs(c.constant.numerator) * c.constant.denominator, default=None)
 
 
 def _snapped(value: float, digits: int = 11) -> Fraction:

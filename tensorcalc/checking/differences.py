@@ -9,7 +9,7 @@ import numpy as np
 
 from ..notation import syntax as s
 from .comparison import UNDEFINED, Agreement, Mismatch, Outcome, Unusable, rounding, worst
-from .fields import Array, Field, Label, TooLarge, contract
+from .fields import Array, Field, TooLarge, contract, largest
 from .literal import Evaluation, Point, Scope, index_names
 from .space import Sample, Space
 
@@ -77,12 +77,14 @@ class Differences:
         projected = project(sample.derived[self.name])
         axes = projected.sizes if weights else dict(zip(self.indices, sample.derived[self.name].shape))
         formula = np.asarray(projected.filled(axes).array)
-        scale = np.max(np.abs(formula), initial=0, where=np.isfinite(formula))
+        scale = largest(formula)
         floor = 1e-9 * np.abs(formula) + 1e-12 * scale
 
-        def differences(top: int, least: float, noise: np.random.Generator | None) -> Array:
+        def differences(top: int, least: float, noise: Any = None, point: Point | None = None) -> Array:
             step = Field(2.0**top * _RUNGS, (_STEP,))
-            evaluation = Evaluation(self.space.program, sample.point, sample.plain, step, least, noise)
+            evaluation = Evaluation(
+                self.space.program, point or sample.point, {} if point else sample.plain, step, least, noise
+            )
             if weights:
                 field = evaluation.total(self.statement.body, over, weights, Scope())
             else:
@@ -95,7 +97,7 @@ class Differences:
         ladders: list[list[Estimate]] = [[], []]
         for least, tops in enumerate((_FINER, _COARSER)):
             for top in tops:
-                rungs = differences(top, least, None)
+                rungs = differences(top, least)
                 value, *lower = np.moveaxis(rungs @ _WEIGHTS, -1, 0)
                 gap = np.abs(value - formula)
                 doubt = np.where(gap <= floor, 0, doubt)
@@ -105,7 +107,8 @@ class Differences:
                     tolerance = 4 * (error + noise)
                     doubt = np.where(gap <= tolerance, np.fmin(doubt, tolerance), doubt)
                     limited |= (gap <= tolerance) & (error <= 4 * noise)
-                    ladders[least] += [Estimate(value, tolerance)] * (top < 0)
+                    resolves = 2.0**top * sample.hazards.phase < 1  # a longer step can skip a wave unawares
+                    ladders[least].append(Estimate(value, np.where(resolves, tolerance, np.inf)))
                 sharp = doubt <= 1e-7 * scale
                 if sharp.all():
                     return UNDEFINED if excused.size and excused.all() else Agreement(_CUSP if excused.any() else None)
@@ -119,6 +122,10 @@ class Differences:
         slack = rounding(self.space, sample.point, formula, recompute)
         measured = ~sharp & np.isfinite(tolerance)
         wrong = measured & ~(np.abs(value - formula) <= 10 * (tolerance + floor) + slack)
+        if wrong.any():  # unless rounding chose the side of a kink
+            first = differences(_FINER[0], 0)
+            swing = rounding(self.space, sample.point, first, lambda point, _: differences(_FINER[0], 0, None, point))
+            wrong &= ~(np.abs(value - formula) <= swing[..., 0])
         if wrong.any():
             return worst(sample, wrong, formula, value)
         if not (measured | sharp & ~excused).any():

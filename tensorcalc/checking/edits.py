@@ -6,7 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from ..notation import syntax as s
 from ..notation import unparse
@@ -86,12 +86,16 @@ def number(value: int | Fraction) -> s.Node:
     return s.Neg(s.Number(-value)) if value < 0 else s.Number(value)
 
 
+def is_contraction(node: s.Node) -> TypeGuard[s.Reduce]:
+    """Whether the node is a sum of a product, which is usually written without `sum`."""
+    return isinstance(node, s.Reduce) and node.op == "sum" and isinstance(node.body, s.Mul) and not node.conds
+
+
 def times(node: s.Node, factors: Sequence[s.Node] = (), divisors: Sequence[s.Node] = ()) -> s.Node:
     if isinstance(node, s.Neg):
         return s.Neg(times(node.body, factors, divisors))
-    if isinstance(node, s.Reduce) and node.op == "sum" and isinstance(node.body, s.Mul) and not node.conds:
-        if set(node.indices).isdisjoint(free_indices(s.Mul((*factors, *divisors)))):
-            return node.replace(body=times(node.body, factors, divisors))
+    if is_contraction(node) and set(node.indices).isdisjoint(free_indices(s.Mul((*factors, *divisors)))):
+        return node.replace(body=times(node.body, factors, divisors))
     own = node if isinstance(node, s.Mul) else s.Mul((node,))
     return _product([*factors, *own.factors], [*own.divisors, *divisors])
 
@@ -135,7 +139,11 @@ def _transposes_throughout(site: Site) -> Changes:
         return None
 
     def transposed(name: str, node: Any) -> Any:
-        return node.replace(subs=node.subs[::-1]) if matrix(node) == name else node.map(functools.partial(transposed, name))
+        return (
+            node.replace(subs=node.subs[::-1])
+            if matrix(node) == name
+            else node.map(functools.partial(transposed, name))
+        )
 
     for name in dict.fromkeys(filter(None, map(matrix, site.node.walk()))) if site.parent is None else ():
         yield f"a missing transpose of {name}, throughout", transposed(name, site.node)

@@ -11,7 +11,7 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, Any]
 Label: TypeAlias = Hashable
 
-MOST_ENTRIES = 1 << 23
+MOST_ENTRIES = 1 << 22
 
 
 class TooLarge(Exception):
@@ -46,6 +46,11 @@ class Field(NamedTuple):
 
 def constant(value: Any) -> Field:
     return Field(np.float64(value))
+
+
+def largest(array: Any) -> float:
+    """The greatest finite magnitude, or 0."""
+    return float(np.max(np.abs(array), initial=0, where=np.isfinite(array)))
 
 
 def affordable(sizes: Iterable[int]) -> tuple[int, ...]:

@@ -48,6 +48,7 @@ PIECEWISE: dict[str, Callable[..., Any]] = {
 """Each takes its arguments, then the same at rest, and stays on the piece that those lie on."""
 
 PARTIAL = frozenset({"log", "log1p", "sqrt", "lgamma", "digamma", "polygamma"})
+PERIODIC = frozenset({"sin", "cos", "tan"})
 SATURATING = frozenset({"exp", "expm1", "sinh", "cosh", "tanh", "sigmoid", "softplus", "erf"})
 
 

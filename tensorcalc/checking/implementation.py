@@ -11,9 +11,20 @@ import numpy as np
 
 from ..errors import TensorCalcError, nearest
 from ..notation import Program, unparse
-from .comparison import SWAMPED, UNDEFINED, Agreement, Mismatch, Outcome, Sweep, counterexample, lost_in_rounding, rounding, worst
+from .comparison import (
+    SWAMPED,
+    UNDEFINED,
+    Agreement,
+    Mismatch,
+    Outcome,
+    Sweep,
+    counterexample,
+    lost_in_rounding,
+    rounding,
+    worst,
+)
 from .diagnosis import close, factor, ratio, special_cases, witnesses
-from .fields import Array
+from .fields import Array, largest
 from .literal import Evaluation, Point
 from .narrowing import Bound, Narrowing
 from .report import Result
@@ -49,7 +60,9 @@ def check_function(
         samples = witnesses(space, judge, sweep.mismatch)
         diagnosis = [*itertools.islice(_mistakes(judge, samples), 1), *special_cases(space, judge, samples)]
         example = counterexample(space, shrunk(space, judge, sweep.mismatch), name, (name, "the result"))
-    return Result(label, "refuted", "they differ", sweep.agreed + 1, example, diagnosis, unparse(formula(program, name)))
+    return Result(
+        label, "refuted", "they differ", sweep.agreed + 1, example, diagnosis, unparse(formula(program, name))
+    )
 
 
 def _parameters(program: Program, function: Callable[..., Any]) -> list[inspect.Parameter]:
@@ -113,7 +126,10 @@ class _Judge:
             array = np.asarray(result.detach() if hasattr(result, "detach") else result)
         except (ValueError, TypeError):
             array = np.asarray(None)
-        return wanted, array if array.dtype.kind in "biuf" else f"a {type(result).__name__}, not an array of real numbers"
+        return (
+            wanted,
+            array if array.dtype.kind in "biuf" else f"a {type(result).__name__}, not an array of real numbers",
+        )
 
     def __call__(self, sample: Sample) -> Outcome:
         wanted, got = self.both(sample.point, sample.derived)
@@ -123,7 +139,7 @@ class _Judge:
         if isinstance(got, str) or got.shape != wanted.shape:
             right = got if isinstance(got, str) else f"of shape {got.shape}"
             return Mismatch(sample, None, f"of shape {wanted.shape}", right)
-        scale = np.max(np.abs(wanted), initial=0, where=defined)
+        scale = largest(wanted)
         precision = np.finfo(got.dtype if got.dtype.kind == "f" else float).eps
         gap, allowed = np.abs(wanted - got), self.rtol * np.abs(wanted) + 100 * precision * scale
         wrong = defined & ~(gap <= allowed)
@@ -131,7 +147,9 @@ class _Judge:
 
             def recompute(point: Point, _: Any) -> Array:
                 again, result = self.both(point, self.space.derive(point))
-                return np.array([again, result if np.shape(result) == again.shape and not isinstance(result, str) else got])
+                return np.array(
+                    [again, result if np.shape(result) == again.shape and not isinstance(result, str) else got]
+                )
 
             wrong &= ~(gap <= rounding(self.space, sample.point, [wanted, got], recompute).sum(axis=0))
         if wrong.any() and self.careful:

@@ -10,7 +10,6 @@ import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +17,10 @@ import numpy as np
 from ..algebra.indices import Dim
 from ..notation import Program
 from ..notation import syntax as s
-from .fields import Array, Field, Label, affordable, apply, constant, contract, fold, joint_sizes, take
-from .functions import PARTIAL, PIECEWISE, SATURATING, SMOOTH
+from .fields import Array, Field, Label, affordable, apply, constant, contract, joint_sizes, largest, take
+from .functions import PARTIAL, PERIODIC, PIECEWISE, SATURATING, SMOOTH
+from .hazards import Hazards
+from .reductions import matrix_function, reduction
 
 _COMPARE = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
@@ -45,28 +46,6 @@ class Scope(NamedTuple):
     def binding(self, indices: Iterable[s.Index]) -> Scope:
         names = [index.name for index in indices]
         return self._replace(at={name: n for name, n in self.at.items() if name not in names}) if self.at else self
-
-
-@dataclass
-class Hazards:
-    """What an evaluation met that makes its point a poor one to check at."""
-
-    outside: float = 0  # the share of each function's arguments that lay outside its domain, added up
-    strain: float = 0  # saturated functions, and the digits lost to ill-conditioned matrices
-    kinks: int = 0
-    cusps: int = 0  # roots of zero, which have a value but no derivative
-
-    def of_domain(self, argument: Field, result: Field) -> Field:
-        self.outside += np.count_nonzero(np.isnan(result.array)) / max(np.size(result.array), 1)
-        self.cusps += int(np.count_nonzero(argument.array == 0))
-        return result
-
-    def of_growth(self, exponent: Field) -> None:
-        self.strain += bool(np.any(np.abs(exponent.array) > 25))
-
-    def of_kink(self, gap: Field, expected: int = 0) -> None:
-        size = np.abs(gap.array)
-        self.kinks += int(np.count_nonzero(size <= 1e-4 * np.max(size, initial=0, where=np.isfinite(size)))) - expected
 
 
 def has_diff(node: s.Node) -> bool:
@@ -258,7 +237,7 @@ class Evaluation:
             case s.Neg(body):
                 return apply(np.negative, self.value(body, scope))
             case s.Number(number):
-                return constant(number if abs(number) < 1e308 else np.inf)
+                return constant(number if number < 10**308 else np.inf)
             case s.Pi():
                 return constant(math.pi)
             case s.Size() | s.Last():
@@ -313,67 +292,32 @@ class Evaluation:
             return apply(lambda *a: np.broadcast_arrays(PIECEWISE[name](*a), *a)[0], *args, *held)
         if name in SATURATING:
             self.hazards.of_growth(args[0])
+        elif name in PERIODIC:
+            self.hazards.of_waves(args[0])
         result = apply(SMOOTH[name], *args)
         return self.hazards.of_domain(args[-1], result) if name in PARTIAL else result
 
     def _formula(self, formula: s.Formula, primes: int, argument: Field, at_rest: Field) -> Field:
         if not primes:
             return self.value(formula.body, Scope({}, formula.parameter, argument, at_rest))
-        step = self._step_for(at_rest)
+        step = apply(np.minimum, self._step_for(at_rest), self.step)
         ahead, behind = (
             self._formula(formula, primes - 1, apply(move, argument, step), at_rest) for move in (np.add, np.subtract)
         )
         return apply(lambda a, b, h: (a - b) / (2 * h), ahead, behind, step)
 
     def _reduction(self, node: s.Reduce | s.Softmax, scope: Scope) -> Field:
-        over, mask, body = self.extents(node.indices), self._mask(node.conds, scope), self.value(node.body, scope)
-
-        def masked(field: Field, otherwise: float) -> Field:
-            return apply(np.where, mask, field, constant(otherwise))
-
-        if node.op in ("sum", "mean"):
-            total = fold(np.sum, masked(body, 0), over)
-            return total if node.op == "sum" else apply(np.divide, total, fold(np.sum, mask, over))
-        if node.op == "prod":
-            return fold(np.prod, masked(body, 1), over)
-        if node.op in ("max", "min"):
-            sign = 1 if node.op == "max" else -1
-            held = masked(apply(lambda x: sign * x, self._held(node.body, body, scope)), -np.inf)
-            top = fold(np.max, held, over, initial=-np.inf)
-            gap = apply(np.subtract, held, top)
-            self.hazards.of_kink(gap, expected=np.size(top.array))
-            tied = fold(np.sum, apply(lambda g, x: np.where(g == 0, x, 0), gap, body), over)
-            return apply(np.divide, tied, fold(np.sum, apply(np.equal, gap, _ZERO), over))
-        top = fold(np.max, masked(body, -np.inf), over, initial=-np.inf)
-        shifted = masked(apply(np.subtract, body, top), -np.inf)
-        self.hazards.of_growth(masked(shifted, 0))
-        norm = apply(np.log, fold(np.sum, apply(np.exp, shifted), over))
-        if node.op == "logsumexp":
-            return apply(np.add, top, norm)
-        logs = apply(np.subtract, shifted, norm)
-        return masked(logs if node.op == "log_softmax" else apply(np.exp, logs), 0)
+        body, mask = self.value(node.body, scope), self._mask(node.conds, scope)
+        held = functools.partial(self._held, node.body, body, scope)
+        return reduction(node.op, body, held, mask, self.extents(node.indices), self.hazards)
 
     def _matrix(self, node: s.Matrix, scope: Scope, outside: float = np.nan) -> Field:
         subs, shape = dict(enumerate(node.matrix.subs)), self.shape(node.matrix.name)
         square = {axis: shape[axis] for axis, sub in subs.items() if isinstance(sub, s.Colon)}
-        array, labels = self.tensor(node.matrix.name).filled(square)
-        identity = np.eye(array.shape[-1])
-        bad = ~np.isfinite(array).all(axis=(-2, -1))
-        array = np.where(bad[..., None, None], identity, array)
-        sign, logs = np.linalg.slogdet(array)
-        if node.op != "det":
-            bad |= sign == 0
-        if node.op != "det" and self.parent is None and array.size:
-            condition = np.linalg.cond(array)
-            bad |= condition > 1e13
-            self.hazards.strain += float(np.ceil(np.log10(np.max(condition, where=~bad, initial=100) / 100)))
-        if node.op == "inv":
-            bad = bad[..., None, None]
-            result = np.linalg.inv(np.where(bad, identity, array))
-        else:
-            result, labels = logs if node.op == "logdet" else sign * np.exp(logs), labels[:-2]
+        matrices = self.tensor(node.matrix.name).filled(square)
+        result = matrix_function(node.op, matrices, None if self.parent else self.hazards)
         at = {axis: sub for axis, sub in subs.items() if axis not in square} | dict(zip(square, node.subs))
-        return self._at(Field(np.where(bad, np.nan, result), labels), at, scope, outside)
+        return self._at(result, at, scope, outside)
 
     # Sums and differences
 
@@ -397,8 +341,7 @@ class Evaluation:
         return contract([self.value(node, scope), *weights], over)
 
     def _step_for(self, value: Field) -> Field:
-        size = np.abs(value.array)
-        magnitude = max(float(np.max(size, initial=0, where=np.isfinite(size))), self.least) or 1.0
+        magnitude = max(largest(value.array), self.least) or 1.0
         return apply(np.multiply, self.step, constant(2.0 ** math.floor(math.log2(magnitude))))
 
     def _difference(self, node: s.Diff, over: Mapping[Label, int], weights: list[Field], scope: Scope) -> Field:
@@ -414,7 +357,7 @@ class Evaluation:
             if summed and math.prod(others.values()) < math.prod(shape.values()):
                 apart = {name: object() for name in others}
                 direction = contract(mine, {}).renamed(axes | apart)
-                length = constant(np.max(np.abs(direction.array), initial=0) or 1)
+                length = constant(largest(direction.array) or 1)
                 directions[variable] = apply(np.divide, direction, length).filled(shape)
                 positions |= {apart[name]: Field(np.arange(n), (name,)) for name, n in others.items()}
                 weights = [length, *(weight for weight in weights if not axes.keys() & weight.labels)]

@@ -28,7 +28,7 @@ class Mender:
     def __init__(self, space: Space, left: str, right: str, samples: Sequence[Sample]) -> None:
         self.space, self.left, self.samples = space, left, samples
         self.statement = space.program.definitions[right]
-        self.indices: tuple[Any, ...] = self.statement.target.subs
+        self.indices = tuple(sub for sub in self.statement.target.subs if isinstance(sub, s.Index))
         self.sites = list(edits.sites(self.statement.body, self.indices))
         self.evaluations = [Evaluation(space.program, sample.point, sample.derived) for sample in samples]
         self.wanted = [evaluation.array(left) for evaluation in self.evaluations]

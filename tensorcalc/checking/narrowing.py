@@ -51,12 +51,13 @@ class Narrowing:
     @classmethod
     def of(cls, program: Program, narrowed: Mapping[str, Any], seed: int) -> Narrowing:
         kinds, shapes, sizes, constant = {}, {}, {}, set()
+        rng = np.random.default_rng(seed)
         unknown = [name for name, formula in program.functions.items() if formula is None]
         for keyword, value in narrowed.items():
             name = program.spelling(keyword)
             if name in unknown:
                 kinds[name] = _among([Bound(name, value)])
-                kinds[name].random(np.random.default_rng(), ())[0](np.ones(1))  # refuses a bad binding now
+                kinds[name].random(rng, ())[0](np.ones(1))  # refuses a bad binding now
                 constant.add(name)
             elif name in program.sizes:
                 sizes[name] = value
@@ -73,7 +74,9 @@ class Narrowing:
                     constant.add(name)
                 if not _is_strategy(value) or any(array.ndim for array in arrays):
                     shapes[name] = list(dict.fromkeys(array.shape for array in arrays))
-        program.resolve_sizes({name: options[0] for name, options in shapes.items()}, sizes, ())
+        known = program.resolve_sizes({name: options[0] for name, options in shapes.items()}, sizes)
+        lookups = {name: kinds[name].random(rng, shapes[name][0]) for name in constant & program.integers}
+        program.check_lookups(program.definitions, known, lookups)
         return cls(kinds, shapes, sizes, frozenset(constant))
 
     def at_any_size(self) -> Narrowing:

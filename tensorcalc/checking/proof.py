@@ -6,20 +6,24 @@ What is left, if anything, may vanish by an identity of scalars, which SymPy set
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from ..algebra import build, graph
 from ..algebra.indices import Dim, Index
-from ..algebra.nodes import Apply, Expr, Named, Node, Product, Sum
+from ..algebra.nodes import Apply, Expr, Named, Node, Product, State, Sum
 from ..algebra.powers import Powers
 from ..algebra.products import open_contraction
 from ..calculus import expand_functions
 from ..notation import Program
+
+Closed: TypeAlias = Callable[[Node, bool], bool]
+"""Whether a node stays whole, given whether it is in a recurrence. The fewer are opened, the shorter the proof."""
 
 _MOST_PRODUCTS = 1500
 _MOST_OPERATIONS = 160
@@ -32,22 +36,25 @@ class _TooLong(Exception):
 
 def proves(program: Program, left: str, right: str) -> bool:
     """Whether two definitions with the same axes are equal wherever both are defined. False means not known."""
-    sides = [program.derived(name) for name in (left, right)]
-    [difference] = expand_functions([build.subtract(sides[0].body, build.substitute(sides[1].body, {}))])
+    with program.lock:
+        [difference] = expand_functions([build.subtract(*(program.derived(name).body for name in (left, right)))])
     derivatives = {"", left, right, *program.derivatives}
+    policies: list[Closed] = [
+        lambda node, cyclic: cyclic or (isinstance(node, Named) and node.name not in derivatives),
+        lambda node, cyclic: isinstance(node, State) or (isinstance(node, Named) and node.name not in derivatives),
+        lambda node, cyclic: cyclic,
+    ]
     remainders = []
-    for opens in (lambda node: node.name in derivatives, lambda node: True):
-        try:
-            remainders.append(_expanded(difference, opens))
-        except _TooLong:
-            break
-        if not remainders[-1].coef:
-            return True
+    for closed in policies:
+        with contextlib.suppress(_TooLong):
+            remainders.append(_expanded(difference, closed))
+            if not remainders[-1].coef:
+                return True
     return any(map(_vanishes_as_scalars, dict.fromkeys(remainders)))
 
 
-def _expanded(expr: Expr, opens: Callable[[Named], bool]) -> Expr:
-    """The expression as a sorted sum of products. Recurrences, and definitions that are not opened, stay whole."""
+def _expanded(expr: Expr, closed: Closed) -> Expr:
+    """The expression as a sorted sum of products."""
     budget = _MOST_PRODUCTS
 
     def rule(node: Node, children: list[Expr]) -> Expr | None:
@@ -75,7 +82,7 @@ def _expanded(expr: Expr, opens: Callable[[Named], bool]) -> Expr:
             node: node.whole
             for component in graph.components([expr.node])
             for node in component
-            if len(component) > 1 or (isinstance(node, Named) and not opens(node))
+            if closed(node, len(component) > 1)
         }
         before, [expr] = expr, graph.rewrite([expr], rule, whole)
         if expr == before:

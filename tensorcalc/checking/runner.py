@@ -5,8 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import numbers
-import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -19,6 +17,7 @@ from .claims import check_claim
 from .comparison import TOO_LARGE, Sweep, counterexample
 from .differences import Differences
 from .narrowing import Narrowing
+from .progress import ProgressLine
 from .report import Report, Result
 from .sizes import at_any_size
 from .space import Sample, Space, statements
@@ -52,7 +51,8 @@ def run(
     wanted = [name for name in program.derivatives if name in chosen]
     numbered = list(range(len(program.claims) * claims) if isinstance(claims, bool) else claims)
     total = len(wanted) + len(numbered)
-    progress, done = progress or _ProgressLine(), itertools.count()
+    line, done = ProgressLine(), itertools.count()
+    progress = progress or line
     results: dict[str, Result] = {}
 
     def verify(space: Space, name: str) -> Result | None:
@@ -62,7 +62,7 @@ def run(
             result = _check_derivative(space, name, space.samples(count), count)
         return None if result.holds else result
 
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), line:
         for group in _by_function(program, wanted):
             space, count = Space(program, group, narrowing, seed), examples or DERIVATIVE_EXAMPLES
             for name, samples in zip(group, itertools.tee(space.samples(count), len(group))):
@@ -92,32 +92,22 @@ def _by_function(program: Program, names: Iterable[str]) -> Iterable[list[str]]:
     return groups.values()
 
 
-def _check_derivative(space: Space, name: str, samples: Iterator[Sample], examples: int, resizable: bool = True) -> Result:
+def _check_derivative(
+    space: Space, name: str, samples: Iterator[Sample], examples: int, resizable: bool = True
+) -> Result:
     judge = Differences(space, name)
     sweep = Sweep.of(space, judge, samples, examples)
     if not sweep.enough and sweep.obstacle == TOO_LARGE.reason and resizable:
         small = Space(at_any_size(space.program, above=12), [name], space.narrowing.at_any_size(), space.seed)
-        result = _check_derivative(small, name, small.samples(examples), examples, resizable=False)
-        note = "the sizes given are too large for finite differences of this derivative, so it was checked at small ones"
+        result = _check_derivative(small, name, small.samples(examples, small=True), examples, resizable=False)
+        note = "it was checked at sizes of 3 or so, because its finite differences take too much memory at larger ones"
         return dataclasses.replace(result, notes=[note, *result.notes])
     if sweep.mismatch is None:
         return sweep.result(name, "agrees with finite differences")
     from .shrinking import shrunk
 
-    example = counterexample(space, shrunk(space, judge, sweep.mismatch), name, ("the formula", "the finite difference"))
+    example = counterexample(
+        space, shrunk(space, judge, sweep.mismatch), name, ("the formula", "the finite difference")
+    )
     note = "this is a fault in tensorcalc, not in the spec: please report it"
     return Result(name, "refuted", "differs from finite differences", sweep.agreed + 1, example, notes=[note])
-
-
-class _ProgressLine:
-    """One line on a terminal or in a notebook, which appears after a second and is wiped at the end."""
-
-    def __init__(self) -> None:
-        self.start, self.width = time.monotonic(), 0
-
-    def __call__(self, done: int, total: int, label: str) -> None:
-        watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-        if watched and time.monotonic() - self.start > 1 and (self.width or done < total):
-            line = f"checking {label[:50]} ({done + 1} of {total})" if done < total else ""
-            print(f"\r{line:{self.width}}", end="" if line else "\r", file=sys.stderr, flush=True)
-            self.width = len(line)

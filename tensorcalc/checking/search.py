@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import contextlib
+import contextvars
 import random
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from hypothesis import Phase, Verbosity, configuration, errors, find, settings
+from hypothesis import Phase, Verbosity, configuration, currently_in_test_context, errors, find, settings
 from hypothesis import strategies as st
 
 from .kinds import Choose
@@ -45,9 +46,7 @@ def simplest(build: Callable[[Choose], Any], test: Callable[[Any], T | None], tr
             found[key] = test(built)
         return found.get(key) is not None
 
-    with contextlib.suppress(errors.NoSuchExample):
-        return found[repr(find(choices(build), fails, settings=_settings(tries), random=random.Random(0)))]
-    return None
+    return found.get(_find(choices(build), fails, tries, seed=0))
 
 
 def examples(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
@@ -59,16 +58,23 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
         return False
 
     with _moving_home, tempfile.TemporaryDirectory() as scratch:
-        home = configuration.storage_directory(intent_to_write=False)
+        home: Any = configuration.storage_directory(intent_to_write=False)
         configuration.set_hypothesis_home_dir(scratch)
         try:
-            with contextlib.suppress(errors.NoSuchExample, errors.Unsatisfiable):
-                find(strategy, keep, settings=_settings(count), random=random.Random(seed))
+            _find(strategy, keep, count, seed)
         finally:
             configuration.set_hypothesis_home_dir(getattr(home, "path", home))  # a bare Path in older versions
     return drawn
 
 
-def _settings(count: int) -> settings:
+def _find(strategy: st.SearchStrategy[T], test: Callable[[T], bool], tries: int, seed: int) -> str:
+    """The repr of the simplest value that passes the test, or "" if none is found."""
+    if currently_in_test_context():  # of the user's own @given, in whose thread Hypothesis starts no other search
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(contextvars.copy_context().run, lambda: _find(strategy, test, tries, seed)).result()
     phases = [Phase.generate, Phase.shrink]
-    return settings(max_examples=count, database=None, deadline=None, phases=phases, verbosity=Verbosity.quiet)
+    options = settings(max_examples=tries, database=None, deadline=None, phases=phases, verbosity=Verbosity.quiet)
+    try:
+        return repr(find(strategy, test, settings=options, random=random.Random(seed)))
+    except (errors.NoSuchExample, errors.Unsatisfiable):
+        return ""

@@ -32,7 +32,9 @@ def shrunk(space: Space, judge: Judge, mismatch: Mismatch) -> Mismatch:
 
     def at_sizes(chosen: Sizes) -> Mismatch | None:
         wanted = {dim: chosen.get(dim, found.sizes[dim]) for dim in space.sizing.free}
-        samples = [itertools.islice(space.at(sizes, space.rng(4)), 4) for sizes in space.sizing.completed(wanted, shapes)]
+        samples = [
+            itertools.islice(space.at(sizes, space.rng(4)), 4) for sizes in space.sizing.completed(wanted, shapes)
+        ]
         return next(filter(None, map(mismatch_at, itertools.chain(*samples))), None)
 
     mismatch = simplest(choose_sizes, at_sizes, tries=60, calls=40) or mismatch
@@ -52,7 +54,11 @@ def shrunk(space: Space, judge: Judge, mismatch: Mismatch) -> Mismatch:
     if few and (simple := simplest(choose_values, at_point, tries=40, calls=80)):
         return simple
     for digits in (0, 1, 2):
-        rounded = {name: np.round(value, digits) for name, value in sample.point.values.items() if name in space.open and name in space.inputs}
+        rounded = {
+            name: np.round(value, digits)
+            for name, value in sample.point.values.items()
+            if name in space.open and name in space.inputs
+        }
         if simple := at_point(sample.point._replace(values={**sample.point.values, **rounded})):
             return simple
     return mismatch

@@ -20,8 +20,9 @@ from ..notation import syntax as s
 from ..numeric import Compiled
 from . import kinds
 from .fields import Array, TooLarge
+from .hazards import Hazards
 from .kinds import Kind, Shape
-from .literal import Evaluation, Hazards, Point, downstream
+from .literal import Evaluation, Point, downstream
 from .narrowing import Bound, Narrowing
 from .sizes import Sizes, Sizing
 
@@ -59,7 +60,9 @@ class Sample:
 class Space:
     """Where the tensors `names` are checked. Unless it is to `derive`, nothing that needs a derivative is evaluated."""
 
-    def __init__(self, program: Program, names: Sequence[str], narrowing: Narrowing, seed: int, derive: bool = True) -> None:
+    def __init__(
+        self, program: Program, names: Sequence[str], narrowing: Narrowing, seed: int, derive: bool = True
+    ) -> None:
         self.program, self.names, self.narrowing, self.seed = program, names, narrowing, seed
         cone = upstream(program, names)
         defined = {name: statements(program, name) for name in cone if name in program.definitions}
@@ -85,9 +88,12 @@ class Space:
         if any(dim not in carried and dim.fixed is None for dim in self.sizing.used):
             self.inputs = list(program.inputs)
             carried = {dim for name in self.inputs for dim in program.dims[name]}
-        self.loose_sizes = {n: dim for n, dim in program.sizes.items() if dim in program.free_dims and dim not in carried}
+        self.loose_sizes = {
+            n: dim for n, dim in program.sizes.items() if dim in program.free_dims and dim not in carried
+        }
         self.open = [n for n in (*self.inputs, *self.functions) if n not in narrowing.kinds.keys() | program.integers]
         numbers = {float(min(node.value, 10**100)) for node in nodes if isinstance(node, s.Number)}
+        self._ranges: dict[tuple[int, ...], Domain] = {}
         self._scales = sorted(number for number in numbers if number > 3 or 1e-100 < number < 0.1)[:12]
 
     def _differentiates(self, node: s.Node) -> bool:
@@ -128,10 +134,6 @@ class Space:
                 low[name], high[name] = fitting[0], fitting[-1]
             self._ranges[key] = {name: kinds.whole(low[name], high[name]) for name in names}
         return self._ranges[key]
-
-    @functools.cached_property
-    def _ranges(self) -> dict[tuple[int, ...], Domain]:
-        return {}
 
     def _in_range(self, name: str, value: int, others: Mapping[str, int], sizes: Sizes) -> bool:
         filled = {**others, name: value}
@@ -199,11 +201,10 @@ class Space:
             undefined, outside, strain, _ = np.reshape(troubles, (-1, 4)).T
             return np.minimum(undefined, 1e6).sum().round(9), outside.sum().round(9), max(strain.sum() - 2, 0)
 
-        best, least, trials = widest, score(widest), 0
-        for change in itertools.islice(self._changes(), _MOST_TRIALS):
+        best, least = widest, score(widest)
+        for trials, change in enumerate(itertools.islice(self._changes(), _MOST_TRIALS)):
             if not any(least) or (trials > 30 and not least[0]):
                 break
-            trials += 1
             if (trouble := score(best | change)) < least:
                 best, least = best | change, trouble
         for name in [name for name in self.open if best[name] is not widest[name]][:20]:
@@ -243,11 +244,11 @@ class Space:
 
     # Sweeps
 
-    def samples(self, count: int) -> Iterator[Sample]:
-        """Samples at one layout of sizes after another: `count` over the first five layouts, then as many again."""
+    def samples(self, count: int, small: bool = False) -> Iterator[Sample]:
+        """Samples at one layout of sizes after another: `count` over the first five layouts, then more in reserve."""
         rng = self.rng(2)
         for number, wanted in enumerate(itertools.islice(self.sizing.layouts(rng), 3 * _LAYOUTS)):
-            if number >= 2 * _LAYOUTS:
+            if small:
                 wanted = {dim: min(size, 2 + size % 2) for dim, size in wanted.items()}
             if (sizes := self.sizing.fitted(wanted, rng)) is not None:
                 share = len(range(number % _LAYOUTS, max(count, _LAYOUTS), _LAYOUTS))
