@@ -1,9 +1,11 @@
 """Compare tensorcalc with the oracle on generated specs, and print each disagreement, reduced."""
 
 import argparse
+import signal
 import sys
 import time
 from collections import Counter
+from contextlib import contextmanager
 from random import Random
 
 import torch
@@ -13,6 +15,24 @@ from .oracle import Unsuitable, evaluate
 from .reduction import reduced
 from .routes import ROUTES, fault
 from .text import bindings, spec_text
+
+
+ORACLE_SECONDS, ROUTE_SECONDS = 2, 60
+
+
+@contextmanager
+def within(seconds, error):
+    """Raise the error once the block has used this much processor time."""
+
+    def stop(*_):
+        raise error(f"no answer in {seconds} s")
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 def disagreement(case, route):
@@ -35,7 +55,7 @@ def report(seed, case, route, found, reduce):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.campaign", description=__doc__)
     parser.add_argument("--seeds", default="0:200", help="A:B, or a list such as 3,17")
-    parser.add_argument("--routes", default="values", help=f"any of {','.join(ROUTES)}")
+    parser.add_argument("--routes", default="values", help=f"any of {','.join(ROUTES)}; jax/10 takes every tenth seed")
     parser.add_argument("--examples", type=int, default=3, help="how many of each kind of fault to print")
     parser.add_argument("--no-reduce", action="store_true", help="print the cases as generated")
     args = parser.parse_args()
@@ -46,13 +66,19 @@ def main():
     for seed in seeds:
         case = generate(Random(seed))
         try:
-            expected = evaluate(case)
+            with within(ORACLE_SECONDS, Unsuitable):
+                expected = evaluate(case)
         except Unsuitable:
             counts["unsuitable"] += 1
             continue
         counts["compared"] += 1
-        for route in args.routes.split(","):
-            if found := fault(case, route, expected):
+        for route, _, every in (entry.partition("/") for entry in args.routes.split(",")):
+            if seed % int(every or 1):
+                continue
+            counts[route] += 1
+            with within(ROUTE_SECONDS, TimeoutError):
+                found = fault(case, route, expected)
+            if found:
                 alike = faults.setdefault(f"[{route}] {found.kind}", [])
                 alike.append(seed)
                 if len(alike) <= args.examples:
@@ -60,6 +86,7 @@ def main():
                 break  # the later routes most often repeat it
     for kind, alike in faults.items():
         print(f"{len(alike):5} {kind}: seeds {','.join(map(str, alike[:12]))}")
+    print(", ".join(f"{route} {counts[route]}" for route in ROUTES if counts[route]))
     failed = sum(map(len, faults.values()))
     print(
         f"{counts['compared']} specs compared, {failed} disagree; {counts['unsuitable']} more had no reliable reference"
