@@ -19,11 +19,15 @@ def negated(terms: Sequence[Signed]) -> list[Signed]:
 
 
 def added(terms: Sequence[Signed]) -> s.Node:
-    """The sum, led by a positive term if it has one. A number that is subtracted comes last."""
-    first = next((at for at, term in enumerate(terms) if not term.negative), 0)
-    rest = sorted([*terms[:first], *terms[first + 1 :]], key=lambda term: isinstance(term.body, s.Number))
+    """The sum, led by a positive term if it has one. Any other number comes last."""
+    first = min(range(len(terms)), key=lambda at: (terms[at].negative, terms[at].negative and _is_number(terms[at])))
+    rest = sorted([*terms[:first], *terms[first + 1 :]], key=_is_number)
     parts = tuple(s.Neg(body) if negative else body for negative, body in [terms[first], *rest])
     return s.Add(parts) if len(parts) > 1 else parts[0]
+
+
+def _is_number(term: Signed) -> bool:
+    return all(isinstance(node, s.Number | s.Mul) for node in term.body.walk())
 
 
 def multiplied(coef: Rational, above: Sequence[s.Node] = (), below: Sequence[s.Node] = ()) -> s.Node:

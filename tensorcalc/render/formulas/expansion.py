@@ -11,7 +11,7 @@ from ...algebra import build, graph
 from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.identities import argument, is_call
 from ...algebra.indices import Affine
-from ...algebra.nodes import ONE, Expr, Node, Rational, Sum
+from ...algebra.nodes import ONE, Expr, Named, Node, Product, Rational, Sum
 from ...calculus import expand_power
 from .names import Names
 from .terms import Term, body_of, collected, flat, is_bracket, is_helper
@@ -19,6 +19,7 @@ from .terms import Term, body_of, collected, flat, is_bracket, is_helper
 MOST_TERMS = 40
 MOST_ALIKE = 8
 HIGHEST_POWER = 3
+DEEPEST_MEAN = 3
 ODD = ("sign", "sin", "sinh", "tanh")
 
 
@@ -35,6 +36,7 @@ class Expander:
 
     def __init__(self, names: Names, inlined: Callable[[Node], bool]) -> None:
         self.names, self.inlined = names, inlined
+        self._zeros: dict[Node, bool] = {}
         self._known: dict[tuple[Node, Depth], list[Expr]] = {}
 
     def terms(self, expr: Expr, depth: Depth) -> list[Expr]:
@@ -57,8 +59,29 @@ class Expander:
         rest = term._replace(factors={base: p for base, p in term.factors.items() if base not in brackets})
         products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
         if len(products) == 1 and products[0].node is expr.node:
-            return products
+            parts = [expr.node, *(base.node for base, exponent in build.factored(expr).factors if exponent > 0)]
+            return [] if any(map(self._cancels, parts)) else products
         return _joined(collected(piece for product in products for piece in self.terms(product, depth)))
+
+    def _cancels(self, node: Node) -> bool:
+        """Whether the node is a sum of deviations from their mean, which is 0 only by the user's definitions."""
+        if node not in self._zeros:
+            self._zeros[node] = False
+            factors = [child.node for child in node.children if child.node.op != "softmax"]
+            if isinstance(node, Product) and node.bound and len(factors) == 1 and isinstance(factors[0], Sum | Named):
+                terms = self._expanded(node.whole, Depth.ALL)
+                for _ in range(DEEPEST_MEAN):
+                    terms = self._latest_opened(terms) if len(terms) <= MOST_ALIKE else terms
+                self._zeros[node] = not terms
+        return self._zeros[node]
+
+    def _latest_opened(self, terms: list[Expr]) -> list[Expr]:
+        """The terms with the last of the definitions that they read written out."""
+        position, opened = self.names.definitions.position, [Term.of(term) for term in terms]
+        named = [base.node for term in opened for base in term.factors if isinstance(base.node, Named)]
+        latest = max(named, key=lambda node: position.get(node.name, -1), default=None)
+        bodies = [Term.of(term, lambda base: body_of(base) if base.node is latest else None).expr() for term in terms]
+        return collected(piece for body in bodies for piece in self.terms(body, Depth.ALL))
 
     def _inside(self, base: Expr) -> Expr | None:
         node = base.node

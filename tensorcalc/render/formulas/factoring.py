@@ -67,8 +67,8 @@ def _shortest(terms: list[Expr], tries: int = 1, nested: bool = True) -> list[Ex
         return terms
     opened = [flat(term) for term in terms]
     steps = filter(None, (_taken_out(terms, opened, *found) for found in _ranked(opened)[: tries + 2]))
-    steps = (step for step in steps if _length(step) < _length(terms) - (nested and len(step) > 1))
-    forms = [terms, *(_shortest(step, 1, nested) for step in itertools.islice(steps, tries))]
+    forms = [_shortest(step, 1, nested) for step in itertools.islice(steps, tries)]
+    forms = [terms, *(form for form in forms if _length(form) < _length(terms) - (nested and len(form) > 1))]
     if len(terms) <= FEW_TERMS:
         fractions = [form for form in _over_one_denominator(terms, opened) if _length(form) < _length(terms)]
         forms += [_shortest(form, 1, nested) for form in fractions]
@@ -85,7 +85,7 @@ def _ranked(terms: list[Term]) -> list[tuple[Key, list[Offer]]]:
         if isinstance(key, Cond | Dim):
             return (len(offers[key]) - 1) * (1.1 if isinstance(key, Cond) else 0.5)
         exponents = [abs(terms[offer.term].factors[offer.base]) for offer in offers[key].values() if offer.base]
-        return (exponents.count(min(exponents)) - 1) * length(key[0].node)
+        return (exponents.count(min(exponents)) - 1) * (length(key[0].node) + (min(exponents) == Fraction(1, 2)))
 
     return [(key, list(offers[key].values())) for key in sorted(offers, key=gain, reverse=True) if gain(key) > 0]
 

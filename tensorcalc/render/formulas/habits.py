@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from ...algebra import build
@@ -11,7 +12,7 @@ from ...algebra.indices import Dim, Index, Lookup, Sub, as_affine
 from ...algebra.nodes import Expr, Matrix, Node, Size, Sum, Tensor
 from ...notation import Program
 from ...notation import syntax as s
-from .terms import is_bracket, is_constant, length, printed_inside
+from .terms import is_bracket, is_constant, length, printed_inside, reads_in
 
 LETTERS = "ijklmnpqrsabcd"
 PARTNERS = {"t": "su", "n": "m", "a": "bc", "b": "ca", "c": "da", "d": "ce"}
@@ -33,7 +34,7 @@ class Habits:
             if isinstance(statement, s.Define):
                 for node in [*statement.body.walk(), *statement.target.walk()]:
                     self._learn(node)
-        self._layouts = {frozenset(dims): dims for dims in reversed(program.dims.values())}
+        self._by_sizes = {frozenset(dims): name for name, dims in reversed(program.dims.items())}
         self.used = set(self.letter_order)
         self.taken = {*program.dims, *program.sizes, *program.functions, "last"}
 
@@ -85,6 +86,8 @@ class Habits:
         rest = [base for base in rest if base not in ordered]
         starts = [index for index in free if not index.dim.time]
         seen = [index for index in free if index.dim.time]
+        uses = Counter(index for base in rest for index in base.indices if index not in free)
+        batch = [index for index, count in uses.items() if count > max(3, len(rest) / 2)]
 
         def take(base: Expr) -> Expr:
             rest.remove(base)
@@ -96,7 +99,7 @@ class Habits:
 
             def urgency(base: Expr) -> tuple[int, bool, int]:
                 latest = max((seen.index(i) for i in base.indices if i in seen and i not in free), default=len(seen))
-                new = len(set(base.indices).difference(seen))
+                new = len(set(base.indices).difference(seen, batch))
                 return new, len(base.indices) == 1 and first in starts[1:], -latest if new else 0
 
             while ready := [b for b in rest if not build.touches(b, later) and (first in b.subs or is_linked(b))]:
@@ -116,6 +119,10 @@ class Habits:
                 rest, key=lambda base: (not base.indices, len(set(base.indices).difference(seen)), len(base.indices))
             )
             ordered += [take(first), *chain((), None)]
+        for base in [base for base in reversed(ordered) if isinstance(base.node, Sum) and length(base.node) == 1]:
+            if (read := next(reads_in(base), None)) in ordered:  # p * (1 - p) stays together
+                ordered.remove(base)
+                ordered.insert(ordered.index(read) + 1, base)
         return ordered
 
     def facing(self, base: Expr, before: Sequence[Expr], indices: Sequence[Index], bound: Sequence[Index]) -> Expr:
@@ -132,9 +139,9 @@ class Habits:
         others = [tuple(base.subs[p] for p in permutation) for permutation, sign in base.node.symmetries if sign > 0]
         return base._replace(subs=min([base.subs, *others], key=key))
 
-    def layout(self, dims: Sequence[Dim]) -> Sequence[Dim]:
-        """The order of these sizes in a tensor of the user's that has them all."""
-        return self._layouts.get(frozenset(dims), ())
+    def like(self, dims: Sequence[Dim]) -> str:
+        """A tensor of the user's whose axes have just these sizes, if there is one."""
+        return self._by_sizes.get(frozenset(dims), "")
 
 
 def letters_in(node: s.Node) -> Iterator[tuple[Place, str]]:

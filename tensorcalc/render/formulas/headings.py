@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from ...algebra import build
+from ...algebra.indices import Dim
 from ...algebra.nodes import Expr, Node, Sum, Tensor
 from .habits import Habits, name_of
 from .terms import Term, body_of, is_bracket, is_helper, reads_in, running
@@ -54,17 +55,17 @@ class Headings:
         if helper.op.free:
             self._headings[helper] = Heading(name, range(len(helper.dims)))
             return
-        order = self._order(helper, body, hint)
-        is_alike = self.program.dims.get(hint) == tuple(helper.dims[axis] for axis in order)
-        letters = self.program.index_names[hint] if is_alike else ()
+        like = hint if hint in self.program.dims else self.habits.like(helper.dims)
+        order = self._order(helper, body, self.program.dims.get(like, ()))
+        is_alike = self.program.dims.get(like) == tuple(helper.dims[axis] for axis in order)
+        letters = self.program.index_names.get(like, ()) if is_alike else ()
         self._headings[helper] = Heading(name, order, self._leading_sign(body), letters)
 
-    def _order(self, helper: Tensor, body: Expr, hint: str) -> list[int]:
-        """As in a tensor of the user's with these sizes, and otherwise as in the read that has the most of the axes."""
+    def _order(self, helper: Tensor, body: Expr, like: Sequence[Dim]) -> list[int]:
+        """As in a tensor of the user's that it is `like`, and otherwise as in the read that has the most of the axes."""
         reads = [(read, [i for i in map(running, read.subs) if i in helper.axes]) for read in reads_in(body)]
         reads.sort(key=lambda pair: (-len(pair[1]), not name_of(pair[0])))
         seen = [*(index for _, indices in reads for index in indices), *helper.axes]
-        like = self.program.dims.get(hint) or self.habits.layout(helper.dims)
 
         def key(axis: int) -> tuple[int, int]:
             dim = helper.dims[axis]

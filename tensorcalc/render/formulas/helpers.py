@@ -7,31 +7,37 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...algebra import build, graph
-from ...algebra.nodes import Expr, Named, Node, Product, State, Tensor
+from ...algebra.nodes import ONE, Expr, Named, Node, Product, State, Sum, Tensor
 from .names import Definitions, Names, core, opened_core, solved
 from .shortening import Shortener
-from .terms import body_of, is_helper, length, own_length, printed_inside
+from .terms import body_of, is_helper, length, nesting, own_length, printed_inside
 
 FEW_HELPERS = 40
 FEW_NODES = 100
-LONG_LINE = 12
-LONGEST_INLINED = 150
+LAYERS = 3
+MANY_LAYERS = 8
+LONG_LINE = 16
+LONGEST = 150
 HIGHEST_RANK = 6
 
 
 class Policy(NamedTuple):
-    """The length from which a helper keeps its line if it is read `once`, and if `often`; and whether `signals` do."""
+    """The length from which a helper keeps its line if it is read `once`, `often`, or where a `layer` sums over it.
+
+    With `signals`, those that the user has names for keep theirs at any length.
+    """
 
     once: int
     often: int
+    layer: int
     signals: bool = True
 
 
 POLICIES = (
-    Policy(LONGEST_INLINED, LONGEST_INLINED),
-    Policy(LONGEST_INLINED, LONGEST_INLINED, signals=False),
-    Policy(LONG_LINE, 3),
-    Policy(2, 2),
+    Policy(LONGEST, LONGEST, LONGEST),
+    Policy(LONGEST, LONGEST, LONGEST, signals=False),
+    Policy(LONG_LINE, 3, LONG_LINE),
+    Policy(LONG_LINE // 2, 3, 2),
 )
 """From one long line to one line a layer. The larger the graph, the fewer are tried, from the end."""
 
@@ -54,26 +60,31 @@ class Draft(NamedTuple):
         return [node for group in groups for node in group if is_helper(node)]
 
     def score(self) -> float:
-        """The names that a reader meets; a long line counts for more."""
-        lengths = [length(body.node) for body in [*self.roots.values(), *map(self.body, self.helpers())]]
-        return sum(1.5 + n + max(n - LONG_LINE, 0) * 0.75 for n in lengths)
+        """The names that a reader meets. A long line counts for more, and so do brackets deep within brackets."""
+        nodes = [body.node for body in [*self.roots.values(), *map(self.body, self.helpers())]]
+        excess = sum(0.75 * max(length(node) - LONG_LINE, 0) + 4 * max(nesting(node) - 2, 0) for node in nodes)
+        return sum(1.1 + length(node) for node in nodes) + excess
 
 
 def drafts(definitions: Definitions, roots: Sequence[str]) -> list[Draft]:
-    """Each root on its own, unless they have a long chain or a recurrence to share."""
+    """Each root on its own, unless they have a chain of layers or a recurrence to share."""
     together = Survey(Names(definitions, roots))
-    if len(roots) == 1 or together.is_large():
+    if len(roots) == 1 or together.is_large:
         return [_best(together)]
-    surveys = [Survey(Names(definitions, [root])) for root in roots]
-    looping = [root for root, survey in zip(roots, surveys) if survey.cuts]
-    alone = [_best(survey) for survey in surveys if not survey.cuts]
-    return [*alone, _best(Survey(Names(definitions, looping)))] if looping else alone
+    surveys = {root: Survey(Names(definitions, [root])) for root in roots}
+    is_layered = any(survey.layers >= LAYERS for survey in surveys.values())
+    sharing = [root for root, survey in surveys.items() if survey.cuts or (is_layered and survey.layers)]
+    alone = [_best(survey) for root, survey in surveys.items() if root not in sharing]
+    return [*alone, _best(Survey(Names(definitions, sharing)))] if sharing else alone
 
 
 def _best(survey: Survey) -> Draft:
-    policies = POLICIES[-1:] if survey.is_large() else POLICIES[-2:] if len(survey.nodes) > FEW_NODES else POLICIES
-    choices = dict.fromkeys(map(survey.inlined, policies))
-    return min((_with_repeats_named(survey.draft(inlined)) for inlined in choices), key=Draft.score)
+    """The shortest draft, except that a chain of several layers is worth some length to see layer by layer."""
+    policies = POLICIES[-1:] if survey.is_large else POLICIES[-2:] if len(survey.nodes) > FEW_NODES else POLICIES
+    weights = dict.fromkeys(map(survey.inlined, policies), 1.0)
+    weights[survey.inlined(POLICIES[-1])] = 0.8 ** max(survey.layers + 1 - LAYERS, 0)
+    scored = [(_with_repeats_named(survey.draft(inlined)), weight) for inlined, weight in weights.items()]
+    return min(scored, key=lambda pair: pair[0].score() * pair[1])[0]
 
 
 class Survey:
@@ -94,9 +105,18 @@ class Survey:
         )
         self.nodes = [node for [node] in groups if node not in cuts]
         self.helpers = [node for node in self.nodes if is_helper(node) and self._edges(node)]
+        self._summed = {child for node in nodes if _sums(node) for child in self._edges(node)}
+        self.layers = self._layers()
+        self.is_large = len(self.helpers) > FEW_HELPERS or self.layers > MANY_LAYERS
 
-    def is_large(self) -> bool:
-        return len(self.helpers) > FEW_HELPERS
+    def _layers(self) -> int:
+        """The longest chain of helpers that a formula written layer by layer has, up to the user's own signals."""
+        inlined, depths = self.inlined(POLICIES[-1]), dict.fromkeys(self.cuts, 0)
+        for node in self.nodes:
+            below = [depths[child] for child in self._edges(node)]
+            is_layer = is_helper(node) and bool(below) and node not in inlined and node in self._summed
+            depths[node] = 0 if is_layer and self.names.patterns([node]) else max(below, default=0) + is_layer
+        return max(depths.values(), default=0)
 
     def _start(self, tensor: Tensor) -> Expr:
         """A root's value, opened if it would otherwise be no more than another signal's name."""
@@ -140,16 +160,15 @@ class Survey:
         tops = {inner.node for body in self.starts.values() if (inner := core(body))}
         for node in self.nodes:
             children = self._edges(node)
-            size = sum(lengths[child] for child in children)
             if not children:
-                size = int(bool(node.children or own_length(node)))
-            elif not is_helper(node):
-                size += own_length(node)
-            else:
+                lengths[node] = int(node is not ONE.node)
+                continue
+            size = sum(lengths[child] for child in children) + (not isinstance(node, Sum | Product | Tensor))
+            if is_helper(node):
                 least = policy.once if self.uses[node] == 1 else policy.often
-                is_contraction = isinstance(node.body.node, Product) and bool(node.body.node.bound)
+                least = min(least, policy.layer + _sums(node.body.node)) if node in self._summed else least
                 is_signal = policy.signals and self.names.patterns([node])
-                if (size < least + is_contraction and not is_signal) or (node in tops and self.uses[node] == 1):
+                if (size < least and not is_signal) or (node in tops and self.uses[node] == 1):
                     inlined.add(node)
                 else:
                     size = 1
@@ -161,7 +180,7 @@ class Survey:
         own = {cut: self._roots[cut] for cut in self.cuts if cut in self._roots}
         pending = [cut for cut in self.cuts if cut not in own]
         alone = len(names.roots) == 1
-        shared = Shortener(names, inlined, pending, definitions.nearby(names.roots[0]) if alone else ())
+        shared = Shortener(names, inlined, pending, self._nearby(names.roots[0]) if alone else ())
         shared.factors |= own
         kept = [node for node in self.helpers if node not in inlined]
         for node in kept:
@@ -169,7 +188,7 @@ class Survey:
         roots = {}
         for root, start in self.starts.items():
             shortener = shared
-            if not alone and (nearby := definitions.nearby(root)):
+            if not alone and (nearby := self._nearby(root)):
                 shortener = Shortener(names, inlined, [], nearby)
                 shortener.pending, shortener.factors = pending, ChainMap({}, shared.factors)
             body = body_of(start) if start.node in own else start
@@ -180,10 +199,19 @@ class Survey:
             roots, bodies, {shared.factors.get(n, n.whole).node: hints[n] for n in [*kept, *pending] if n in hints}
         )
 
+    def _nearby(self, root: str) -> list[str]:
+        """In a large graph the helpers of signals keep their lines, so these need not be looked for written out."""
+        names = self.definitions.nearby(root)
+        return [name for name in names if not (self.is_large and core(self.definitions.entry(name)[2]))]
+
     def _is_other_derivative(self, root: str, form: Expr) -> bool:
         node = form.node
         is_derivative = isinstance(node, Named) and node.name in self.definitions.diffs
         return is_derivative and abs(form.coef) == 1 and build.is_plain(node, form.subs)
+
+
+def _sums(node: Node) -> bool:
+    return isinstance(node, Product) and bool(node.bound)
 
 
 def _with_repeats_named(draft: Draft) -> Draft:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ...algebra import build
 from ...algebra.conditions import Cond
-from ...algebra.indices import Index, Sub
+from ...algebra.indices import Index
 from ...algebra.nodes import Expr, Rational, Sum
 from ...notation import syntax as s
 from . import calls
@@ -20,12 +20,11 @@ if TYPE_CHECKING:
 
 
 class _Part(NamedTuple):
-    """A factor as written: the indices that it uses, whether it divides, and the subscripts that it repeats."""
+    """A factor as written, the indices that it uses, and whether it divides."""
 
     body: s.Node
     indices: frozenset[Index]
     below: bool = False
-    traced: tuple[Sub, ...] = ()
 
 
 class ProductWriter:
@@ -82,9 +81,7 @@ class ProductWriter:
         for base in bases:
             exponent = exponents[base]
             body = calls.power(self.scope.sheet.program, written.get(base) or added(brackets[base]), abs(exponent))
-            is_read = isinstance(body, s.Read | s.Matrix | s.Pad)
-            traced = tuple(sub for sub in base.subs if is_read and base.subs.count(sub) > 1)
-            parts.append(_Part(body, frozenset(base.indices), exponent < 0, traced))
+            parts.append(_Part(body, frozenset(base.indices), exponent < 0))
         return parts
 
     def _turn(self, base: Expr, brackets: dict[Expr, list[Signed]], wanted: bool) -> None:
@@ -120,7 +117,7 @@ class ProductWriter:
 
 
 def _is_paired(index: Index, parts: Sequence[_Part]) -> bool:
-    return sum((index in part.indices) + (index in part.traced) for part in parts if not part.below) > 1
+    return sum(index in part.indices for part in parts if not part.below) > 1
 
 
 def _may_turn(terms: list[Signed], alone: bool) -> bool:

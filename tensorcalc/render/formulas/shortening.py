@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Container, Iterator, Sequence
 
 from ...algebra import build, graph
@@ -11,7 +12,7 @@ from .expansion import Depth, Expander
 from .factoring import enclosed, factored, total
 from .names import Names, opened_core
 from .patterns import Matcher, Pattern
-from .terms import bracket, flat, is_helper, length
+from .terms import bracket, flat, is_helper, length, nesting
 
 FEW_TERMS = 12
 DEEPEST = 12  # brackets within brackets; what lies deeper gets a line of its own
@@ -39,16 +40,17 @@ class Shortener:
 
     def best(self, expr: Expr, allowed: Callable[[Expr], bool] = lambda form: True) -> Expr:
         """The shortest form that is allowed. One with more terms than that has names is not worth finishing."""
-        best = None
+        best, least = None, math.inf
         for terms in self._variants(expr):
-            if best is None or len(terms) <= max(length(best.node), FEW_TERMS):
+            if len(terms) <= max(least, FEW_TERMS):
                 form = self._finished(terms)
-                if allowed(form) and (best is None or length(form.node) < length(best.node)):
-                    best = form
+                effort = length(form.node) + nesting(form.node) / 4
+                if allowed(form) and effort < least:
+                    best, least = form, effort
         return best or self._finished(self.expander.terms(expr, Depth.NONE))
 
     def _variants(self, expr: Expr) -> Iterator[list[Expr]]:
-        """Each expansion with the names that shorten it, also with those that only might, and with neither."""
+        """Each expansion, with each choice of names."""
         seen: list[list[Expr]] = []
         expansions: list[list[Expr]] = []
         for depth in Depth:
@@ -56,8 +58,7 @@ class Shortener:
             if terms in expansions and not self.nearby:
                 continue
             expansions.append(terms)
-            matcher = Matcher(functools.partial(self._patterns, depth), self.names.is_upstream)
-            for named in matcher.namings(terms):
+            for named in Matcher(functools.partial(self._patterns, depth), self.names.is_upstream).namings(terms):
                 if named not in seen:
                     seen.append(named)
                     yield named

@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from ...algebra.conditions import Cond, compare
-from ...algebra.indices import Dim, Sub, as_affine, combine, shifted
+from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, shifted
 from ...notation import Program
 from ...notation import syntax as s
 from ...notation.extents import Bound
@@ -45,7 +45,17 @@ class Sizes:
         """The conditions for a position to lie before the end of a dim."""
         if not self._is_spelt_out(dim):
             return [compare(position, "<", as_affine(dim))]
-        return list(dict.fromkeys(part for bound in self.bounds(dim) for part in self.restated(limit(bound, position))))
+        parts = [part for bound in self.bounds(dim) for part in self.restated(limit(bound, position))]
+        parts = list(dict.fromkeys(parts))
+        return [part for part in parts if not any(_is_looser(part, other) for other in parts)]
+
+    def value(self, dim: Dim) -> Sub:
+        """The size itself, or what it is in other sizes if it has no name and that is as plain as N - 1."""
+        index = Index(dim)
+        [cond, *others] = self.limits(dim, index)
+        size = combine([(cond.form, 1), (index, 1)], 1)
+        is_plain = not others and not indices_in([size]) and self.is_granted(compare(size, ">=", Affine(0)))
+        return size if is_plain else as_affine(dim)
 
     def restated(self, cond: Cond) -> list[Cond]:
         """A range condition without any dim that has no tensor to name it by."""
@@ -74,6 +84,10 @@ class Sizes:
         [(atom, a), *others] = cond.form.terms or [(None, 0)]
         is_least = cond.op == ">=" and isinstance(atom, Dim) and a == 1 and not others
         return is_least and isinstance(atom, Dim) and -cond.form.const <= self._least.get(atom, 1)
+
+
+def _is_looser(cond: Cond, other: Cond) -> bool:
+    return cond.form.terms == other.form.terms and cond.form.const > other.form.const
 
 
 def limit(bound: Bound, position: Sub) -> Cond:

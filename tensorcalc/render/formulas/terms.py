@@ -152,6 +152,12 @@ def length(node: Node) -> int:
     return _lengths[node]
 
 
+def nesting(node: Node) -> int:
+    """How many sums stand within each other in the node's formula, outside functions."""
+    inside = printed_inside(node) if isinstance(node, Sum | Product | Tensor) else []
+    return isinstance(node, Sum) + max(map(nesting, inside), default=0)
+
+
 def own_length(node: Node) -> int:
     if isinstance(node, Sum) or is_bracket(node) or (isinstance(node, Apply) and node.op.name == "pow"):
         return 0

@@ -63,7 +63,7 @@ class Writer:
             case Tensor():
                 return self._read(base, given)
             case Size():
-                return self.sheet.size(node.op)
+                return scope.subscript(self.sheet.sizes.value(node.op), None)
             case Apply():
                 args = [self.expression(arg, given) for arg in build.opened(base).children]
                 return calls.call(self.sheet.program, node.op, *args)
