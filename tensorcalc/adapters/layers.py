@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..numeric import Compiled
+from ..numeric.arrays import as_array
 from ..numeric.foreign import require
 from .derivatives import Additions, as_tuple
 
@@ -50,11 +51,13 @@ class Passes:
         """The function that the user calls. It gives `apply` the library's arrays, and apart from them all else."""
 
         def layer(**given: Any) -> Any:
-            inputs = {**fixed, **given}
+            inputs = {self.program.spelling(name): value for name, value in {**fixed, **given}.items()}
+            for name in self.program.symmetric & inputs.keys():
+                value = inputs[name]
+                array = value if isinstance(value, kind) else as_array(name, value, self.program.span(name))
+                if array.ndim >= 2 and array.shape[-1] == array.shape[-2]:
+                    inputs[name] = array / 2 + array.mT / 2
             arrays = {name: inputs.pop(name) for name in self.program.inputs if isinstance(inputs.get(name), kind)}
-            for name, array in arrays.items():
-                if name in self.program.symmetric and array.ndim >= 2 and array.shape[-1] == array.shape[-2]:
-                    arrays[name] = (array + array.mT) / 2
             results = apply(arrays, inputs)
             return results if len(results) > 1 else results[0]
 

@@ -171,15 +171,13 @@ class Ranges:
 
     def general_checks(
         self, names: Iterable[str], sizes: Container[Dim], given: Container[str]
-    ) -> Iterator[tuple[Expr, str]]:
-        """For sizes whose values come later: a count of the reads out of range for every use, and the refusal."""
+    ) -> Iterator[tuple[list[Index], list[Cond], str]]:
+        """For sizes that get values later: indices, conditions that none of their values may meet, and the refusal."""
         for use in (use for name in names for uses in (self._static, self._dynamic) for use in uses.get(name, ())):
-            ends, scope = self._outside(use), list(use.site.context.scope.values())
-            if _is_known([*scope, *(cond.form for conds in ends for cond in conds)], sizes, given):
-                bound = [[*dict.fromkeys([*scope, *_all_indices(conds)])] for conds in ends]
-                count = build.add(*[build.contract([], indices, conds) for indices, conds in zip(bound, ends)])
-                if count.coef:
-                    yield count, f"the subscript {unparse(use.sub)} falls outside {use.place}"
+            for conds in self._outside(use):
+                indices = list(dict.fromkeys([*use.site.context.scope.values(), *_all_indices(conds)]))
+                if _is_known([*indices, *(cond.form for cond in conds)], sizes, given):
+                    yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
 
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
         import numpy as np

@@ -17,6 +17,8 @@ _KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "d
 
 def is_foreign(value: Any) -> bool:
     """Whether the value is an array of another library than NumPy."""
+    if isinstance(value, np.ndarray | float | int):  # JAX has subclasses of these
+        return False
     return any(kind.__module__.partition(".")[0] in FOREIGN for kind in type(value).__mro__)
 
 

@@ -34,10 +34,12 @@ def lower(
     integers: Mapping[str, tuple[Dim, ...]],
     general: bool = False,
     native: bool = False,
+    known: Sequence[nodes.Named] = (),
 ) -> Plan:
     """The plan for the outputs. `integers` gives the dims of the inputs that lookups read.
 
     A `general` plan is right for any sizes. A `native` one is for NumPy: it need not be differentiable.
+    A value that happens to be one of the `known` tensors gets its name.
     """
     extents = Extents(sizes, general)
     builder = Builder(extents, integers)
@@ -48,6 +50,8 @@ def lower(
             lowering.cycle(group)
         else:
             lowering.node(group[0])
+    for tensor in known:
+        lowering.recognise(tensor)
     results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
     steps = pruned(builder.steps, [value for _, value in results])
     needed = set(plan.free_values(steps, [value for _, value in results]))
@@ -79,6 +83,12 @@ class _Lowering:
             self.node(node)
         self.scan = None
         self.done |= scan.close({node: self.done[node] for node in group if node in self.done})
+
+    def recognise(self, tensor: nodes.Named) -> None:
+        if tensor.body.node in self.done:
+            scale, value, subs, *_ = self.factor(tensor.body)
+            if scale == 1 and not value.name and tuple(subs) == tensor.axes:
+                value.name = tensor.name
 
     def axes(self, node: Node) -> list[Index]:
         return [axis for axis in node.axes if axis is not self.builder.time]

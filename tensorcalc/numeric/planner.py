@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..algebra import graph
 from ..algebra.indices import Dim, Index, Lookup, atoms_in
-from ..algebra.nodes import Apply, Expr, Input, Size
+from ..algebra.nodes import Apply, Expr, Input, Named, Size
 from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
 from .loops import without_shifted_copies
@@ -97,11 +97,16 @@ class Planner:
         return Job(plan, lookups, [(message, span) for _, message, span in counts])
 
     def plan(
-        self, sizes: Mapping[Dim, int], counts: Sequence[Expr] = (), general: bool = False, native: bool = False
+        self,
+        sizes: Mapping[Dim, int],
+        counts: Sequence[Expr] = (),
+        general: bool = False,
+        native: bool = False,
+        known: Sequence[Named] = (),
     ) -> Plan:
         """The plan for the definitions, and then for some scalars."""
         exprs = without_shifted_copies(restructure(self.exprs, sizes))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}
-        return lower(outputs, sizes, integers, general, native)
+        return lower(outputs, sizes, integers, general, native, known)

@@ -229,6 +229,8 @@ class Oracle:
             case "prod":
                 return math.prod(filled(1).unbind(-1), start=torch.ones(shape[:rank], dtype=torch.float64))
             case "max" | "min":
+                if not body.shape[-1]:
+                    raise Unsuitable
                 best = filled(-math.inf).amax(-1) if node.name == "max" else filled(math.inf).amin(-1)
                 require_clear_kink(filled(math.inf) - best[..., None], Frame({}))
                 return best

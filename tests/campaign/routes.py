@@ -70,6 +70,16 @@ def to_jax(array):
     return jax.numpy.asarray(array)
 
 
+def on_cuda(case):
+    return {name: result.cpu() for name, result in compiled(case, lambda array: to_torch(array).cuda()).items()}
+
+
+def on_cupy(case):
+    import cupy
+
+    return {name: result.get() for name, result in compiled(case, cupy.asarray).items()}
+
+
 def on_dask(case):
     import dask.array
 
@@ -84,6 +94,8 @@ ROUTES = {
     "torch": lambda case: compiled(case, to_torch),
     "jax": lambda case: compiled(case, to_jax),
     "dask": on_dask,
+    "cuda": on_cuda,
+    "cupy": on_cupy,
     "numba": lambda case: compiled(case, backend="numba"),
     "torch-code": lambda case: exported(case, "torch", to_torch),
     "jax-code": lambda case: exported(case, "jax", to_jax),

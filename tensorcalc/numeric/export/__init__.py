@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ...errors import TensorCalcError
 from ...notation import syntax, unparse
 from ..compiled import Compiled
-from ..emit import Library
+from ..spelling import Library
 from .dialects import DIALECTS
 from .function import Function
 from .tidy import WIDTH, tidied

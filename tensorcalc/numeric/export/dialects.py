@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import NamedTuple
 
-from ..emit import Emitter, Library
+from ..emit import Emitter
 from ..foreign import portable
 from ..foreign.emitters import JaxEmitter, TorchEmitter
 from ..foreign.tables import JAX, TORCH
 from ..inplace import InPlaceEmitter
 from ..numpy_library import NUMPY
+from ..spelling import Library
 from . import helpers
 
 
@@ -21,16 +22,17 @@ class Dialect(NamedTuple):
 
     emitter: type[Emitter]
     library: Library
+    guarded: Library  # for a plan in which a condition may exclude a singular matrix
 
 
-def _plain(library: Library, xp: str, templates: Mapping[str, str]) -> Library:
+def _dialect(emitter: type[Emitter], library: Library, xp: str, templates: Mapping[str, str]) -> Dialect:
     runtime = ModuleType("runtime")
     for source in (portable, library.runtime, helpers):
         members = inspect.getmembers(source, lambda member: inspect.isfunction(member) or inspect.isclass(member))
         vars(runtime).update({name: member for name, member in members if member.__module__.startswith("tensorcalc")})
-    plain = {op: text for op, text in library.templates.items() if "{out}" not in text and op != "where_into"}
-    plain |= {
-        "square": "{0} ** 2",
+    plain = {op: text for op, text in library.templates.items() if not op.endswith("_into") or op == "scatter_into"}
+    plain |= {"square": "{0} ** 2", "checked": f'checked({xp}, {{0}}, {{1}}, {{2}}, "")', **templates}
+    matrices = {
         "factor": "{0}",
         "det": xp + ".linalg.det({0})",
         "logdet": xp + ".linalg.slogdet({0})[1]",
@@ -38,11 +40,10 @@ def _plain(library: Library, xp: str, templates: Mapping[str, str]) -> Library:
         "solve": xp + ".linalg.solve({0}, {1})",
         "solve_transposed": xp + ".linalg.solve({0}.T, {1})",
         "adjugate": f"adjugate({xp}, {{0}})",
-        "checked": f'checked({xp}, {{0}}, {{1}}, {{2}}, "")',
     }
     imports = {**library.imports, "np": "import numpy as np"}
     ordered = dict(sorted(imports.items(), key=lambda item: (item[1].startswith("from"), item[1])))
-    return Library(library.name, ordered, {**plain, **templates}, runtime)
+    return Dialect(emitter, *(Library(library.name, ordered, table, runtime) for table in (plain | matrices, plain)))
 
 
 _NUMPY = {
@@ -50,6 +51,7 @@ _NUMPY = {
     "array": "np.asarray({0})",
     "positions": "{0}.astype(np.intp)",
     "power": "{0} ** {1}",
+    "small_matmul": "{0} @ {1}",
 }
 _TORCH = {
     "reals": "dtype, device, [{0}] = torch_reals(torch, {0})",
@@ -65,7 +67,7 @@ _JAX = {
 }
 
 DIALECTS = {
-    "numpy": Dialect(InPlaceEmitter, _plain(NUMPY, "np", _NUMPY)),
-    "torch": Dialect(TorchEmitter, _plain(TORCH, "torch", _TORCH)),
-    "jax": Dialect(JaxEmitter, _plain(JAX, "jnp", _JAX)),
+    "numpy": _dialect(InPlaceEmitter, NUMPY, "np", _NUMPY),
+    "torch": _dialect(TorchEmitter, TORCH, "torch", _TORCH),
+    "jax": _dialect(JaxEmitter, JAX, "jnp", _JAX),
 }

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ...algebra.indices import Affine, Dim
+from ...algebra import build
+from ...algebra.indices import Affine, Dim, Index, as_affine, combine, last, rename
+from ...algebra.nodes import Expr, Named
 from ...errors import TensorCalcError
 from ...notation.extents import Rule
 from .. import plan
 from ..compiled import Arguments
-from ..emit import atom
 from ..planner import Planner
+from ..spelling import atom
+from ..subscripts import has_lookup
 from .dialects import Dialect
 from .tidy import laid_out
 
@@ -36,12 +39,22 @@ class Function:
             dim: sizes.get(dim, TYPICAL_SIZE) for dim in known
         }
         self.sizes = sizes
-        self.checks = list(program.ranges.general_checks(program.reached(planner.names), sizes, self.required))
-        self.plan = planner.plan(sizes, [count for count, _ in self.checks], general=True)
-        self.emitter = dialect.emitter(self.plan, dialect.library)
+        self.checks, self.limits = self._range_checks()
+        self.plan = planner.plan(
+            sizes, [count for count, _ in self.checks], general=True, known=self._definitions(examples)
+        )
+        guarded = any(isinstance(step, plan.Factor) and step.guarded for step in plan.every_step(self.plan.steps))
+        self.emitter = dialect.emitter(self.plan, dialect.guarded if guarded else dialect.library)
         self.variables = self._variables()
         self.body = self._body()
         self.head = self._head()
+
+    def _definitions(self, examples: Arguments) -> list[Named]:
+        """The user's tensors, for their names: a derivative may hold the body of one in place of its name."""
+        program = self.program
+        names = [name for name in program.reached(self.planner.names) if name not in program.derivatives]
+        exprs = Planner(program, names, examples.formulas).exprs
+        return [expr.node for expr in exprs if isinstance(expr.node, Named)]
 
     def _rules(self) -> list[Rule]:
         """The rules for sizes that have a closed form, each after those that it needs. Extends `certain`."""
@@ -65,11 +78,26 @@ class Function:
                 raise TensorCalcError(cause, index.span, "Name that size in a shape line, and pass it to evaluate.")
         return ordered
 
+    def _range_checks(self) -> tuple[list[tuple[Expr, str]], list[tuple[list[Dim], Affine, str]]]:
+        """Counts of reads out of range; and where sizes alone decide, a form that is negative unless a dim is empty."""
+        program, counts, limits = self.program, [], []
+        for indices, conds, message in program.ranges.general_checks(
+            program.reached(self.planner.names), self.sizes, self.required
+        ):
+            count = build.contract([], indices, conds)
+            (op, form), *guards = conds
+            if count.coef and (guards or op != ">=" or has_lookup(form)):
+                counts.append((count, message))
+            elif count.coef:
+                worst = {i: last(i.dim) if a > 0 else Affine(0) for i, a in form.terms if isinstance(i, Index)}
+                limits.append(([index.dim for index in indices], as_affine(rename(form, worst)), message))
+        return counts, limits
+
     def _variables(self) -> dict[str, str]:
         """A variable for each keyword of a call. This also names the results, the sizes and the slices of loops."""
         emitter, program = self.emitter, self.program
-        variables = {name: emitter.name(value) for name, value in self.plan.inputs.items()}
-        variables |= {name: emitter.fresh(name) for name in program.inputs if name not in variables}
+        read = self.plan.inputs
+        variables = {name: emitter.name(read[name]) if name in read else emitter.fresh(name) for name in program.inputs}
         variables |= {name: emitter.name(name) for name, formula in program.functions.items() if formula is None}
         for name, dim in program.sizes.items():
             variables[name] = emitter.fresh(name)
@@ -89,7 +117,9 @@ class Function:
         for name, dims in program.dims.items():
             for dim, letter in zip(dims, program.index_names.get(name, ())):
                 if dim not in emitter.names and dim.fixed is None:
-                    emitter.names[dim] = emitter.fresh(f"n_{letter}")
+                    emitter.names[dim] = emitter.fresh(
+                        f"n_{letter}" if program.fresh(letter.upper()) != letter.upper() else letter.upper()
+                    )
         self.kept |= set(emitter.names.values())
         return variables
 
@@ -101,15 +131,21 @@ class Function:
 
     def _body(self) -> list[str]:
         emitter, count = self.emitter, len(self.planner.names)
-        faults = []
-        for name in (name for name in self.plan.inputs if name in self.program.integers):
-            faults.append(self._lookup(name))
+        tests = {self._within(dims, excess): message for dims, excess, message in self.limits}
+        for test, message in tests.items():
+            emitter.line(f"require({test}, {message!r})")
+        faults = [self._lookup(name) for name in self.plan.inputs if name in self.program.integers]
         results = emitter.body()
         faults += [(f"{text} != 0", message) for text, (_, message) in zip(results[count:], self.checks)]
         results = results[:count]
         for wrong, message in faults:
             results = [emitter.spell("checked", text, wrong, repr(message)) for text in results]
         return [*emitter.lines, f"    return {', '.join(results)}"]
+
+    def _within(self, dims: Sequence[Dim], excess: Affine) -> str:
+        above = Affine(max(excess.const, 0), tuple((dim, a) for dim, a in excess.terms if a > 0))
+        sides = map(self.emitter.form, (above, combine([(above, 1), (excess, -1)])))
+        return " or ".join([" < ".join(sides), *dict.fromkeys(f"not {self.emitter.size(dim)}" for dim in dims)])
 
     def _lookup(self, name: str) -> tuple[str, str]:
         """Keep an integer input in range. Returns whether that changed it, and the refusal."""
@@ -146,7 +182,7 @@ class Function:
             f"{others}.pop({name!r}, None)" for name in awkward if name in program.functions and name not in required
         ]
         lines += [f'require(not {others}, f"no such inputs: {{[*{others}]}}")'] * bool(awkward)
-        reals = ", ".join(variables[name] for name in self.plan.inputs if name not in program.integers)
+        reals = ", ".join(variables[n] for n in self.required if n in self.plan.inputs and n not in program.integers)
         lines += [emitter.spell("reals", reals), *self._sizes()]
         parameters = ["*"] * bool(plain) + plain + [f"**{others}"] * bool(awkward)
         quiet = emitter.library.name == "numpy" and any(map(_excludes, plan.every_step(self.plan.steps)))

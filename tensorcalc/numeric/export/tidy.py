@@ -17,15 +17,15 @@ def tidied(lines: Sequence[str], temporaries: Sequence[str]) -> list[str]:
     """The body of a function, with temporaries that are read once put where they are read, and the rest renumbered."""
     [function] = ast.parse("\n".join(["def f():", *lines])).body
     assert isinstance(function, ast.FunctionDef)
-    names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-    reads, writes = (Counter(n.id for n in names if isinstance(n.ctx, kind)) for kind in (ast.Load, ast.Store))
-    _Inliner({name for name in temporaries if writes[name] == 1}, reads, writes).block(function.body)
+    _merge_aliases(function, set(temporaries))
+    _Inliner(function, set(temporaries)).block(function.body)
     names = sorted((n for n in ast.walk(function) if isinstance(n, ast.Name)), key=lambda n: (n.lineno, n.col_offset))
     pool = sorted(set(temporaries), key=lambda name: (len(name), name))
     left = set(pool)
     renamed = dict(zip(dict.fromkeys(n.id for n in names if n.id in left and isinstance(n.ctx, ast.Store)), pool))
     for node in names:
         node.id = renamed.get(node.id, node.id)
+    _Plainer().visit(function)
     rows = laid_out(ast.unparse(function).splitlines())[1:]
     return [f"    return {row[12:-1]}" if row.startswith("    return (") and _is_tuple(row) else row for row in rows]
 
@@ -38,14 +38,69 @@ def _is_tuple(row: str) -> bool:
     )
 
 
+def _uses(tree: ast.AST, kind: type[ast.expr_context]) -> Counter[str]:
+    return Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, kind))
+
+
+def _merge_aliases(function: ast.FunctionDef, temporaries: set[str]) -> None:
+    """Where a = b and neither changes, give both one name: the user's, if one of them has that."""
+    writes, renamed = _uses(function, ast.Store), dict[str, str]()
+
+    def final(name: str) -> str:
+        while name in renamed:
+            name = renamed[name]
+        return name
+
+    for node in ast.walk(function):
+        match node:
+            case ast.Assign([ast.Name(new)], ast.Name(old)) if writes[new] == 1 and writes[old] <= 1:
+                new, old = final(new), final(old)
+                if new != old and temporaries & {new, old}:
+                    renamed |= {new: old} if new in temporaries else {old: new}
+    for node in ast.walk(function):
+        if isinstance(node, ast.Name):
+            node.id = final(node.id)
+    for node in ast.walk(function):
+        if isinstance(node, ast.For | ast.If | ast.FunctionDef):
+            node.body = [statement for statement in node.body if not _is_idle(statement)]
+
+
+def _is_idle(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.Assign([ast.Name(new)], ast.Name(old)):
+            return new == old
+    return isinstance(statement, ast.Delete)
+
+
+class _Plainer(ast.NodeTransformer):
+    """Shorter spellings of what the emitter writes for any case."""
+
+    def visit(self, node: ast.AST) -> ast.AST:
+        match self.generic_visit(node):
+            case ast.BinOp(ast.UnaryOp(ast.USub(), ast.Constant(1.0)), ast.Mult(), x):
+                return ast.UnaryOp(ast.USub(), x)
+            case ast.BinOp(ast.IfExp(size, ast.BinOp(one, ast.Div(), divisor)), ast.Mult(), x) if ast.unparse(one) in (
+                "1.0",
+                "-1.0",
+            ) and ast.dump(size) == ast.dump(divisor):  # an array can be divided by zero
+                return ast.BinOp(x, ast.Div(), ast.UnaryOp(ast.USub(), size) if isinstance(one, ast.UnaryOp) else size)
+            case ast.BinOp(ast.BinOp(_, ast.Mult() | ast.Div()) as left, ast.MatMult() as op, right):
+                return ast.BinOp(ast.Name(f"({ast.unparse(left)})"), op, right)  # brackets that Python would not need
+            case ast.Attribute(ast.Attribute(x, "T"), "T"):
+                return x
+            case ast.Call(ast.Attribute(_, "reshape") as method, [ast.Tuple([_, *_] as sizes)]):
+                return ast.Call(method, sizes, [])
+        return node
+
+
 class _Inliner:
-    def __init__(self, temporaries: set[str], reads: Counter[str], writes: Counter[str]) -> None:
-        self.temporaries, self.reads, self.writes = temporaries, reads, writes
+    def __init__(self, function: ast.FunctionDef, temporaries: set[str]) -> None:
+        self.temporaries, self.reads, self.writes = temporaries, _uses(function, ast.Load), _uses(function, ast.Store)
 
     def block(self, statements: list[ast.stmt]) -> None:
         """Nothing is moved past a statement that changes an array or a variable, or into another block."""
         pending: dict[str, ast.Assign] = {}
-        gone: set[ast.stmt] = {statement for statement in statements if isinstance(statement, ast.Delete)}
+        gone: set[ast.stmt] = set()
         for statement in statements:
             if isinstance(statement, ast.For | ast.If | ast.FunctionDef):
                 self.block(statement.body)
@@ -60,7 +115,7 @@ class _Inliner:
             if isinstance(statement, ast.Assign) and isinstance(target, ast.Name) and self.writes[target.id] == 1:
                 if target.id in self.temporaries and self.reads[target.id] == 1:
                     pending[target.id] = statement
-            elif statement not in gone:
+            else:
                 pending.clear()
         statements[:] = [statement for statement in statements if statement not in gone]
 

@@ -11,9 +11,10 @@ import numpy as np
 
 from ...errors import TensorCalcError
 from .. import plan
-from ..emit import Emitter, Library, load
+from ..emit import Emitter, load
 from ..plan import Plan
 from ..runtime import Refused
+from ..spelling import Library
 from . import portable
 from .emitters import CupyEmitter, JaxEmitter, TorchEmitter
 from .tables import CUPY, JAX, TORCH
@@ -84,8 +85,8 @@ class Driver:
         return [portable.checked(self.xp, result, wrong, *refusal.args) for result in results]
 
 
-def loaded(emitter: Emitter, **context: Any) -> Function:
-    function, inputs, functions = load(emitter), list(emitter.plan.inputs), emitter.functions
+def loaded(emitter: Emitter, wrap: Callable[[Any], Any] = lambda function: function, **context: Any) -> Function:
+    function, inputs, functions = wrap(load(emitter)), list(emitter.plan.inputs), emitter.functions
     last = [context[name] for name in emitter.context]
     return lambda given, callables: function(*[given[n] for n in inputs], *[callables[f] for f in functions], *last)
 
@@ -138,7 +139,11 @@ class Torch(Driver):
         return array.long()
 
     def accelerated(self, runner: Runner) -> Callable[[Arrays], Arrays]:
-        return super().accelerated(runner)
+        if runner.device.type != "cuda":
+            return super().accelerated(runner)
+        from .cuda import accelerated
+
+        return accelerated(runner) or super().accelerated(runner)
 
 
 class Jax(Driver):

@@ -9,13 +9,20 @@ import numpy as np
 
 from ...algebra.indices import Dim, Index, Sub, as_affine, indices_in
 from .. import plan
-from ..emit import Emitter, atom, parenthesised
+from ..emit import Emitter
 from ..inplace import FreeingEmitter
 from ..plan import Operand, Value
+from ..spelling import atom, parenthesised
 
 
 class PortableEmitter(Emitter):
     """Reads and writes by arrays of positions wherever slices will not do."""
+
+    def map(self, step: plan.Map) -> str | None:
+        if any(arg.value.kind != "number" for arg in step.args):
+            return super().map(step)
+        first, *others = (self.name(arg.value) for arg in step.args)  # integers that follow from sizes
+        return self.spell(step.op, f"({self.spell('range', 1)}[0] + {first})", *others)
 
     def table(self, step: plan.Table) -> str:
         table = np.zeros(self.plan.shape(step.out.value), int)
@@ -106,6 +113,8 @@ class TorchEmitter(FreeingEmitter, PortableEmitter):
     context = ("dtype", "device")
 
     def map(self, step: plan.Map) -> str | None:
+        if step.op == "polygamma" and self.name(step.args[0].value) == "1":  # PyTorch's own is good to only 9 digits
+            return f"torch.special.zeta(2, {self.aligned(step.args[1], step.out.labels)})"
         if step.op in ("maximum", "minimum"):
             return self.spell(step.op, *(self.array(arg, step.out.labels) for arg in step.args))
         return super().map(step)

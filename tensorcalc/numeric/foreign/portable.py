@@ -26,7 +26,11 @@ def checked(xp: Any, x: Any, wrong: Any, message: str, name: str) -> Any:
     known = truth(xp, wrong.any())
     if known:
         raise Refused(message, name)
-    return x if known is False else x * xp.where(wrong, math.nan, xp.ones_like(wrong, dtype=x.dtype))
+    return x if known is False else poisoned(xp, x, wrong)
+
+
+def poisoned(xp: Any, x: Any, wrong: Any) -> Any:
+    return x * xp.where(wrong, math.nan, xp.ones_like(wrong, dtype=x.dtype))
 
 
 def branch(xp: Any, flag: Any, careful: Callable[[], Any], quick: Any) -> Any:
@@ -94,11 +98,14 @@ def adjugate(xp: Any, matrix: Any) -> Any:
 
 
 class Factors:
-    """A matrix, or a stack of them. `scipy` has the library's `lu_factor` and `lu_solve`, if it is not PyTorch."""
+    """A matrix, or a stack of them. `scipy` has the library's `lu_factor` and `lu_solve`, if it is not PyTorch.
 
-    def __init__(self, xp: Any, matrix: Any, name: str, scipy: Any = None) -> None:
+    The inverse of a singular matrix is refused, unless it is `guarded`: then it is NaN.
+    """
+
+    def __init__(self, xp: Any, matrix: Any, name: str, guarded: bool, scipy: Any = None) -> None:
         self.xp, self.matrix, self.name, self.scipy = xp, matrix, name or "the matrix", scipy
-        self.eps = xp.finfo(matrix.dtype).eps
+        self.guarded, self.eps = guarded, xp.finfo(matrix.dtype).eps
         self.lu: Any = None
         if matrix.ndim == 2 and matrix.shape[0]:
             factors = scipy.lu_factor(matrix, check_finite=False) if scipy else xp.linalg.lu_factor_ex(matrix)
@@ -136,6 +143,8 @@ class Factors:
         return branch(xp, doubtful.any(), careful, quick)
 
     def regular(self, x: Any, singular: Any) -> Any:
+        if self.guarded:
+            return poisoned(self.xp, x, singular)
         return checked(self.xp, x, singular, f"{self.name} is singular, so it has no inverse", self.name)
 
     def solution(self, b: Any, transposed: bool = False) -> Any:

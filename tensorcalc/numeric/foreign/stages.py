@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
@@ -238,12 +239,12 @@ class Graph:
     def _close(self, stage: Stage) -> None:
         """Make a Dask array of each value that is needed outside the stage."""
         grid, chunks = tuple(range(len(stage.grid))), list(map(self._chunks, stage.grid))
-        arguments: list[Any] = []
+        arguments, serial = list[Any](), count()
         for axis, lengths in zip(grid, chunks):
             arguments += [da.zeros(sum(lengths), dtype=bool, chunks=(lengths,)), (axis,)]
-        for n, port in enumerate(stage.given):
+        for port in stage.given:
             array = self._array(port.value).rechunk(tuple(-1 if axis is None else chunks[axis] for axis in port.axes))
-            arguments += [array, tuple(f"{n}.{k}" if axis is None else axis for k, axis in enumerate(port.axes))]
+            arguments += [array, tuple(-1 - next(serial) if axis is None else axis for axis in port.axes)]
         ports = [(port, how) for port, how in stage.written.values() if self._escapes(port.value, stage)]
         given, kept = [stage.slots[port] for port in stage.given], [stage.slots[port] for port, _ in ports]
         task = Task(stage.calls, len(grid), given, kept, self.dtype, self.spans)
@@ -260,7 +261,7 @@ class Graph:
 
     def _picked(self, together: Any, position: int, port: Port, how: str) -> Any:
         shape, grid = self.plan.shape(port.value), tuple(range(together.ndim))
-        axes = [f"whole{k}" if axis is None else axis for k, axis in enumerate(port.axes)]
+        axes = [-1 - k if axis is None else axis for k, axis in enumerate(port.axes)]
         summed = [axis for axis in grid if axis not in axes]
         dtype = {"integer": np.intp, "boolean": bool}.get(port.value.kind, self.dtype)
         parts = da.blockwise(

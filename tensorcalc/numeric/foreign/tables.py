@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from ..emit import Library
+from ..spelling import Library
 from . import portable
 
 _SAME_NAME = "exp log log1p expm1 sqrt abs sign sin cos tan sinh cosh tanh".split()  # noqa: SIM905
@@ -64,7 +64,7 @@ _COMMON = {
     "gram": "{0}.T @ ({0} * {1}[:, None])",
     # Matrices
     "symmetric": "symmetric(xp, {0}, {1})",
-    "factor": "Factors(xp, {0}, {2}, linalg)",
+    "factor": "Factors(xp, {0}, {2}, {3}, linalg)",
     "det": "{0}.det()",
     "logdet": "{0}.logdet()",
     "inv": "{0}.inv()",
@@ -94,7 +94,7 @@ _TORCH = {
     "pad": "xp.nn.functional.pad({0}, {1})",
     "place": "added({0}, {1}, {2})",
     "scatter": "{0}.index_put({1}, {2}, accumulate=True)",
-    "factor": "Factors(xp, {0}, {2})",
+    "factor": "Factors(xp, {0}, {2}, {3})",
 }
 
 _JAX = {
