@@ -16,12 +16,13 @@ from .scope import COMPARISONS
 from .tree import SOFTMAXES, Call, Diff, Index, Literal, Matrix, Operator, Read, Reduce, Size, Symbol, Where
 
 LARGEST = 1e5
+MOST_ROWS = 20_000  # in a Jacobian of a Jacobian; beyond this, one dense derivative takes minutes
 NEAR = 1e-7
 OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
 class Unsuitable(Exception):
-    """The case has no answer that another evaluator could be held to: it overflows, or rounding decides a kink."""
+    """The case has no answer that another evaluator could be held to: it overflows, is too big, or sits on a kink."""
 
 
 def evaluate(case):
@@ -66,6 +67,7 @@ class Oracle:
     def __init__(self, case):
         self.functions = {function.name: function.body for function in case.functions}
         self.values, self.nudges = {}, {}
+        self.rows = 1  # of the tallest Jacobian so far
         self.extended = {}  # tensor of a recurrence -> (its values with the outside starts, time axis, first time)
         for tensor in case.inputs:
             data = torch.tensor(case.data[tensor.name])
@@ -186,6 +188,9 @@ class Oracle:
                         for a, n in enumerate(value.shape)
                     ]
                     at = [self.position(sub, frame) for sub in variable.subs]
+                    if value.numel() * self.rows > MOST_ROWS:
+                        raise Unsuitable
+                    self.rows = max(self.rows, value.numel())
                     value = frame.guarded(gather(jacobian(value, self.nudges[variable.tensor]), own + at)[0])
                 return value
 
