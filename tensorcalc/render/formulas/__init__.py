@@ -61,7 +61,7 @@ def _with_starts_named(program: Program, roots: tuple[str, ...]) -> tuple[Progra
     """The starts that the user gave outside the roots' ranges. Each that holds a diff becomes a definition too."""
     groups = [program.start_groups[root] for root in roots if root in program.starts]
     starts = {start: "" for group in groups for at, start in group.given.items() if group.is_outside(at)}
-    defines = []
+    defines: list[s.Statement] = []
     for start in starts:
         if any(isinstance(node, s.Diff) for node in start.walk()):
             starts[start] = program.fresh(f"start{len(defines)}")

@@ -12,9 +12,10 @@ from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.identities import argument, is_call
 from ...algebra.indices import Affine
 from ...algebra.nodes import ONE, Expr, Named, Node, Product, Rational, Sum
+from ...algebra.powers import Powers
 from ...calculus import expand_power
 from .names import Names
-from .terms import Term, body_of, collected, flat, is_bracket, is_helper
+from .terms import Term, body_of, collected, flat, is_bracket, is_helper, least_size, magnitude
 
 MOST_TERMS = 40
 MOST_ALIKE = 8
@@ -36,7 +37,6 @@ class Expander:
 
     def __init__(self, names: Names, inlined: Callable[[Node], bool]) -> None:
         self.names, self.inlined = names, inlined
-        self._zeros: dict[Node, bool] = {}
         self._known: dict[tuple[Node, Depth], list[Expr]] = {}
 
     def terms(self, expr: Expr, depth: Depth) -> list[Expr]:
@@ -44,6 +44,7 @@ class Expander:
         if not expr.coef:
             return []
         if (node, depth) not in self._known:
+            self._known[node, depth] = [node.whole]  # rebuilding a product may lead back to the same one
             self._known[node, depth] = collected(self._expanded(node.whole, depth))
         terms = [graph.replaced(expr, {node: term}) for term in self._known[node, depth]]
         return terms if build.is_plain(node, expr.subs) else collected(t for s in terms for t in build.summands(s))
@@ -52,6 +53,7 @@ class Expander:
         if isinstance(expr.node, Sum):
             return _joined(collected(term for summand in expr.node.children for term in self.terms(summand, depth)))
         term = _solved(_merged_powers(Term.of(expr, self._inside)))
+        term = term._replace(conds=tuple(cond for cond in term.conds if least_size(cond) != 1))
         brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
         choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]
         if math.prod(map(len, choices)) > MOST_TERMS:
@@ -59,29 +61,8 @@ class Expander:
         rest = term._replace(factors={base: p for base, p in term.factors.items() if base not in brackets})
         products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
         if len(products) == 1 and products[0].node is expr.node:
-            parts = [expr.node, *(base.node for base, exponent in build.factored(expr).factors if exponent > 0)]
-            return [] if any(map(self._cancels, parts)) else products
+            return products
         return _joined(collected(piece for product in products for piece in self.terms(product, depth)))
-
-    def _cancels(self, node: Node) -> bool:
-        """Whether the node is a sum of deviations from their mean, which is 0 only by the user's definitions."""
-        if node not in self._zeros:
-            self._zeros[node] = False
-            factors = [child.node for child in node.children if child.node.op != "softmax"]
-            if isinstance(node, Product) and node.bound and len(factors) == 1 and isinstance(factors[0], Sum | Named):
-                terms = self._expanded(node.whole, Depth.ALL)
-                for _ in range(DEEPEST_MEAN):
-                    terms = self._latest_opened(terms) if len(terms) <= MOST_ALIKE else terms
-                self._zeros[node] = not terms
-        return self._zeros[node]
-
-    def _latest_opened(self, terms: list[Expr]) -> list[Expr]:
-        """The terms with the last of the definitions that they read written out."""
-        position, opened = self.names.definitions.position, [Term.of(term) for term in terms]
-        named = [base.node for term in opened for base in term.factors if isinstance(base.node, Named)]
-        latest = max(named, key=lambda node: position.get(node.name, -1), default=None)
-        bodies = [Term.of(term, lambda base: body_of(base) if base.node is latest else None).expr() for term in terms]
-        return collected(piece for body in bodies for piece in self.terms(body, Depth.ALL))
 
     def _inside(self, base: Expr) -> Expr | None:
         node = base.node
@@ -109,13 +90,45 @@ class Expander:
         return None
 
 
+class CancellingExpander(Expander):
+    """Also drops each term with a sum of deviations from their mean, which is 0 only by the user's definitions."""
+
+    def __init__(self, names: Names, inlined: Callable[[Node], bool]) -> None:
+        super().__init__(names, inlined)
+        self._plain = Expander(names, inlined)
+        self._zeros: dict[Node, bool] = {}
+
+    def _expanded(self, expr: Expr, depth: Depth) -> list[Expr]:
+        factors = [base.node for base, exponent in Powers([(expr, 1)]).factors if exponent > 0]
+        return [] if any(map(self._cancels, factors)) else super()._expanded(expr, depth)
+
+    def _cancels(self, node: Node) -> bool:
+        summed = [child.node for child in node.children if child.node.op != "softmax"]
+        if not (isinstance(node, Product) and node.bound and len(summed) == 1 and isinstance(summed[0], Sum | Named)):
+            return False
+        if node not in self._zeros:
+            terms = self._plain.terms(node.whole, Depth.ALL)
+            for _ in range(DEEPEST_MEAN):
+                terms = self._latest_opened(terms) if len(terms) <= MOST_ALIKE else terms
+            self._zeros[node] = not terms
+        return self._zeros[node]
+
+    def _latest_opened(self, terms: list[Expr]) -> list[Expr]:
+        """The terms with the last of the definitions that they read written out."""
+        position = self.names.definitions.position
+        named = [base.node for term in terms for base in flat(term).factors if isinstance(base.node, Named)]
+        latest = max(named, key=lambda node: position.get(node.name, -1), default=None)
+        bodies = [Term.of(term, lambda base: body_of(base) if base.node is latest else None).expr() for term in terms]
+        return collected(piece for body in bodies for piece in self._plain.terms(body, Depth.ALL))
+
+
 def _joined(terms: list[Expr]) -> list[Expr]:
     """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
     alike: dict[tuple[Rational, int, frozenset[Node]], list[Expr]] = {}
     for expr in terms:
         if (term := flat(expr)).conds:
             nodes = frozenset(base.node for base in term.factors)
-            alike.setdefault((abs(term.coef), len(term.conds), nodes), []).append(expr)
+            alike.setdefault((magnitude(term.coef), len(term.conds), nodes), []).append(expr)
     for group in alike.values():
         for target in group if 1 < len(group) <= MOST_ALIKE else ():
             for partner, union in _partners(flat(target)):

@@ -12,7 +12,7 @@ from ...algebra import build
 from ...algebra.conditions import Cond
 from ...algebra.indices import Dim, Index
 from ...algebra.nodes import Apply, Expr, Input, Sum
-from .terms import Term, body_of, bracket, collected, flat, is_bracket, length
+from .terms import Term, body_of, bracket, collected, flat, is_bracket, length, magnitude
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
@@ -84,7 +84,7 @@ def _ranked(terms: list[Term]) -> list[tuple[Key, list[Offer]]]:
     def gain(key: Key) -> float:
         if isinstance(key, Cond | Dim):
             return (len(offers[key]) - 1) * (1.1 if isinstance(key, Cond) else 0.5)
-        exponents = [abs(terms[offer.term].factors[offer.base]) for offer in offers[key].values() if offer.base]
+        exponents = [magnitude(terms[offer.term].factors[offer.base]) for offer in offers[key].values() if offer.base]
         return (exponents.count(min(exponents)) - 1) * (length(key[0].node) + (min(exponents) == Fraction(1, 2)))
 
     return [(key, list(offers[key].values())) for key in sorted(offers, key=gain, reverse=True) if gain(key) > 0]
@@ -113,7 +113,7 @@ def _offers(at: int, term: Term) -> Iterator[tuple[Key, Offer]]:
 def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Offer]) -> list[Expr] | None:
     """The terms with those that make the offers joined into one product."""
     fresh = {place: Index(place.dim) for place in offers[0].places.values()}
-    power = min((opened[offer.term].factors[offer.base] for offer in offers if offer.base), key=abs, default=0)
+    power = min((opened[offer.term].factors[offer.base] for offer in offers if offer.base), key=magnitude, default=0)
     rests = []
     for at, places, base, sign in offers:
         rest = opened[at].times([(base, -power), (build.number(sign), power)] if base else [])
@@ -124,10 +124,27 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
     if common and not _may_leave(common[0][0], power, rests):
         return None
     inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr()))))
+    makes_pair = any(index in opened[offer.term].unpaired() for offer in offers for index in offer.places)
+    if (
+        common
+        and fresh
+        and not makes_pair
+        and _widest_bracket(inner) > max(_rank(terms[offer.term]) for offer in offers)
+    ):
+        return None  # A B x + C D x is plainer than a bracket with more indices than any of them
     joined = build.product([*common, (enclosed(inner), 1)], conds, fresh.values())
     taken = {offer.term for offer in offers}
     result = collected([*(term for at, term in enumerate(terms) if at not in taken), joined])
     return result if len(result) < len(terms) else None
+
+
+def _rank(term: Expr) -> int:
+    return max(len(item.indices) for item in [term, *flat(term).factors])
+
+
+def _widest_bracket(expr: Expr) -> int:
+    brackets = [base for base in flat(expr).factors if isinstance(base.node, Sum) or is_bracket(base.node)]
+    return max((len(base.indices) for base in brackets), default=0)
 
 
 def _may_leave(base: Expr, power: Fraction | int, rests: list[Term]) -> bool:

@@ -62,7 +62,7 @@ class Headings:
         self._headings[helper] = Heading(name, order, self._leading_sign(body), letters)
 
     def _order(self, helper: Tensor, body: Expr, like: Sequence[Dim]) -> list[int]:
-        """As in a tensor of the user's that it is `like`, and otherwise as in the read that has the most of the axes."""
+        """As in the tensor that it is `like`, and otherwise as in the read that has the most of the axes."""
         reads = [(read, [i for i in map(running, read.subs) if i in helper.axes]) for read in reads_in(body)]
         reads.sort(key=lambda pair: (-len(pair[1]), not name_of(pair[0])))
         seen = [*(index for _, indices in reads for index in indices), *helper.axes]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -181,18 +181,15 @@ class Survey:
         pending = [cut for cut in self.cuts if cut not in own]
         alone = len(names.roots) == 1
         shared = Shortener(names, inlined, pending, self._nearby(names.roots[0]) if alone else ())
-        shared.factors |= own
+        shared.factors.update(own)
         kept = [node for node in self.helpers if node not in inlined]
-        for node in kept:
+        for node in kept:  # from the leaves up, so that a long chain needs no deep recursion
             shared.factor(node)
         roots = {}
         for root, start in self.starts.items():
-            shortener = shared
-            if not alone and (nearby := self._nearby(root)):
-                shortener = Shortener(names, inlined, [], nearby)
-                shortener.pending, shortener.factors = pending, ChainMap({}, shared.factors)
-            body = body_of(start) if start.node in own else start
-            roots[root] = shortener.best(body, lambda form: not self._is_other_derivative(root, form))  # noqa: B023
+            nearby = [] if alone else self._nearby(root)
+            shortener = shared.with_nearby(nearby) if nearby else shared
+            roots[root] = shortener.best(body_of(start) if start.node in own else start, self._is_an_answer)
         bodies = {node: shared.definition(node) for node in pending}
         hints = definitions.program.derivation.hints
         return Draft(
@@ -204,10 +201,12 @@ class Survey:
         names = self.definitions.nearby(root)
         return [name for name in names if not (self.is_large and core(self.definitions.entry(name)[2]))]
 
-    def _is_other_derivative(self, root: str, form: Expr) -> bool:
+    def _is_an_answer(self, form: Expr) -> bool:
+        """Whether a form is more than the name of another derivative, or of a tensor that happens to be equal."""
         node = form.node
-        is_derivative = isinstance(node, Named) and node.name in self.definitions.diffs
-        return is_derivative and abs(form.coef) == 1 and build.is_plain(node, form.subs)
+        if not isinstance(node, Named) or not node.name or abs(form.coef) != 1 or not build.is_plain(node, form.subs):
+            return True
+        return node.name not in self.definitions.diffs and self.names.is_upstream(node.name)
 
 
 def _sums(node: Node) -> bool:

@@ -13,7 +13,7 @@ from ...algebra.conditions import Cond, in_range
 from ...algebra.indices import Affine, Index, Lookup, Sub, combine, indices_in, rename
 from ...algebra.nodes import Expr, Node, Rational, Tensor
 from ...algebra.reads import rational
-from .terms import Term, collected, flat, implied, inverse, is_constant, is_helper
+from .terms import Term, collected, flat, implied, inverse, is_constant, is_helper, magnitude
 
 Binding = dict[Index, Sub]
 MOST_BINDINGS = 64
@@ -135,7 +135,7 @@ def _power(piece: Term, term: Term, whole: bool) -> int:
     ratios: list[Rational] = [rational(Fraction(term.factors.get(base, 0)) / p) for base, p in needed.items()]
     if not ratios or not piece.coef or min(ratios) * max(ratios) <= 0:
         return 0
-    power = int(min(ratios, key=abs))
+    power = int(min(ratios, key=magnitude))
     return int(power > 0) if whole else power
 
 

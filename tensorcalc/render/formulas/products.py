@@ -13,7 +13,7 @@ from ...notation import syntax as s
 from . import calls
 from .arithmetic import Signed, added, multiplied, negated
 from .scope import Given
-from .terms import Term, length
+from .terms import Term, length, magnitude
 
 if TYPE_CHECKING:
     from .writing import Writer
@@ -52,10 +52,10 @@ class ProductWriter:
             )
             parts, paired = self._with_sums(parts, bound, inner)
             if not outer:
-                return Signed(self.negative, self._sum(paired, [], _product(abs(term.coef), parts)))
-            body = self._sum(paired, [], _product(1 if parts else abs(term.coef), parts))
+                return Signed(self.negative, self._sum(paired, [], _product(magnitude(term.coef), parts)))
+            body = self._sum(paired, [], _product(1 if parts else magnitude(term.coef), parts))
             body = s.Where(scope.conditions(outer, self.given), body)
-            return Signed(self.negative, multiplied(abs(term.coef), [body]) if parts else body)
+            return Signed(self.negative, multiplied(magnitude(term.coef), [body]) if parts else body)
 
     def _factors(self, bases: list[Expr], given: Given, inner: list[Cond]) -> list[_Part]:
         """The factors, each under the conditions of the sums that it will stand in."""
@@ -80,7 +80,9 @@ class ProductWriter:
         parts = []
         for base in bases:
             exponent = exponents[base]
-            body = calls.power(self.scope.sheet.program, written.get(base) or added(brackets[base]), abs(exponent))
+            body = calls.power(
+                self.scope.sheet.program, written.get(base) or added(brackets[base]), magnitude(exponent)
+            )
             parts.append(_Part(body, frozenset(base.indices), exponent < 0))
         return parts
 
@@ -90,7 +92,7 @@ class ProductWriter:
             self.negative ^= self.term.factors[base] % 2 == 1
 
     def _with_sums(self, parts: list[_Part], bound: list[Index], conds: list[Cond]) -> tuple[list[_Part], list[Index]]:
-        """The factors with a sum round those of each index that is unpaired or has a condition, and the other indices."""
+        """The factors, with a sum for each index that is unpaired or has a condition; and the other indices."""
         loose = [i for i in bound if not _is_paired(i, parts) or any(i in cond.indices for cond in conds)]
         paired = [index for index in bound if index not in loose]
         while loose:

@@ -157,7 +157,7 @@ class Sheet:
             right = Writer(scope).expression(build.substitute(body, renaming), given)
         left: list[s.Node] = [scope.index(indices[axis]) for axis in order]
         if start:
-            end = {} if start.forward else {s.Last(node.dims[start.axis]): 1}
+            end: dict[s.Node, int] = {} if start.forward else {s.Last(node.dims[start.axis]): 1}
             left[order.index(start.axis)] = spelt(step if start.forward else -step, end)
         ties: list[tuple[Hashable, Hashable]] = [*scope.ties]
         ties += [(index, (node, axis) if is_helper(node) else KNOWN) for axis, index in enumerate(indices)]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Container, Iterator, MutableMapping, Sequence
 
 from ...algebra import build, graph
 from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
-from .expansion import Depth, Expander
+from .expansion import CancellingExpander, Depth
 from .factoring import enclosed, factored, total
 from .names import Names, opened_core
 from .patterns import Matcher, Pattern
@@ -26,12 +27,18 @@ class Shortener:
     """
 
     def __init__(self, names: Names, inlined: Container[Node], pending: list[Node], nearby: Sequence[str] = ()) -> None:
-        self.names, self.pending, self.nearby = names, pending, nearby
-        self.expander = Expander(names, inlined.__contains__)
-        self.factors: dict[Node, Expr] = {node: node.whole for node in pending}
+        self.names, self.inlined, self.pending, self.nearby = names, inlined, pending, nearby
+        self.expander = CancellingExpander(names, inlined.__contains__)
+        self.factors: MutableMapping[Node, Expr] = {node: node.whole for node in pending}
         self._forms: dict[Node, Expr] = {}
         self._written_out: dict[Depth, list[Pattern]] = {}
         self._depth = 0
+
+    def with_nearby(self, nearby: Sequence[str]) -> Shortener:
+        """One that shares this one's helpers, and looks for other derivatives."""
+        other = Shortener(self.names, self.inlined, [], nearby)
+        other.pending, other.factors = self.pending, ChainMap({}, self.factors)
+        return other
 
     def shorten(self, expr: Expr) -> Expr:
         if expr.node not in self._forms:

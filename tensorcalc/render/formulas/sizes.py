@@ -7,11 +7,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from ...algebra.conditions import Cond, compare
-from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, shifted
+from ...algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in, shifted
 from ...notation import Program
 from ...notation import syntax as s
 from ...notation.extents import Bound
 from ...notation.subscripts import has_lookup
+from .terms import least_size
 
 KNOWN = "known"
 """Stands for every axis whose size the spec determines."""
@@ -66,9 +67,9 @@ class Sizes:
         return [cond]
 
     @cached_property
-    def _least(self) -> dict[Dim, int]:
+    def _least(self) -> dict[Atom, int]:
         """The size that the spec's constant subscripts take for granted."""
-        least: dict[Dim, int] = {}
+        least: dict[Atom, int] = {}
         for site in (site for group in self.program.surveys.values() for survey in group for site in survey.sites):
             if site.context.pad or site.context.guards or site.name in self.program.starts:
                 continue
@@ -81,9 +82,8 @@ class Sizes:
 
     def is_granted(self, cond: Cond) -> bool:
         """Whether a condition says only that an axis is not empty, or has an entry that the spec reads anyway."""
-        [(atom, a), *others] = cond.form.terms or [(None, 0)]
-        is_least = cond.op == ">=" and isinstance(atom, Dim) and a == 1 and not others
-        return is_least and isinstance(atom, Dim) and -cond.form.const <= self._least.get(atom, 1)
+        least = least_size(cond)
+        return least is not None and least <= self._least.get(cond.form.terms[0][0], 1)
 
 
 def _is_looser(cond: Cond, other: Cond) -> bool:

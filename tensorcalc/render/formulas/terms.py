@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeGuard
 
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, decide
-from ...algebra.indices import Index, Lookup, Renaming, Sub, as_affine, atoms_in, rename
+from ...algebra.indices import Dim, Index, Lookup, Renaming, Sub, as_affine, atoms_in, rename
 from ...algebra.nodes import ONE, Apply, Expr, Label, Named, Node, Product, Rational, Size, State, Sum, Tensor
 from ...algebra.powers import Factor, Powers
 from ...algebra.products import open_contraction
@@ -77,6 +77,10 @@ def flat(expr: Expr) -> Term:
     return Term.of(expr)
 
 
+def magnitude(value: Rational) -> Rational:
+    return -value if value < 0 else value
+
+
 def inverse(factors: Iterable[Factor]) -> list[Factor]:
     return [(base, -exponent) for base, exponent in factors]
 
@@ -91,6 +95,12 @@ def collected(terms: Iterable[Expr]) -> list[Expr]:
 
 def implied(cond: Cond, given: Iterable[Cond]) -> bool:
     return bool(decide(cond)) or any(cond == other or decide(cond, other) for other in given)
+
+
+def least_size(cond: Cond) -> int | None:
+    """n, if the condition says no more than that a size is at least n."""
+    is_least = cond.op == ">=" and [(type(atom), a) for atom, a in cond.form.terms] == [(Dim, 1)]
+    return -cond.form.const if is_least else None
 
 
 def running(sub: Sub) -> Index | None:
