@@ -25,6 +25,7 @@ _HINTS = {
     r"\infty": r"A sum runs over a finite axis: write \sum_{k=1}^{K}.",
     "!": r"Write \ln\Gamma(n+1) for the logarithm of a factorial.",
 }
+_KNOWN = sorted([*vocabulary.LETTERS, *vocabulary.PUNCTUATION, *vocabulary.ACCENTS])  # small letters last, to win ties
 _SKIP = "Rewrite this part, or put the line '% tensorcalc: skip' before the formula to leave it out."
 
 
@@ -88,7 +89,7 @@ def _unexpected(token: Token | None, last: Token) -> TensorCalcError:
     if token.kind != "UNKNOWN":
         fix = fix or "Check that each sign, script and fraction before it has what it needs."
         return TensorCalcError(f"{token.span.written} cannot stand here", token.span, fix)
-    if not fix and (guess := nearest(token.text, [*vocabulary.LETTERS, *vocabulary.PUNCTUATION, *vocabulary.ACCENTS])):
+    if not fix and (guess := nearest(token.text, _KNOWN)):
         fix = rf"Did you mean {guess}? If it is a macro, paste its \newcommand too."
     elif not fix and token.text.startswith("\\"):
         fix = rf"If it is a macro, paste its \newcommand too. {_SKIP}"

@@ -1,0 +1,21 @@
+"""Run every notebook here and store its outputs: python notebooks/execute.py"""
+
+from pathlib import Path
+
+import nbclient
+import nbformat
+
+
+def executed(path):
+    """The notebook with fresh outputs, less the progress lines of long checks."""
+    notebook = nbformat.read(path, as_version=4)
+    nbclient.execute(notebook, cwd=str(path.parent), record_timing=False, timeout=300)
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if not output.get("text", "").startswith("\r")]
+    return notebook
+
+
+if __name__ == "__main__":
+    for path in sorted(Path(__file__).parent.glob("*.ipynb")):
+        nbformat.write(executed(path), path)
