@@ -6,10 +6,10 @@ import sys
 import time
 
 import numpy as np
-from tensorcalc.render.formulas import formulas
 
 import tensorcalc as tc
 from tensorcalc.notation import unparse
+from tensorcalc.render.formulas import formulas
 
 from .__main__ import median_time, peak_memory
 from .tables import figure, table

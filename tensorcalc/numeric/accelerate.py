@@ -123,18 +123,24 @@ class _Emitter(InPlaceEmitter):
         return f"{name}({', '.join(args)})"
 
     def kernel(self, step: Kernel) -> None:
-        nest, real = step.nest, self.dtype
-        args = [self.name(v) if v.kind == "number" else f"np.ascontiguousarray({self.name(v)})" for v in step.inputs]
-        for value in (*step.outputs, *nest.scratch):
-            room = (
-                f"np.empty({nest.shape(value)}, {'dtype' if value.kind == 'real' else repr(dtype_of(value, real).str)})"
+        def kind(value: Value) -> str:
+            return "dtype" if value.kind == "real" else repr(dtype_of(value, self.dtype).str)
+
+        def given(value: Value) -> str:
+            name = self.name(value)
+            return name if value.kind == "number" else f"np.ascontiguousarray({name}, {kind(value)})"
+
+        def empty(value: Value) -> str:
+            return f"np.empty({step.nest.shape(value)}, {kind(value)})"
+
+        for value in step.outputs:
+            self.line(
+                f"{self.name(value)} = {self._unwritten.pop(value) if self.targets.get(value) == 0 else empty(value)}"
             )
-            if self.targets.get(value) == 0:
-                room = self._unwritten.pop(value)
-            if value in step.outputs:
-                self.line(f"{self.name(value)} = {room}")
-            args.append(self.name(value) if value in step.outputs else room)
-        self.line(self._routine(step.compiled(real), [parenthesised([*args, *map(self.size, nest.lengths)])]))
+        args = [*map(given, step.inputs), *map(self.name, step.outputs), *map(empty, step.nest.scratch)]
+        self.line(
+            self._routine(step.compiled(self.dtype), [parenthesised([*args, *map(self.size, step.nest.lengths)])])
+        )
 
     def blocks(self, step: Blocks) -> None:
         cut = step.axes[len(step.inputs) :]

@@ -58,7 +58,7 @@ def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: 
         flow = Flow(steps, results, lambda value: math.prod(whole.shape(value)))
         return flow, *sweeps(flow, {step: _useful_cuts(whole, flow, step, compiled) for step in steps})
 
-    if sum(sum(_time(whole, step)) for step in whole.steps) < 2 * _HANDOVER:
+    if all(sum(_time(whole, step)) < _HANDOVER / 4 for step in whole.steps):
         return whole.steps
     flow, groups, cuts = grouped(whole.steps)
     if again := recomputed(flow, groups):

@@ -17,7 +17,7 @@ from ..grouping import Flow, needed, schedule
 from ..plan import Plan, Step, Value
 from . import compiler
 from .nests import Nest
-from .statements import SCALAR, THIN, VECTORISED, Translator, matrix_sides, tile_axes
+from .translation import PASSIVE, SCALAR, THIN, VECTORISED, Translator, matrix_sides, tile_axes
 
 _TINY_PRODUCT = 4096  # multiplications that are done before BLAS has been called
 _SMALL_PRODUCT = 1 << 21  # outside a block, a larger product gains from BLAS's threads
@@ -54,8 +54,7 @@ class Fuser:
         if numba.config.DISABLE_JIT or any(self.size(value) == 0 for value in (*step.reads, *step.writes)):
             return False
         if isinstance(step, plan.Loop):
-            passive = plan.View | plan.Range | plan.Count | plan.Number
-            return all(isinstance(part, passive) or self.fusable(part, looped=True) for part in step.steps)
+            return all(isinstance(part, PASSIVE) or self.fusable(part, looped=True) for part in step.steps)
         if isinstance(step, plan.Map):
             return step.op in VECTORISED or (looped and step.op in SCALAR)
         if isinstance(step, plan.Contract):

@@ -6,12 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
-from ...algebra.indices import Affine, Dim, Index, Sub, as_affine
+from ...algebra.indices import Affine, Dim, Index, Sub
 from ..grouping import Cut, Flow, agreed, sweeps
 from ..plan import Step, Value
-from .statements import Entry, Scan, Statement, Tiled, assign, whole_of
+from .statements import Entry, Scan, Statement, Tiled, assign, labels_of, whole_of
 
 _STACK_ENTRIES = 1 << 14  # the temporaries of a kernel that live on the stack, in all
 _SHORT = 16  # a longer outermost loop has its length as an argument, so that other batch sizes share the kernel
@@ -115,7 +115,7 @@ class Nest:
         return [*start, _For(variable, scan.time.dim, scan.forward, body)]
 
     def _extent(self, entry: Entry, bound: Collection[Index]) -> int:
-        return math.prod(self.sizes[label.dim] for label in assign(entry, "").labels if label not in bound)
+        return math.prod(self.sizes[label.dim] for label in labels_of(entry) if label not in bound)
 
     def _cuts(self, step: Step, bound: Collection[Index]) -> list[Cut]:
         if not isinstance(step, Statement):
@@ -136,7 +136,11 @@ class Nest:
         given = {*self.inputs, *self.outputs}
         passing: dict[Value, set[tuple[int, str]]] = {}
         for entry, variables in self._uses:
-            now = {(axis, variables[sub]) for axis, sub in enumerate(entry.subs) if sub in variables}  # type: ignore[index]
+            now = {
+                (axis, variables[sub])
+                for axis, sub in enumerate(entry.subs)
+                if isinstance(sub, Index) and sub in variables
+            }
             home = self._home(entry.value)
             passing[home] = set() if home in given else passing.get(home, now) & now
         return {v: [k for k in range(len(v.dims)) if k not in dict(found)] for v, found in passing.items()}
@@ -183,7 +187,9 @@ class Nest:
         if isinstance(item, Index):
             return variables[item]
         if isinstance(item, Affine):
-            terms = [f"{a} * {variables[x] if isinstance(x, Index) else self._size(x)}" for x, a in item.terms]  # type: ignore[arg-type]
+            terms = [
+                f"{a} * {variables[x] if isinstance(x, Index) else self.sizes[cast(Dim, x)]}" for x, a in item.terms
+            ]
             return f"({' + '.join([*terms, str(item.const)])})"
         if not isinstance(item, Entry):
             return f"real({item!r})"
@@ -215,14 +221,8 @@ def _axis(entry: Entry, label: Index) -> int | None:
 
 def _fastest(entry: Entry, labels: Collection[Index], sizes: Mapping[Dim, int]) -> Index | None:
     """Of several labels that move the entry, the one that moves it least far in memory."""
-    moving = [
-        label
-        for sub in entry.subs
-        for label in (
-            assign(sub, "").labels
-            if isinstance(sub, Entry)
-            else sorted((x for x, _ in as_affine(sub).terms if isinstance(x, Index)), key=lambda x: sizes[x.dim])
-        )
-        if label in labels
-    ]
+    by_axis = (
+        sorted(labels_of(sub), key=lambda i: 0 if isinstance(sub, Entry) else sizes[i.dim]) for sub in entry.subs
+    )
+    moving = [label for found in by_axis for label in found if label in labels]
     return moving[-1] if len(set(moving)) > 1 else None
