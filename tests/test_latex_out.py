@@ -95,6 +95,8 @@ def test_long_lines_are_broken(text):
         "R[i,j] = A[i,j]**-1 + x[i]**p + x[j]**(1/2) + 2**x[i] * 3**c",
         "delta[i,j] = x[i] - x[j]\nR[i,j] = delta[i,j] * δ[i,j] + delta[j,i]",
         "shape delta[N,N], pi\nR = pi * delta[i,j] * epsilon[i,j,k] * x[k]",
+        "R[i] = tanh'(x[i])**2 + sqrt'(x[i]) + log'(x[i]) + delta[i,0]",
+        "R = sum[i](y[i] * (sum[j](A[i,j] * x[i]) / (A[i,i] * x[i])))",
         "R[i] = x[0] * W[1,i] + x0",
         "R[i] = levi_civita[i,j,k] * a[j] * b[k] * pi",
         "R[i,j] = where[i!=j](x[i] / (1 + x[j])) * c + softmax[j: j<=i](A[i,j])",

@@ -21,7 +21,7 @@ _COMMANDS = {
 }
 _BIG = {"sum": r"\sum", "prod": r"\prod", "mean": r"\operatorname*{mean}"}
 _SYMBOLS = {letter: "\\" + name for name, letter in GREEK.items()}
-_SYMBOLS |= {"∂⁺": r"\partial^{+}", "ₓ": r"{}_{\times}", "Σ": r"\sum"}
+_SYMBOLS |= {"<": "<", ">": ">", "∂⁺": r"\partial^{+}", "ₓ": r"{}_{\times}", "Σ": r"\sum"}
 _SYMBOL = re.compile("|".join(_SYMBOLS))
 _SQUARED_ON_THE_NAME = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _LETTER = re.compile(r"[A-Za-z]|\\[A-Za-z]+")
@@ -174,16 +174,17 @@ class Latex(Printer):
         if self.in_script:
             return super().quotient(factors, divisors)
         below = self.factors(divisors).text
+        whole = not self.bound.issuperset(free_indices(*divisors))  # split, it could pair Einstein's indices anew
         if f"{below} ".startswith("d "):
             count = 0  # over d, another d would make it a derivative
-        elif _TALL.search(below):
+        elif _TALL.search(below) or whole:
             count = len(factors)
         elif all(isinstance(divisor, Number) for divisor in divisors) and not _is_small(factors):
             count = sum(isinstance(factor, Number) for factor in factors)
         else:
             count = next((at for at, factor in enumerate(factors) if not self.on_top(factor)), len(factors))
         above = self.factors(factors[:count] or [Number(1)]).text
-        while count and width(above) > _WIDEST_NUMERATOR:
+        while count and not whole and width(above) > _WIDEST_NUMERATOR:
             count -= 1
             above = self.factors(factors[:count] or [Number(1)]).text
         fraction = Printed(rf"\frac{{{above}}}{{{below}}}".replace(BREAK, ""), Level.PRODUCT)
@@ -223,7 +224,7 @@ class Latex(Printer):
     def _pow(self, node: Pow) -> Printed:
         base, exponent = node.base, node.exponent
         counts = isinstance(exponent, Number) and exponent.value.denominator == 1
-        if counts and isinstance(base, Call) and base.name in _SQUARED_ON_THE_NAME:
+        if counts and isinstance(base, Call) and base.name in _SQUARED_ON_THE_NAME and not base.primes:
             return Printed(self.applied(self.power(self.function(base.name), exponent), *base.args).text, Level.POWER)
         text = self.at(base, Level.ATOM)
         if isinstance(base, Read) and text[-1] != ")" and self._misread(base, exponent):
@@ -239,14 +240,14 @@ class Latex(Printer):
         return isinstance(exponent, Read) and not exponent.subs and self.uses[exponent.name] < 2
 
     def _call(self, node: Call) -> Printed:
-        argument = node.args[0]
-        if node.name == "sqrt":
+        argument, symbol = node.args[0], None if node.primes else node.name
+        if symbol == "sqrt":
             return Printed(rf"\sqrt{{{self.print(argument).text}}}".replace(BREAK, ""), Level.POWER)
-        if node.name == "abs":
+        if symbol == "abs":
             text = self.print(argument).text
             size = r"\Big" if _TALL.search(text) else ""
             return Printed(rf"{size}l\lvert {text} {size}r\rvert" if size else rf"\lvert {text} \rvert")
-        if node.name == "log" and not node.primes and isinstance(argument, Read):
+        if symbol == "log" and isinstance(argument, Read):
             return Printed(rf"\log {self.print(argument).text}", Level.OPEN)
         text = self.applied(self.function(node.name) + "'" * node.primes, *node.args).text
         return Printed(text, Level.POWER if node.name in _COMMANDS else Level.ATOM)

@@ -229,9 +229,9 @@ class Printer:
         return Printed(self.power(self.at(node.base, Level.ATOM), node.exponent), Level.POWER)
 
     def _call(self, node: Call) -> Printed:
-        if node.name == "abs":
+        if node.name == "abs" and not node.primes:
             return Printed(f"|{self.print(node.args[0]).text}|")
-        if node.name == "sqrt":
+        if node.name == "sqrt" and not node.primes:
             return Printed("√" + self.at(node.args[0], Level.ATOM), Level.POWER)
         primes = ["", "′", "″", "‴"][node.primes] if node.primes < 4 else "′" * node.primes
         return self.applied(self.function(node.name) + primes, *node.args)

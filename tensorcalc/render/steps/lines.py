@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ...notation.syntax import Define, Delta, Index, Matrix, Node, Pad, Read, Reduce, Where
+from ...notation import unparse
+from ...notation.syntax import Define, Delta, Index, Matrix, Node, Number, Pad, Read, Reduce, Where
 from ..terms import free_indices, gathered, hoisted
 from .chain import Link
 from .document import Step
-from .local import diffs_in, is_general, names_in
+from .local import diffs_in, indices_in, is_general, names_in, renamed
 
 
 class Lines:
@@ -54,10 +55,9 @@ class Lines:
 def _essence(step: Step) -> tuple[Node, list[str]]:
     """What two lines share if they differ only in the order of things and the names of summed indices."""
     node = step.shown or step.right
-    free = free_indices(node)
-    parts = [part for part in hoisted(node).walk() if not isinstance(part, Index) or part.name in free]
-    labels = (type(part).__name__ + str(getattr(part, "name", getattr(part, "value", ""))) for part in parts)
-    return step.left, sorted(labels)
+    dummies = dict.fromkeys(indices_in(node) - set(free_indices(node)), "")
+    parts = renamed(hoisted(node), Index, dummies).walk()
+    return step.left, sorted(unparse(p) if isinstance(p, Read | Delta | Number) else type(p).__name__ for p in parts)
 
 
 def _deltas(node: Node) -> int:
