@@ -136,6 +136,15 @@ def test_inside_a_compiled_function(name, library):
     assert_same(compiler(lambda given: function(**given))(converted(inputs, convert)), function(**inputs))
 
 
+def test_torch_compile_tells_functions_apart():
+    convert, compiler, _, _ = transforms("torch")
+    apply = compiler(lambda function, x, a: function(x=x, a=a, b=np.ones(3), f="exp"))
+    x = convert(normal(3).astype(np.float32))
+    for k in range(2, 5):
+        function = tc.parse(f"function f\ny[i] = {k} * a * f(x[i]) + b[i]").compile("y")
+        assert_same(apply(function, x, k / 2), k * k / 2 * x.exp() + 1, rtol=1e-6)
+
+
 @pytest.mark.parametrize("library", ["torch", "jax"])
 @pytest.mark.parametrize("name", REFUSALS)
 def test_a_check_that_cannot_raise_gives_nan(name, library):

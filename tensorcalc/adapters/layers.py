@@ -54,7 +54,7 @@ class Passes:
             inputs = {self.program.spelling(name): value for name, value in {**fixed, **given}.items()}
             for name in self.program.symmetric & inputs.keys():
                 value = inputs[name]
-                array = value if isinstance(value, kind) else as_array(name, value, self.program.span(name))
+                array: Any = value if isinstance(value, kind) else as_array(name, value, self.program.span(name))
                 if array.ndim >= 2 and array.shape[-1] == array.shape[-2]:
                     inputs[name] = array / 2 + array.mT / 2
             arrays = {name: inputs.pop(name) for name in self.program.inputs if isinstance(inputs.get(name), kind)}

@@ -16,7 +16,6 @@ from .reduction import reduced
 from .routes import ROUTES, fault
 from .text import bindings, spec_text
 
-
 ORACLE_SECONDS, ROUTE_SECONDS = 2, 60
 
 

@@ -6,7 +6,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-
 import tensorcalc as tc
 
 from .text import bindings, spec_text

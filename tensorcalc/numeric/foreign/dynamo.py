@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
+import numpy as np
 import torch
 
 if TYPE_CHECKING:
@@ -18,16 +19,26 @@ _KNOWN: WeakValueDictionary[int, Compiled] = WeakValueDictionary()
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _number_of(compiled: Compiled) -> int:
+def _register(compiled: Compiled) -> None:
     _KNOWN[id(compiled)] = compiled
-    return id(compiled)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
-def _call(number: int, names: tuple[str, ...], *values: Any) -> Any:
-    return _KNOWN[number](**dict(zip(names, values)))
+def _call(number: int, names: tuple[str, ...], guests: tuple[str, ...], *values: Any) -> Any:
+    """The `guests` were NumPy arrays or numbers, so they take the dtype and device of the tensors."""
+    inputs = {name: int(x) if isinstance(x, torch.SymInt) else x for name, x in zip(names, values)}
+    own = [x for name, x in inputs.items() if isinstance(x, torch.Tensor) and name not in guests]
+    dtype = next((x.dtype for x in own if x.is_floating_point()), None)
+    for name in guests if own else ():
+        inputs[name] = inputs[name].to(own[0].device, dtype if inputs[name].is_floating_point() else None)
+    return _KNOWN[number](**inputs)
 
 
 def call_in_graph(compiled: Compiled, inputs: Mapping[str, Any]) -> Any:
-    values = [torch.as_tensor(value) if hasattr(value, "__array__") else value for value in inputs.values()]
-    return _call(_number_of(compiled), tuple(inputs), *values)
+    if not all(isinstance(x, (torch.Tensor, np.ndarray, int, float, str)) for x in inputs.values()):
+        return torch.compiler.disable(compiled.__call__)(**inputs)
+    guests = {name: torch.as_tensor(x) for name, x in inputs.items() if isinstance(x, np.ndarray)}
+    guests |= {name: x * torch.ones((), dtype=torch.float64) for name, x in inputs.items() if isinstance(x, float)}
+    _register(compiled)
+    # Taking the id here makes Dynamo compile anew for another function.
+    return _call(id(compiled), tuple(inputs), tuple(guests), *{**inputs, **guests}.values())

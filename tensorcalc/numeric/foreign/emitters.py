@@ -33,9 +33,9 @@ class PortableEmitter(Emitter):
     def indexed(
         self, text: str, subs: Sequence[Sub], dims: Sequence[Dim]
     ) -> tuple[str, list[str], list[Index], list[int]]:
-        """An array with the axes that need positions first, those positions, the labels that they give, and the axes."""
+        """The array with the axes that need positions first; the positions; the labels read; the order of axes."""
         used = indices_in(subs)
-        whole = [a for a, sub in enumerate(subs) if used.count(sub) == 1 and sub.dim is dims[a]]  # type: ignore[union-attr, arg-type]
+        whole = [a for a, i in enumerate(subs) if isinstance(i, Index) and used.count(i) == 1 and i.dim is dims[a]]
         order = [axis for axis in range(len(subs)) if axis not in whole] + whole
         moving = list(dict.fromkeys(indices_in([subs[axis] for axis in order if axis not in whole])))
         places = [self.positions(subs[axis], moving) for axis in order if axis not in whole]
@@ -163,6 +163,16 @@ class TorchEmitter(FreeingEmitter, PortableEmitter):
 
 
 class JaxEmitter(PortableEmitter):
+    def place(self, step: plan.Place) -> str:
+        """XLA would copy the array to transpose it, so its axes stay where they are if indexing allows that."""
+        (base, _), term = step.args
+        _, places, labels, order = self.indexed("", step.subs, base.dims)
+        axes = order[: len(places)]
+        if self.slices(step.subs, base.dims) is not None or (axes[0] and axes[-1] - axes[0] < len(axes)):
+            return super().place(step)
+        index = ", ".join(places[axes.index(axis)] if axis in axes else ":" for axis in range(axes[-1] + 1))
+        return self.spell("scatter", self.name(base), index, self.signed(step.sign, self.aligned(term, labels)))
+
     def loop(self, step: plan.Loop) -> None:
         def names(values: Sequence[Value]) -> str:
             return parenthesised(map(self.name, values))

@@ -219,14 +219,12 @@ class Graph:
 
     def _add(self, new: Kernel) -> None:
         feeding = list(dict.fromkeys(self.open[port.value] for port in new.reads if port.value in self.open))
-        fitting = [(stage, placement) for stage in feeding if (placement := stage.placement(new)) is not None]
-        stage, placement = max(
-            fitting, key=lambda pair: len(pair[0].calls), default=(Stage(new.grid), range(len(new.grid)))
-        )
+        fitting = {stage: placement for stage in feeding if (placement := stage.placement(new)) is not None}
+        stage = max(fitting, key=lambda stage: len(stage.calls), default=Stage(new.grid))
         for other in feeding:
             if other is not stage:
                 self._close(other)
-        stage.add(new, placement, self.callables)
+        stage.add(new, fitting.get(stage, range(len(new.grid))), self.callables)
         self.open |= {port.value: stage for port in new.writes}
 
     def _array(self, value: Value) -> Any:
