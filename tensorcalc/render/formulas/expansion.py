@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable
 from enum import IntEnum
 
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.identities import argument, is_call
 from ...algebra.indices import Affine
-from ...algebra.nodes import ONE, Expr, Named, Node, Product, Rational, Sum
+from ...algebra.nodes import ONE, Expr, Named, Node, Product, Sum
 from ...algebra.powers import Powers
 from ...calculus import expand_power
 from .names import Names
 from .terms import Term, body_of, collected, flat, is_bracket, is_helper, least_size, magnitude
 
 MOST_TERMS = 40
-MOST_ALIKE = 8
+FEW_TERMS = 8
 HIGHEST_POWER = 3
 DEEPEST_MEAN = 3
 ODD = ("sign", "sin", "sinh", "tanh")
@@ -109,7 +109,7 @@ class CancellingExpander(Expander):
         if node not in self._zeros:
             terms = self._plain.terms(node.whole, Depth.ALL)
             for _ in range(DEEPEST_MEAN):
-                terms = self._latest_opened(terms) if len(terms) <= MOST_ALIKE else terms
+                terms = self._latest_opened(terms) if len(terms) <= FEW_TERMS else terms
             self._zeros[node] = not terms
         return self._zeros[node]
 
@@ -124,28 +124,27 @@ class CancellingExpander(Expander):
 
 def _joined(terms: list[Expr]) -> list[Expr]:
     """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
-    alike: dict[tuple[Rational, int, frozenset[Node]], list[Expr]] = {}
-    for expr in terms:
-        if (term := flat(expr)).conds:
-            nodes = frozenset(base.node for base in term.factors)
-            alike.setdefault((magnitude(term.coef), len(term.conds), nodes), []).append(expr)
-    for group in alike.values():
-        for target in group if 1 < len(group) <= MOST_ALIKE else ():
-            for partner, union in _partners(flat(target)):
-                if partner in group and partner != target:
-                    return _joined(collected([union.expr(), *(t for t in terms if t not in (target, partner))]))
+    guarded = [flat(expr) for expr in terms if flat(expr).conds]
+    outlines = {_outline(term) for term in guarded}
+    for term in guarded if len(guarded) > 1 else ():
+        for cond in term.conds:
+            rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
+            for other, union in _neighbours(cond):
+                if _outline(rest._replace(conds=(*rest.conds, other))) not in outlines:
+                    continue
+                solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
+                for spelling in [rest, *map(rest.renamed, solved)]:
+                    pair = {term.expr(), spelling._replace(conds=(*rest.conds, other)).expr()}
+                    if len(pair) == 2 and pair.issubset(terms):
+                        merged = rest._replace(conds=(*rest.conds, *union)).expr()
+                        return _joined(collected([merged, *(t for t in terms if t not in pair)]))
     return terms
 
 
-def _partners(term: Term) -> Iterator[tuple[Expr, Term]]:
-    """Each term that could merge with this one, and what the two would be together."""
-    for cond in term.conds:
-        rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
-        for other, union in _neighbours(cond):
-            solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
-            for spelling in [rest, *map(rest.renamed, solved)]:
-                partner = spelling._replace(conds=(*rest.conds, other))
-                yield partner.expr(), rest._replace(conds=(*rest.conds, *union))
+def _outline(term: Term) -> Hashable:
+    """What equal terms have in common whatever their indices are called, and is quick to compare."""
+    conds = sorted((cond.op, abs(cond.form.const), len(cond.form.terms)) for cond in term.conds)
+    return magnitude(term.coef), frozenset(base.node for base in term.factors), tuple(conds)
 
 
 def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:

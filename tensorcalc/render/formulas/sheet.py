@@ -176,19 +176,24 @@ class Sheet:
         self._write(helper)
         return Expr(1, helper, tuple(indices))
 
+    def _zeros(self, read: Expr) -> Start | None:
+        """The zeros that start a derived recurrence. One that is not yet written may still start from an element."""
+        key = key_of(read.node)
+        return None if key in self._lone and key not in self._done else self._starts.get(key)
+
     def towards_start(self, read: Expr) -> int | None:
         """The axis along which a read is shifted towards the start of its tensor, if any."""
-        node, key = read.node, key_of(read.node)
+        node = read.node
         assert isinstance(node, Tensor)
-        axis, forward = (
-            self._starts[key][:2] if key in self._starts else self.program.start_axis.get(node.name, (0, None))
-        )
-        shift = node.op.shift or (forward is not None and running(read.subs[axis]) and as_affine(read.subs[axis]).const)
-        return axis if shift and (shift < 0) == forward else None
+        if not (start := self._zeros(read) or self.program.start_groups.get(node.name)):
+            return None
+        sub = read.subs[start.axis]
+        shift = node.op.shift or (as_affine(sub).const if running(sub) else 0)
+        return start.axis if shift and (shift < 0) == start.forward else None
 
     def sees_start(self, read: Expr) -> bool:
         """Whether a read is shifted no further than onto the zeros that start a derived recurrence."""
-        start = self._starts.get(key_of(read.node))
+        start = self._zeros(read)
         if start is None or self.towards_start(read) is None:
             return False
         const, [(index, _)] = as_affine(read.subs[start.axis])
