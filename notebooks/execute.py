@@ -7,12 +7,12 @@ import nbformat
 
 
 def executed(path):
-    """The notebook with fresh outputs, less the progress lines of long checks."""
+    """The notebook with fresh outputs, less the empty one that the progress of a long check leaves."""
     notebook = nbformat.read(path, as_version=4)
     nbclient.execute(notebook, cwd=str(path.parent), record_timing=False, timeout=300)
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = [output for output in cell.outputs if not output.get("text", "").startswith("\r")]
+            cell.outputs = [output for output in cell.outputs if output.get("data") != {"text/plain": ""}]
     return notebook
 
 

@@ -75,6 +75,11 @@ SCRIPTS = [
     (r"\epsilon_{ijk} = x_{ijk}, a_k = \epsilon_{iik}", "epsilon[i,j,k] = x[i,j,k]; a[k] = epsilon[i,i,k]"),
 ]
 FUNCTIONS = [
+    (
+        r"\text{delta}_{ij} = x_{ij}, R_{ij} = \text{delta}_{ij} \delta_{ij}",
+        "delta[i,j] = x[i,j]; R[i,j] = delta[i,j] * δ[i,j]",
+    ),
+    (r"g_i = \delta_{i1} x_i, a = \sum_{i=1}^N g_i", "shape g[N]; g[i] = delta[i,0] * x[i]; a = sum[i](g[i])"),
     (r"y = ab \cdot c \times d + a/b + \frac12 + \frac{a}2 + {a \over b}", "y = a*b*c*d + a/b + 1/2 + a/2 + a/b"),
     (r"y = e^{-x} + \mathrm{e}^x + \ln x + \sigma(x)", "y = exp(-x) + exp(x) + log(x) + sigmoid(x)"),
     (r"e_k = y_k, L = e_k^2 y_k + e^z", "e[k] = y[k]; L = e[k]**2 * y[k] + exp(z)"),

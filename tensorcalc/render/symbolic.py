@@ -19,7 +19,7 @@ from .formulas import formula, formulas
 Scope: TypeAlias = Mapping[str, Any]
 """The value of each index, and of a formula's parameter."""
 
-_MOST_TERMS = 200_000
+_MOST_TERMS = 100_000
 
 
 class _Held(sympy.Function):  # type: ignore[misc]

@@ -10,6 +10,8 @@ from .survey import Equation, Survey, symbols
 from .tree import Tex, labelled, product, suffix
 from .vocabulary import GREEK
 
+_SYMBOL_RANKS = {"delta": 2, "δ": 2, "epsilon": 3, "varepsilon": 3}
+
 
 @dataclass
 class Reference:
@@ -45,7 +47,7 @@ class Names:
         self.defined = {(self._named(r).tensor, len(r.subs)) for r in heads}
         self.defined_names = {name for name, _ in self.defined}
         self.ranks: dict[str, Counter[int]] = defaultdict(Counter)
-        self.tensors = set(self.defined_names) | set(survey.sizes.values()) | {"pi"}
+        self.tensors = set(self.defined_names) | set(survey.sizes.values()) | {"pi", "π"}
         self.called: set[str] = set()
         self.spelling: dict[str, str] = {}
         for equation in equations:
@@ -170,7 +172,7 @@ class Names:
             if (
                 is_number
                 and (family, len(entries), place) not in self.survey.places
-                and not self._is_declared(family, entries)
+                and not self._has_axes(family, entries)
             ) or (
                 is_word
                 and entry.text not in {"last", *self.survey.indices}
@@ -180,8 +182,10 @@ class Names:
             else:
                 reference.subs.append(entry)
 
-    def _is_declared(self, name: str, entries: list[Tex]) -> bool:
-        return ("shape", name) in self.survey.declared or any(entry.kind == "colon" for entry in entries)
+    def _has_axes(self, name: str, entries: list[Tex]) -> bool:
+        """Whether a number is a position here, though no letter ever stands in its place."""
+        is_symbol = _SYMBOL_RANKS.get(name) == len(entries) and any(entry.letter for entry in entries)
+        return is_symbol or ("shape", name) in self.survey.declared or any(entry.kind == "colon" for entry in entries)
 
     def _role(self, symbol: Tex, above: Tex, equation: Equation) -> str:
         """Whether a superscript is a "power", an "index", a "label", or a "matrix" operation."""

@@ -215,7 +215,9 @@ class Positions:
         if isinstance(node, s.Read) and self._sizes.get(node.name, ("", 0))[1] and not node.subs:
             name, excess = self._sizes[node.name]
             return Form({s.Read(name, span=node.span): 1}, -excess).node()
-        if isinstance(node, s.Read) and node.name not in self._started:  # β_0 beside a sum of β_j from 1 is a name
+        if (
+            isinstance(node, s.Read) and node.name not in self._started and node.name not in self._symbols
+        ):  # β_0 beside a sum of β_j from 1 is a name
             kept = tuple(sub for axis, sub in _axes(node) if sub != s.Number(0) or self._origin(axis) != 1)
             if len(kept) == len(node.subs) - 1:
                 counted = (self._subscript(sub, axis, scope, False) for axis, sub in _axes(node) if sub in kept)

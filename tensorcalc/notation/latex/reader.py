@@ -28,6 +28,7 @@ AnyNode = TypeVar("AnyNode", bound=s.Node)
 
 _STATEMENT = re.compile(rf"({'|'.join(KEYWORDS)})\s")
 _ORIGIN = re.compile(r"positions count from ([01])\W*")
+_SYMBOLS = {"delta": "δ", "pi": "π", "epsilon": "varepsilon"}  # what \delta is called beside a \text{delta}
 _SKIP = re.compile(r"tensorcalc:\s*skip\s*")
 
 
@@ -48,7 +49,7 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
     readers = [Expressions(names, equation) for equation in equations]
     written = [ranged for reader in readers for ranged in read_equation(reader)]
     sizes = {size.name for found in declarations for size in found.walk() if isinstance(size, s.Size)}
-    symbols = {name for name in ("delta", "levi_civita") if name not in names.defined_names}
+    symbols = {name for name in ("delta", "δ", "levi_civita") if name not in names.defined_names}
     positions = Positions(written, origins[0] if origins else None, sizes, symbols)
     counted = [ranged for ranged in positions.statements if isinstance(ranged, Ranged)]
     targets = Counter(ranged.body.target.name for ranged in counted if isinstance(ranged.body, s.Define))
@@ -103,6 +104,10 @@ def _without_skipped(formulas: list[Formula], comments: list[Span]) -> list[Form
 
 def _equations(clauses: list[Clause]) -> list[Equation]:
     """The equations with their conditions. Inline, `$i = j$` and `$N = 100$` are part of the prose."""
+    spelt = {token.text for clause in clauses for token in clause.tokens if token.style == "word"}
+    symbols = {name: other for name, other in _SYMBOLS.items() if name in spelt}
+    for clause in clauses if symbols else ():
+        clause.tokens = [t if t.style else t._replace(text=symbols.get(t.text, t.text)) for t in clause.tokens]
     trees = [_parse(clause) for clause in clauses]
     nodes = [node for tree in trees for node in tree.walk()]
     scripts = [node.body for node in nodes if node.kind == "_"]

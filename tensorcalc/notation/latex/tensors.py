@@ -28,6 +28,8 @@ def tensor(reader: Expressions, symbol: Tex) -> s.Node:
             return reader.raised(s.Read(reader.size_name(size), span=span), replace(symbol, scripts=powers))
     reference = names.resolve(symbol, equation)
     name, subs = reference.tensor, reader.subscripts(symbol, reference.subs)
+    if name == "π" and not subs:
+        return reader.powers(s.Pi(span=span), reference.powers, span)
     if not subs and name == reader.parameter:
         return reader.powers(s.Read(reader.local(name), span=span), reference.powers, span)
     if not subs and name == "e" and reference.powers:
