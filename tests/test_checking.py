@@ -65,6 +65,7 @@ def test_a_true_claim_without_a_proof_holds():
         (SOFTMAX, "dz[k] == y[k] - t[k]", ["only if t sums to 1 over k"]),
         (SOFTMAX, "dz[k] == y[k] * t[k] - t[k]", ["a missing sum over k"]),
         (BATCH, "d[n,k] == -t[n,k] / y[n,k]", ["a missing factor of 1 / N", "only at size 1"]),
+        (BATCH, "diff(L, y[n,k]) == -t[n,k] / y[n,k]", ["a missing factor of 1 / N"]),
         (BATCH, "d[n,k] == -sum[m](t[m,k]) / (N * y[n,k])", ["an extra sum over m"]),
         (QUADRATIC, "g[k] == 2 A[k,j] x[j] + b[k]", ["a missing symmetrisation", "only if A is symmetric"]),
         (QUADRATIC, "g[k] == (A[k,j] + A[j,k]) x[j]", ["a missing term b[k]"]),
@@ -80,6 +81,7 @@ def test_diagnosis(spec, text, words):
     assert result.verdict == "refuted"
     assert result.formula
     assert "diff(" not in result.formula.partition("=")[2]
+    assert "right_side" not in result.formula
     for phrase in words:
         assert phrase in "\n".join(result.diagnosis)
     for found in result.diagnosis:
@@ -96,12 +98,16 @@ def test_diagnosis(spec, text, words):
         ("L = sum[t: t>12](y[t]**2)", "diff(L, y[t]) == 0 y[t]"),
         ("function f, g\nL = f(x) + g(x)", "diff(L, x) == 2 f'(x)"),
         ("L = sum[n](E[t[n]])", "diff(L, E[v]) == max[n](delta[v,t[n]])"),
+        ("y[i] = w[k] * x[i+k]\nL = e[i] * y[i]", "diff(L, w[k]) == e[i] * x[i]"),
+        ("shape x[2], y[3]\nL = sum[i](x[i]) + sum[j](y[j])", "diff(L, x[i]) == y[i] / y[i]"),
         ("L = x * stop_gradient(x)", "diff(L, x) == 2 x"),
         ("L = sum[i](x[i]**2)", "diff(L, x[i]) == 2 x[i] + 0 x[i-1]"),
     ],
 )
 def test_errors_that_hide_in_a_corner_are_found(spec, text):
-    assert claim(spec, text).verdict == "refuted"
+    result = claim(spec, text)
+    assert result.verdict == "refuted"
+    assert result.counterexample.inputs
 
 
 @pytest.mark.parametrize("scale", ["1e-8", "1", "1e8"])

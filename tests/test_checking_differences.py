@@ -46,6 +46,11 @@ def test_no_false_alarm(name):
     assert report.ok, report
 
 
+def test_chaos_is_no_refutation():
+    steps = "".join(f"x{n + 1} = 3.9 * x{n} * (1 - x{n})\n" for n in range(56))
+    assert tc.parse(f"{steps}d = diff(x56, x0)").check(x0=0.54).derivatives["d"].verdict != "refuted"
+
+
 def assert_refuted(text, **narrowed):
     result = tc.parse(text).check(**narrowed).derivatives["d"]
     assert result.verdict == "refuted", result

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,13 +14,13 @@ import numpy as np
 from ..errors import TensorCalcError
 from ..notation import Program, unparse
 from ..notation import syntax as s
-from ..notation.summation import implicit
+from ..notation.summation import free_indices, implicit
 from .comparison import (
     SWAMPED,
-    TOO_LARGE,
     UNDEFINED,
     Agreement,
     Judge,
+    Mismatch,
     Outcome,
     Sweep,
     Unusable,
@@ -28,7 +30,7 @@ from .comparison import (
     worst,
 )
 from .diagnosis import special_cases, witnesses
-from .fields import largest
+from .fields import TooLarge, largest
 from .literal import Evaluation, Point
 from .mending import Mender
 from .narrowing import Narrowing
@@ -38,61 +40,135 @@ from .sizes import at_any_size
 from .space import Sample, Space
 
 _HOLES = Unusable("the right side is undefined there")
+_SIDES = ("the left side", "the right side")
 
 
-def check_claim(
-    program: Program,
-    number: int,
-    narrowing: Narrowing,
-    seed: int,
-    examples: int,
-    verify: Callable[..., Result | None],
-    resizable: bool = True,
-) -> Result:
-    """`verify(space, name)` gives the failure, if any, of a derivative that the claim relies on."""
-    claim = [statement for statement in program.source if isinstance(statement, s.Claim)][number]
-    label, notes = _as_written(claim), []
-    try:
-        whole, left, right = program.claim(number)
-        whole.resolve_sizes({name: shapes[0] for name, shapes in narrowing.shapes.items()}, narrowing.sizes, ())
-    except TensorCalcError as error:
-        notes.append(f"it does not fit the sizes given, so it was tried at others: {error.cause}")
-        program, narrowing = at_any_size(program), narrowing.at_any_size()
+class Misfit(Exception):
+    """The claim asks of the sizes what the spec, or the user's arrays, do not allow."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ClaimCheck:
+    """The check of one claim. `verify(space, name)` gives the failure, if any, of a derivative that it relies on."""
+
+    program: Program
+    number: int
+    narrowing: Narrowing
+    seed: int
+    examples: int
+    verify: Callable[[Space, str], Result | None]
+
+    @functools.cached_property
+    def claim(self) -> s.Claim:
+        return [statement for statement in self.program.source if isinstance(statement, s.Claim)][self.number]
+
+    def result(self) -> Result:
         try:
-            whole, left, right = program.claim(number)
-        except TensorCalcError:
-            return Result(label, "undecided", f"its sizes do not fit: {error.cause}")
-    fits = not notes
-    space = Space(whole, [left, right], narrowing, seed)
-    notes += _forced_sizes(program, whole)
-    overruns = right not in space.derivatives and next(space.samples(1), None) is None
-    if overruns:  # at every size: go by the left side's ranges, and let the right be undefined where it reads outside
-        notes.append(space.sizing.problem)
-        space = Space(whole, [left, right], narrowing, seed)
-        space.sizing.names = [left]
-    judge = functools.partial(compare_sides, space)
-    sweep = Sweep.of(space, judge, space.samples(examples), examples)
-    if sweep.obstacle == TOO_LARGE.reason and resizable:
-        result = check_claim(at_any_size(program, 12), number, narrowing.at_any_size(), seed, examples, verify, False)
-        return dataclasses.replace(result, notes=[*result.notes, "it was checked at smaller sizes than those given"])
-    if not sweep.agreed and sweep.obstacle == _HOLES.reason:
-        judge = functools.partial(compare_sides, space, strict=True)
-        sweep = Sweep.of(space, judge, space.samples(examples), examples)
-    for name in space.derivatives:
-        if (failure := verify(space, name)) is not None and (failure.verdict == "refuted" or not sweep.mismatch):
-            shown = unparse(claim.left if name == left else claim.right) if name in (left, right) else name
-            reason = f"it relies on {shown}, which is {failure.summary}"
-            return dataclasses.replace(failure, label=label, verdict="undecided", reason=reason)
-    if sweep.mismatch:
-        return _refutation(label, program, claim, space, functools.partial(judge, careful=False), sweep, notes)
-    result = sweep.result(label, "the two sides agree", [*notes, *space.restrictions()])
-    if not fits:
-        return Result(label, "undecided", "it does not fit the sizes given", notes=notes)
-    if result.holds and proves(whole, left, right):
-        reason = f"the two sides have one normal form, for all {'such ' * bool(notes)}sizes"
-        reason += ", wherever both are defined" * bool(space.restrictions())
-        return dataclasses.replace(result, verdict="proved", reason=reason, notes=notes)
-    return result
+            result = self._tested(self._space())
+        except Misfit as misfit:
+            with contextlib.suppress(Misfit):  # at sizes that do fit, it may be possible to say what is wrong
+                freed = self._at_any_size(above=0)
+                if (result := freed._tested(freed._space())).verdict == "refuted":
+                    return result.noting(f"it does not fit the sizes given, so it was tried at others: {misfit}")
+            return self._misfit(str(misfit))
+        if result.reason.endswith(TooLarge.reason):
+            freed = self._at_any_size(above=12)
+            return freed._tested(freed._space()).noting("it was checked at smaller sizes than those given")
+        return result
+
+    def _at_any_size(self, above: int) -> ClaimCheck:
+        program, narrowing = at_any_size(self.program, above), self.narrowing.at_any_size()
+        return dataclasses.replace(self, program=program, narrowing=narrowing)
+
+    def _space(self) -> Space:
+        """Where the two sides can be compared."""
+        try:
+            whole, left, right = self.program.claim(self.number)
+            shapes = {name: options[0] for name, options in self.narrowing.shapes.items() if name in whole.dims}
+            whole.resolve_sizes(shapes, self.narrowing.sizes)
+        except TensorCalcError as error:
+            raise Misfit(error.cause) from None
+        return Space(whole, [left, right], self.narrowing, self.seed)
+
+    def _left_alone(self) -> Space:
+        """Where the left side is defined, whatever the right side asks of the sizes."""
+        name, claim = self.program.fresh("left_side"), self.program.claims[self.number]
+        left = s.Define(s.Read(name, tuple(free_indices(claim).values())), claim.left)
+        return Space(self.program.extended([left]), [name], self.narrowing, self.seed)
+
+    def _tested(self, space: Space) -> Result:
+        (left, right), label = space.names, _as_written(self.claim)
+        notes = _forced_sizes(self.program, space.program)
+        if (widths := _widths(space)) is None and right not in space.derivatives:
+            notes.append(space.sizing.problem)  # the right side reads out of range at every size
+            space = self._space()
+            space.sizing.names = [left]
+        elif widths and 1 in widths.values():
+            roomy = _widths(self._left_alone()) or {}
+            if stuck := [axis for axis, width in widths.items() if width == 1 < roomy.get(axis, 0)]:
+                raise Misfit("it makes sense only at size 1, along axis {1} of {0}".format(*stuck[0]))
+        judge = functools.partial(compare_sides, space)
+        sweep = Sweep.of(space, judge, space.samples(self.examples), self.examples)
+        if not sweep.agreed and sweep.obstacle == _HOLES.reason:
+            judge = functools.partial(judge, strict=True)
+            sweep = Sweep.of(space, judge, space.samples(self.examples), self.examples)
+        for name in space.derivatives:
+            failure = self.verify(space, name)
+            if failure is not None and (failure.verdict == "refuted" or not sweep.mismatch):
+                shown = {left: "its left side", right: "its right side"}.get(name, name)
+                reason = f"it relies on {shown}, which is {failure.summary}"
+                return dataclasses.replace(failure, label=label, verdict="undecided", reason=reason)
+        if sweep.mismatch:
+            return self._refuted(space, functools.partial(judge, careful=False), sweep).noting(*notes)
+        result = sweep.result(label, "the two sides agree").noting(*notes)
+        if result.holds and proves(space.program, left, right):
+            reason = f"the two sides have one normal form, for all {'such ' * bool(notes)}sizes"
+            reason += ", wherever both are defined" * bool(space.restrictions())
+            return dataclasses.replace(result, verdict="proved", reason=reason)
+        return result.noting(*space.restrictions())
+
+    def _refuted(self, space: Space, judge: Judge, sweep: Sweep) -> Result:
+        from .shrinking import shrunk
+
+        assert sweep.mismatch
+        left, right = space.names
+        statements, formula = self._right_formula()
+        samples = witnesses(space, judge, sweep.mismatch)
+        diagnosis = special_cases(space, judge, samples)
+        if edit := Mender(space, left, right, samples).mend(statements):
+            mended = implicit(s.Claim(self.claim.left, edit.site.put(edit.new)))
+            diagnosis.insert(0, f"{edit.mistake}; write\n{unparse(mended)}")
+        example = counterexample(space, shrunk(space, judge, sweep.mismatch), left, _SIDES)
+        label = _as_written(self.claim)
+        return Result(label, "refuted", "the two sides differ", sweep.agreed + 1, example, diagnosis, formula)
+
+    def _misfit(self, cause: str) -> Result:
+        """The refutation of a claim whose right side has no value at sizes that the spec allows."""
+        space, label = self._left_alone(), _as_written(self.claim)
+        if (sample := next(space.samples(1), None)) is None:
+            return Result(label, "undecided", f"no input could be used, because {space.sizing.problem}")
+        shape = tuple(sample.point.sizes[dim] for dim in space.program.dims[space.names[0]])
+        mismatch = Mismatch(sample, None, f"of shape {shape}", "undefined at these sizes")
+        example = counterexample(space, mismatch, space.names[0], _SIDES)
+        return Result(
+            label, "refuted", "its sizes do not fit the spec's", 1, example, [cause], self._right_formula()[1]
+        )
+
+    def _right_formula(self) -> tuple[Sequence[s.Statement], str | None]:
+        """What the left side is equal to, as statements and as text."""
+        from ..render.formulas import formula
+
+        left = self.claim.left
+        if isinstance(left, s.Read):
+            statements = formula(self.program, left.name) if left.name in self.program.definitions else []
+            return statements, unparse(statements) or None
+        space = self._left_alone()
+        *helpers, last = statements = formula(space.program, space.names[0])
+        assert isinstance(last, s.Define)
+        reads = [node.name for each in statements for node in each.walk() if isinstance(node, s.Read)]
+        if reads.count(last.target.name) > 1:  # a recurrence needs its name
+            return statements, unparse([*statements, s.Claim(left, last.target)])
+        return statements, unparse([*helpers, s.Claim(left, last.body)])
 
 
 def compare_sides(space: Space, sample: Sample, strict: bool = False, careful: bool = True) -> Outcome:
@@ -124,37 +200,14 @@ def compare_sides(space: Space, sample: Sample, strict: bool = False, careful: b
     return Agreement() if defined.any() or not defined.size else UNDEFINED
 
 
-def _refutation(
-    label: str, program: Program, claim: s.Claim, space: Space, judge: Judge, sweep: Sweep, notes: list[str]
-) -> Result:
-    from .shrinking import shrunk
-
-    assert sweep.mismatch
-    left, right = space.names
-    right_formula, text = _right_formula(program, claim, space)
-    samples = witnesses(space, judge, sweep.mismatch)
-    diagnosis = special_cases(space, judge, samples)
-    if edit := Mender(space, left, right, samples).mend(right_formula):
-        mended = implicit(s.Claim(claim.left, edit.site.put(edit.new)))
-        diagnosis.insert(0, f"{edit.mistake}; write\n{unparse(mended)}")
-    example = counterexample(space, shrunk(space, judge, sweep.mismatch), left, ("the left side", "the right side"))
-    return Result(label, "refuted", "the two sides differ", sweep.agreed + 1, example, diagnosis, text, notes)
-
-
-def _right_formula(program: Program, claim: s.Claim, space: Space) -> tuple[Sequence[s.Statement], str | None]:
-    """What the left side is equal to, as statements and as text."""
-    from ..render.formulas import formula
-
-    if isinstance(claim.left, s.Read):
-        statements = formula(program, claim.left.name) if claim.left.name in program.definitions else []
-        return statements, unparse(statements) or None
-    *helpers, last = statements = formula(space.program, space.names[0])
-    assert isinstance(last, s.Define)
-    reads = [node for each in statements for node in each.walk() if isinstance(node, s.Read)]
-    recurrent = sum(read.name == last.target.name for read in reads) > 1
-    return statements, unparse(
-        [*statements, s.Claim(claim.left, last.target)] if recurrent else [*helpers, s.Claim(claim.left, last.body)]
-    )
+def _widths(space: Space) -> dict[tuple[str, int], int] | None:
+    """The greatest size that is drawn for each axis of each input, or None if no sizes fit."""
+    rng, dims = space.rng(2), space.program.dims
+    layouts = [space.sizing.fitted(wanted, rng) for wanted in itertools.islice(space.sizing.layouts(rng), 4)]
+    if not (fitting := [sizes for sizes in layouts if sizes is not None]):
+        return None
+    axes = [(name, axis, dim) for name in space.inputs for axis, dim in enumerate(dims[name])]
+    return {(name, axis): max(sizes[dim] for sizes in fitting) for name, axis, dim in axes}
 
 
 def _as_written(claim: s.Claim) -> str:

@@ -91,7 +91,7 @@ class Sweep(NamedTuple):
 
     @classmethod
     def of(cls, space: Space, judge: Judge, samples: Iterable[Sample], wanted: int) -> Sweep:
-        agreed, notes, obstacles = 0, dict[str, None](), Counter[str]()
+        agreed, notes, obstacles = 0, Counter[str | None](), Counter[str]()
         if space.narrowing.constant.issuperset([*space.inputs, *space.functions]) and not space.loose_sizes:
             wanted = 1
         for sample in samples:
@@ -104,20 +104,21 @@ class Sweep(NamedTuple):
                     obstacles[reason] += 1
                 case Agreement(note):
                     agreed += 1
-                    notes |= {note: None} if note else {}
+                    notes[note] += 1
             if agreed == wanted:
                 break
         obstacle = max(obstacles, key=obstacles.__getitem__, default=space.sizing.problem)
-        return cls(agreed, 3 * agreed >= wanted, None, list(notes), obstacle)
+        usual = [note for note, count in notes.items() if note and 2 * count > agreed]
+        return cls(agreed, 3 * agreed >= wanted, None, usual, obstacle)
 
-    def result(self, label: str, what: str, notes: Sequence[str] = ()) -> Result:
+    def result(self, label: str, what: str) -> Result:
         """The verdict, where nothing mismatched."""
         inputs = f"{self.agreed} input{'s' * (self.agreed != 1)}"
         if self.enough:
-            return Result(label, "holds", f"{what} on {inputs}", self.agreed, notes=[*notes, *self.notes])
+            return Result(label, "holds", f"{what} on {inputs}", self.agreed, notes=self.notes)
         reason = f"{f'only {inputs}' if self.agreed else 'no input'} could be used, because {self.obstacle}"
         advice = "narrow the inputs to where it is defined, or give arrays: spec.check(x=...), or --inputs data.npz"
-        return Result(label, "undecided", reason, self.agreed, notes=[*notes, advice])
+        return Result(label, "undecided", reason, self.agreed, notes=[advice])
 
 
 def counterexample(space: Space, mismatch: Mismatch, name: str, sides: tuple[str, str]) -> Counterexample:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,10 @@ _COARSER = (-8, -5, -2, 2, 8, 16, 24)
 """The same, times at least 1: for values that rounding would swamp."""
 _DIRECTIONS = 2
 
+_CUSP = Agreement("some entries are nan, where a root of zero has no derivative; a condition can exclude them")
+_BLUNT = Agreement("finite differences could confirm fewer than five digits")
+_INEXACT = Unusable("finite differences are too inexact there to measure the derivative")
+
 
 def _extrapolation(rungs: range) -> Array:
     """The weights that take differences at these rungs to a step of 0, given an error in even powers of the step."""
@@ -29,11 +34,6 @@ def _extrapolation(rungs: range) -> Array:
 
 
 _WEIGHTS = np.array([_extrapolation(rungs) for rungs in (range(5), range(4), range(1, 5))]).T
-
-
-class Estimate(NamedTuple):
-    value: Array
-    tolerance: Array
 
 
 class Differences:
@@ -59,92 +59,120 @@ class Differences:
             if math.prod(sizes[index] for index in group) > _DIRECTIONS
         ]
         if not weights or not np.isfinite(derived).all():
-            return self._compare(sample, [])
-        outcome = self._compare(sample, weights)
+            return _Comparison(self, sample, []).outcome()
+        outcome = _Comparison(self, sample, weights).outcome()
         if isinstance(outcome, Agreement) or outcome == _INEXACT:
             return outcome
         try:
-            return self._compare(sample, [])
+            return _Comparison(self, sample, []).outcome()
         except TooLarge:
             return outcome._replace(entry=None) if isinstance(outcome, Mismatch) else outcome
 
-    def _compare(self, sample: Sample, weights: list[Field]) -> Outcome:
-        over = {index: size for weight in weights for index, size in list(weight.sizes.items())[1:]}
 
-        def project(array: Array) -> Field:
-            return contract([Field(array, tuple(self.indices)), *weights], over)
+class _Estimate(NamedTuple):
+    """An extrapolated difference. Its tolerance is infinite where it has not settled."""
 
-        projected = project(sample.derived[self.name])
-        axes = projected.sizes if weights else dict(zip(self.indices, sample.derived[self.name].shape))
-        formula = np.asarray(projected.filled(axes).array)
-        scale = largest(formula)
-        floor = 1e-9 * np.abs(formula) + 1e-12 * scale
+    value: Array
+    tolerance: Array
 
-        def differences(top: int, least: float, noise: Any = None, point: Point | None = None) -> Array:
-            step = Field(2.0**top * _RUNGS, (_STEP,))
-            evaluation = Evaluation(
-                self.space.program, point or sample.point, {} if point else sample.plain, step, least, noise
-            )
-            if weights:
-                field = evaluation.total(self.statement.body, over, weights, Scope())
-            else:
-                field = evaluation.tensor(self.name).renamed(dict(enumerate(self.indices)))
-            return np.asarray(field.filled({**axes, _STEP: len(_RUNGS)}).array)
 
-        excused = ~np.isfinite(formula) & bool(sample.hazards.cusps)
-        doubt = np.where(excused, 0, np.inf)  # the least tolerance within which each entry has agreed
-        limited = excused.copy()  # where it has agreed as closely as rounding allows
-        ladders: list[list[Estimate]] = [[], []]
-        for least, tops in enumerate((_FINER, _COARSER)):
-            for top in tops:
-                rungs = differences(top, least)
-                value, *lower = np.moveaxis(rungs @ _WEIGHTS, -1, 0)
-                gap = np.abs(value - formula)
-                doubt = np.where(gap <= floor, 0, doubt)
-                if doubt.any():
-                    error = np.maximum(*(np.abs(value - other) for other in lower))
-                    noise = np.nan_to_num(np.abs(differences(top, least, self.rng) - rungs)) @ np.abs(_WEIGHTS[:, 0])
-                    tolerance = 4 * (error + noise)
-                    doubt = np.where(gap <= tolerance, np.fmin(doubt, tolerance), doubt)
-                    limited |= (gap <= tolerance) & (error <= 4 * noise)
-                    resolves = 2.0**top * sample.hazards.phase < 1  # a longer step can skip a wave unawares
-                    ladders[least].append(Estimate(value, np.where(resolves, tolerance, np.inf)))
-                sharp = doubt <= 1e-7 * scale
-                if sharp.all():
-                    return UNDEFINED if excused.size and excused.all() else Agreement(_CUSP if excused.any() else None)
-                if (sharp | (limited if not least else ~(error <= 1e3 * noise))).all():
-                    break  # smaller steps would only add noise, or larger ones only error
-        value, tolerance = _best([*ladders[0][::-1], *ladders[1]])
+class _Comparison:
+    """The formula and the differences at one sample, both contracted with the weights."""
 
-        def recompute(point: Point, _: Any) -> Any:
-            return project(self.space.derive(point)[self.name]).filled(axes).array
+    def __init__(self, judge: Differences, sample: Sample, weights: list[Field]) -> None:
+        self.judge, self.sample, self.weights = judge, sample, weights
+        sizes = Field(sample.derived[judge.name], tuple(judge.indices)).sizes
+        self.over = {index: sizes[index] for weight in weights for index in weight.labels[1:]}
+        self.axes = {index: size for index, size in sizes.items() if index not in self.over}
+        self.axes |= {weight.labels[0]: _DIRECTIONS for weight in weights}
+        self.formula = self._projected(sample.derived)
+        self.scale = largest(self.formula)
+        self.floor = 1e-9 * np.abs(self.formula) + 1e-12 * self.scale
+        self.excused = ~np.isfinite(self.formula) & bool(sample.hazards.cusps)
+        # For each entry: the least tolerance within which the two have agreed; whether they have agreed as closely
+        # as rounding allows; and whether any difference was defined.
+        self.doubt = np.where(self.excused, 0, np.inf)
+        self.limited, self.defined = self.excused.copy(), np.zeros_like(self.excused)
 
-        slack = rounding(self.space, sample.point, formula, recompute)
-        measured = ~sharp & np.isfinite(tolerance)
-        wrong = measured & ~(np.abs(value - formula) <= 10 * (tolerance + floor) + slack)
-        if wrong.any():  # unless rounding chose the side of a kink
-            first = differences(_FINER[0], 0)
-            swing = rounding(self.space, sample.point, first, lambda point, _: differences(_FINER[0], 0, None, point))
-            wrong &= ~(np.abs(value - formula) <= swing[..., 0])
+    @property
+    def sharp(self) -> Array:
+        return np.asarray(self.doubt <= 1e-7 * self.scale)
+
+    def outcome(self) -> Outcome:
+        fine = self._climb(_FINER, least=0)
+        coarse = [] if self.sharp.all() else self._climb(_COARSER, least=1)
+        if self.sharp.all():
+            return Agreement() if not self.excused.any() else UNDEFINED if self.excused.all() else _CUSP
+        value, tolerance = _best([_best(fine[::-1]), *coarse])
+        space, point, gap = self.judge.space, self.sample.point, np.abs(value - self.formula)
+        slack = rounding(space, point, self.formula, lambda point, _: self._projected(space.derive(point)))
+        wrong = ~self.sharp & np.isfinite(tolerance) & ~(gap <= 10 * (tolerance + self.floor) + 1e4 * slack)
+        if wrong.any():  # unless it is rounding that chose the side of a kink
+            first = self._rungs(_FINER[0], 0)
+            swing = rounding(space, point, first, lambda point, _: self._rungs(_FINER[0], 0, point=point))
+            wrong &= ~(gap <= swing[..., 0])
         if wrong.any():
-            return worst(sample, wrong, formula, value)
-        if not (measured | sharp & ~excused).any():
+            return worst(self.sample, wrong, self.formula, value)
+        unsettled = ~self.sharp & self.defined & np.isfinite(self.formula)
+        if not (unsettled | self.sharp & ~self.excused).any():
             return UNDEFINED
-        left = np.max(np.fmin(doubt, 10 * tolerance + slack), initial=0, where=measured)
-        if left <= 1e-5 * scale or ((limited | ~measured).all() and scale <= np.max(slack)):  # the latter: both are 0
-            return Agreement()
-        return Agreement(_BLUNT) if left <= 1e-2 * scale else _INEXACT
+        doubt = np.max(np.fmin(self.doubt, gap + tolerance), initial=0, where=unsettled)
+        both_zero = self.limited[unsettled].all() and self.scale <= np.max(slack)
+        return (
+            Agreement()
+            if doubt <= 1e-5 * self.scale or both_zero
+            else _BLUNT
+            if doubt <= 1e-2 * self.scale
+            else _INEXACT
+        )
+
+    def _climb(self, tops: Sequence[int], least: float) -> list[_Estimate]:
+        """Try one ladder after another, until every entry agrees or further ones could only be worse."""
+        estimates = []
+        for top in tops:
+            rungs = self._rungs(top, least)
+            value, *cruder = np.moveaxis(rungs @ _WEIGHTS, -1, 0)
+            gap = np.abs(value - self.formula)
+            self.doubt = np.where(gap <= self.floor, 0, self.doubt)
+            self.defined |= np.isfinite(value)
+            if self.sharp.all():
+                break
+            error = np.maximum(*(np.abs(value - other) for other in cruder))
+            noise = np.nan_to_num(np.abs(self._rungs(top, least, self.judge.rng) - rungs)) @ np.abs(_WEIGHTS[:, 0])
+            tolerance = 4 * (error + noise)
+            self.doubt = np.where(gap <= tolerance, np.fmin(self.doubt, tolerance), self.doubt)
+            self.limited |= (gap <= tolerance) & (error <= 4 * noise)
+            short = 2.0**top * self.sample.hazards.phase < 1  # a longer step could skip a wave unawares
+            settled = short & (error <= 4 * noise + 1e-3 * np.abs(value))
+            estimates.append(_Estimate(value, np.where(settled, tolerance, np.inf)))
+            if (self.sharp | (~(error <= 1e3 * noise) if least else self.limited)).all():
+                break
+        return estimates
+
+    def _projected(self, derived: Mapping[str, Array]) -> Array:
+        whole = Field(derived[self.judge.name], tuple(self.judge.indices))
+        return np.asarray(contract([whole, *self.weights], self.over).filled(self.axes).array)
+
+    def _rungs(
+        self, top: int, least: float, noise: np.random.Generator | None = None, point: Point | None = None
+    ) -> Array:
+        """The definition as written, with plain central differences: one value for each step, along the last axis."""
+        judge, step = self.judge, Field(2.0**top * _RUNGS, (_STEP,))
+        known = {} if point else self.sample.plain
+        evaluation = Evaluation(judge.space.program, point or self.sample.point, known, step, least, noise)
+        if self.weights:
+            field = evaluation.total(judge.statement.body, self.over, self.weights, Scope())
+        else:
+            field = evaluation.tensor(judge.name).renamed(dict(enumerate(judge.indices)))
+        return np.asarray(field.filled({**self.axes, _STEP: len(_RUNGS)}).array)
 
 
-_INEXACT = Unusable("finite differences are too inexact there to measure the derivative")
-_CUSP = "some entries are nan, where a root or a power of zero has no derivative; a condition can exclude them"
-_BLUNT = "at some inputs, finite differences could confirm fewer than five digits"
-
-
-def _best(estimates: list[Estimate]) -> Estimate:
-    """For each entry, the tightest estimate that those at smaller steps bear out: a large step can miss a feature."""
-    value, tolerance = np.full_like(estimates[0].value, np.nan), np.full_like(estimates[0].value, np.inf)
-    for new in estimates:
-        better = (new.tolerance < tolerance) & ~(np.abs(new.value - value) > 3 * (tolerance + new.tolerance))
+def _best(estimates: Sequence[_Estimate]) -> _Estimate:
+    """For each entry, the tightest estimate that all those before it bear out: a long step can miss a feature."""
+    value, tolerance = estimates[0]
+    trusted = np.isfinite(tolerance)
+    for new in estimates[1:]:
+        trusted = trusted & np.isfinite(new.tolerance)
+        better = trusted & (new.tolerance < tolerance) & (np.abs(new.value - value) <= 3 * (tolerance + new.tolerance))
         value, tolerance = np.where(better, new.value, value), np.where(better, new.tolerance, tolerance)
-    return Estimate(value, tolerance)
+    return _Estimate(value, tolerance)

@@ -161,7 +161,10 @@ class Mender:
                 return [node.replace(body=part) for part in self._monomials(node.body)]
             case s.Mul(factors):
                 choices = itertools.islice(itertools.product(*map(self._monomials, factors)), 12)
-                return [node.replace(factors=choice) for choice in choices]
+                return [
+                    node.replace(factors=tuple(part for each in choice for part in _factors(each)))
+                    for choice in choices
+                ]
         return [node]
 
     def _adopt(self, formula: Sequence[s.Statement]) -> s.Node | None:
@@ -189,6 +192,10 @@ class Mender:
             return None
         self.evaluations = evaluations
         return program.definitions[name].body
+
+
+def _factors(node: s.Node) -> tuple[s.Node, ...]:
+    return node.factors if isinstance(node, s.Mul) and not node.divisors else (node,)
 
 
 def _valid(body: s.Node) -> bool:

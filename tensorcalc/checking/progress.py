@@ -5,15 +5,16 @@ from __future__ import annotations
 import itertools
 import sys
 import threading
+from collections.abc import Callable
 
 
 class ProgressLine:
     """Inside `with`, shows what it was last told, once a second, on a terminal or in a notebook. It is then wiped."""
 
     def __init__(self) -> None:
-        self._text = ""
+        self._text = "checking"
         self._finished = threading.Event()
-        self._thread = threading.Thread(target=self._show, daemon=True)
+        self._thread = threading.Thread(target=self._run, daemon=True)
 
     def __call__(self, done: int, total: int, label: str) -> None:
         self._text = f"checking {label[:40]} ({done + 1} of {total})"
@@ -27,14 +28,23 @@ class ProgressLine:
         if self._thread.ident:
             self._thread.join()
 
-    def _show(self) -> None:
-        width = 0
+    def _run(self) -> None:
+        show = None
         for seconds in itertools.count(1):
             if self._finished.wait(1):
                 break
-            if self._text:
-                line = f"{self._text}, {seconds} s".ljust(width)
-                print(f"\r{line}", end="", file=sys.stderr, flush=True)
-                width = len(line)
-        if width:
-            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)
+            show = show or (_on_terminal if sys.stderr.isatty() else _in_notebook())
+            show(f"{self._text}, {seconds} s")
+        if show:
+            show("")
+
+
+def _on_terminal(line: str) -> None:
+    print(f"\r{line:79}\r", end="", file=sys.stderr, flush=True)
+
+
+def _in_notebook() -> Callable[[str], None]:
+    from IPython.display import display
+
+    handle = display({"text/plain": ""}, raw=True, display_id=True)
+    return lambda line: handle and handle.update({"text/plain": line}, raw=True)

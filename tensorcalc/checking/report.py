@@ -7,7 +7,7 @@ import json
 import math
 import textwrap
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -68,6 +68,9 @@ class Result:
 
     def __bool__(self) -> bool:
         return self.holds
+
+    def noting(self, *notes: str) -> Result:
+        return replace(self, notes=[*self.notes, *notes])
 
     @property
     def summary(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -13,7 +12,7 @@ import numpy as np
 from ..errors import TensorCalcError
 from ..notation import Program
 from ..notation import syntax as s
-from .claims import check_claim
+from .claims import ClaimCheck
 from .comparison import TOO_LARGE, Sweep, counterexample
 from .differences import Differences
 from .narrowing import Narrowing
@@ -71,7 +70,7 @@ def run(
         verdicts = []
         for number in numbered:
             progress(next(done), total, f"claim {number + 1}")
-            verdicts.append(check_claim(program, number, narrowing, seed, examples or CLAIM_EXAMPLES, verify))
+            verdicts.append(ClaimCheck(program, number, narrowing, seed, examples or CLAIM_EXAMPLES, verify).result())
     progress(total, total, "")
     return Report({name: results[name] for name in wanted}, verdicts, seed)
 
@@ -101,7 +100,7 @@ def _check_derivative(
         small = Space(at_any_size(space.program, above=12), [name], space.narrowing.at_any_size(), space.seed)
         result = _check_derivative(small, name, small.samples(examples, small=True), examples, resizable=False)
         note = "it was checked at sizes of 3 or so, because its finite differences take too much memory at larger ones"
-        return dataclasses.replace(result, notes=[note, *result.notes])
+        return result.noting(note)
     if sweep.mismatch is None:
         return sweep.result(name, "agrees with finite differences")
     from .shrinking import shrunk
