@@ -49,11 +49,6 @@ def display(statements: Iterable[Node], einstein: bool = False) -> str:
     return f"$$\n{_equations([s for s in statements if not isinstance(s, Declare)], einstein, notes)}\n$$"
 
 
-def expression(node: Node) -> str:
-    """One expression, on one line."""
-    return Latex([node]).side(node).replace(BREAK, "")
-
-
 def prose(text: str) -> str:
     """Words, the user's names among them, as text inside mathematics."""
     escaped = re.sub(r"[_#$%&{}]", r"\\\g<0>", re.sub(r"[\\^~]", " ", text))
