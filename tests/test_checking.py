@@ -195,9 +195,31 @@ def test_bad_options_are_refused(options, words):
         tc.parse(RNN).check(**options)
 
 
-def test_bad_lookups_are_refused():
-    with pytest.raises(tc.TensorCalcError, match="label"):
-        tc.parse("L = sum[n](z[n,label[n]])\nd[n,k] = diff(L, z[n,k])").check(z=np.ones((2, 3)), label=[0, 3])
+@pytest.mark.parametrize(
+    ("text", "narrowed", "words"),
+    [
+        ("L = sum[n](z[n,label[n]])", {"z": np.ones((2, 3)), "label": [0, 3]}, "label .* from 0 to 2"),
+        ("symmetric S\nL = logdet(S)", {"S": [[1, 2], [3, 4]]}, "declared symmetric"),
+        (BATCH, {"N": -1}, "N is a size"),
+    ],
+)
+def test_values_that_the_spec_forbids_are_refused(text, narrowed, words):
+    with pytest.raises(tc.TensorCalcError, match=words):
+        tc.parse(text).check(**narrowed)
+
+
+def test_an_input_of_one_claim_does_not_disturb_another():
+    assert tc.parse("claim x[i] == x[i] + 0 u[i]\nclaim x[i] == x[i] + 0 v[i]").check(u=[1, 2]).ok
+
+
+def test_a_wrong_callable_is_blamed():
+    result = tc.parse("function f\nd = diff(f(x), x)").check(f=[np.sin, np.sin]).derivatives["d"]
+    assert (result.verdict, "callable given for f" in result.notes[0]) == ("refuted", True)
+
+
+def test_a_mended_claim_has_only_the_specs_names():
+    result = claim(SCAN + "\nM = h[t] * h[t]", "diff(M, x[t]) == 2 h[t] * (1 - h[t]**2)")
+    assert result.diagnosis == ["it holds only at size 1"]
 
 
 def test_examples_names_and_progress():

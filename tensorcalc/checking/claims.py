@@ -84,15 +84,15 @@ class ClaimCheck:
         """Where the two sides can be compared."""
         try:
             whole, left, right = self.program.claim(self.number)
-            shapes = {name: options[0] for name, options in self.narrowing.shapes.items() if name in whole.dims}
-            whole.resolve_sizes(shapes, self.narrowing.sizes)
+            narrowing = self.narrowing.within(whole)
+            whole.resolve_sizes({name: shapes[0] for name, shapes in narrowing.shapes.items()}, narrowing.sizes)
         except TensorCalcError as error:
             raise Misfit(error.cause) from None
-        return Space(whole, [left, right], self.narrowing, self.seed)
+        return Space(whole, [left, right], narrowing, self.seed)
 
     def _left_alone(self) -> Space:
         """Where the left side is defined, whatever the right side asks of the sizes."""
-        name, claim = self.program.fresh("left_side"), self.program.claims[self.number]
+        name, claim = self.program.fresh("derivative"), self.program.claims[self.number]
         left = s.Define(s.Read(name, tuple(free_indices(claim).values())), claim.left)
         return Space(self.program.extended([left]), [name], self.narrowing, self.seed)
 

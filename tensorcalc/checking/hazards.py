@@ -25,7 +25,7 @@ class Hazards:
         return result
 
     def of_growth(self, exponent: Field) -> None:
-        size = np.nanmax(np.abs(exponent.array), initial=0)
+        size = np.fmax.reduce(np.abs(exponent.array), axis=None, initial=0)
         self.strain += bool(size > 25 or 0 < size < 1e-5)
 
     def of_waves(self, phase: Field) -> None:

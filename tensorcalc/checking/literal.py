@@ -79,7 +79,7 @@ class Evaluation:
         program: Program,
         point: Point,
         known: Mapping[str, Array] = {},
-        step: Field = constant(2.0**-17),  # noqa: B008
+        step: Field = constant(2.0**-13),  # noqa: B008
         least: float = 0.0,
         noise: np.random.Generator | None = None,
     ) -> None:

@@ -128,7 +128,9 @@ class Mender:
         hosts = [site for site in self.sites if not site.in_subscript and not isinstance(site.parent, s.Neg | s.Pad)]
 
         def placed(parts: list[s.Node], where: Callable[[Site], bool]) -> Iterator[tuple[Site, s.Node]]:
-            for part, site in itertools.product(dict.fromkeys(parts), filter(where, hosts)):
+            for part, site in itertools.product(
+                filter(self._in_users_names, dict.fromkeys(parts)), filter(where, hosts)
+            ):
                 yield from ((site, new) for new in self._placed(part, site))
 
         for site, part in placed([*factors, *self._reads()], lambda site: site.is_term):
@@ -149,6 +151,9 @@ class Mender:
             elif site.parent is not None:  # inside a function or a power, where no fit is linear
                 for term in (part, edits.negated(part)):
                     yield Edit(f"a missing term {unparse(term)}", site, plus(site.node, term))
+
+    def _in_users_names(self, part: s.Node) -> bool:
+        return all(node.name in self.space.program.dims for node in part.walk() if isinstance(node, s.Read))
 
     def _monomials(self, node: s.Node) -> list[s.Node]:
         """The terms of a formula with its brackets multiplied out."""
@@ -199,7 +204,9 @@ def _factors(node: s.Node) -> tuple[s.Node, ...]:
 
 
 def _valid(body: s.Node) -> bool:
-    """Whether every reduction still uses its indices."""
+    """Whether every reduction still uses its indices, and every delta has two."""
+    if any(isinstance(node, s.Delta) and node.subs[0] == node.subs[1] for node in body.walk()):
+        return False
     reductions = [node for node in body.walk() if isinstance(node, s.Reduce)]
     return all(set(node.indices) <= set(free_indices(s.Where(node.conds, node.body))) for node in reductions)
 

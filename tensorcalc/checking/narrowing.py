@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from ..notation import Program
 from ..notation import syntax as s
 from ..numeric import Compiled
 from ..numeric.arrays import as_array
-from .fields import Array
-from .kinds import Kind, Shape
+from .fields import Array, largest
+from .kinds import Kind, Shape, mirrored
 
 
 class Bound:
@@ -45,7 +45,7 @@ class Narrowing:
 
     kinds: dict[str, Kind] = field(default_factory=dict)
     shapes: dict[str, list[Shape]] = field(default_factory=dict)
-    sizes: dict[str, Any] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
     constant: frozenset[str] = frozenset()
 
     @classmethod
@@ -60,7 +60,7 @@ class Narrowing:
                 kinds[name].random(rng, ())[0](np.ones(1))  # refuses a bad binding now
                 constant.add(name)
             elif name in program.sizes:
-                sizes[name] = value
+                sizes[name] = _size(name, value)
             elif name not in program.inputs:
                 raise _no_such_input(name, [*program.inputs, *unknown, *program.sizes])
             elif isinstance(value, Kind):
@@ -77,12 +77,29 @@ class Narrowing:
         known = program.resolve_sizes({name: options[0] for name, options in shapes.items()}, sizes)
         lookups = {name: kinds[name].random(rng, shapes[name][0]) for name in constant & program.integers}
         program.check_lookups(program.definitions, known, lookups)
+        for name in (name for name in program.inputs if name in constant & program.symmetric):
+            matrix = kinds[name].random(rng, shapes[name][0])
+            if not np.allclose(matrix, mirrored(matrix), rtol=0, atol=1e-6 * largest(matrix), equal_nan=True):
+                fix = f"Pass ({name} + {name}.T) / 2, or drop the declaration."
+                raise TensorCalcError(f"{name} is declared symmetric, but it is not", program.span(name), fix)
         return cls(kinds, shapes, sizes, frozenset(constant))
+
+    def within(self, program: Program) -> Narrowing:
+        """The same without the arrays for inputs that this program lacks."""
+        return replace(self, shapes={name: shapes for name, shapes in self.shapes.items() if name in program.dims})
 
     def at_any_size(self) -> Narrowing:
         """The same without what fixes a size."""
         kinds = {name: kind for name, kind in self.kinds.items() if not any(self.shapes.get(name, ()))}
         return Narrowing(kinds, constant=self.constant.intersection(kinds))
+
+
+def _size(name: str, value: Any) -> int:
+    number = as_array(name, value, None)
+    if number.ndim or not 0 <= number < np.inf or number % 1:
+        fix = f"Pass a whole number that is not negative, such as {name}=3."
+        raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", fix=fix)
+    return int(number)
 
 
 def _no_such_input(name: str, known: Sequence[str]) -> TensorCalcError:

@@ -109,4 +109,10 @@ def _check_derivative(
         space, shrunk(space, judge, sweep.mismatch), name, ("the formula", "the finite difference")
     )
     note = "this is a fault in tensorcalc, not in the spec: please report it"
+    if given := [
+        name
+        for name in space.functions
+        if isinstance(example.inputs[name], list | tuple) and name in space.narrowing.constant
+    ]:
+        note = f"check that each callable given for {' and '.join(given)} is the derivative of the one before it"
     return Result(name, "refuted", "differs from finite differences", sweep.agreed + 1, example, notes=[note])
