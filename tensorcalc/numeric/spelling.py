@@ -15,7 +15,7 @@ from ..algebra.indices import Dim, Index, Sub, as_affine, indices_in
 from .extents import linear
 from .plan import Operand, Plan, Value
 
-_RESERVED = frozenset(["device", "dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
+_RESERVED = frozenset(["_", "device", "dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
 
 
 @dataclass(frozen=True)

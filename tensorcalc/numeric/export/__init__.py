@@ -15,7 +15,7 @@ from ..compiled import Compiled
 from ..spelling import Library
 from .dialects import DIALECTS
 from .function import Function
-from .tidy import WIDTH, tidied
+from .tidy import WIDTH
 
 if TYPE_CHECKING:
     from ...notation import Program
@@ -40,14 +40,13 @@ def module(
         raise TensorCalcError("callables cannot be written into a module", program.span(name), fix)
     dialect = DIALECTS[backend]
     function = Function(compiled.planner(arguments.formulas), dialect, arguments)
-    head, body = function.head, tidied(function.body, function.temporaries)
     comments = _comments(program, names, derived, arguments.formulas)
-    evaluate = "\n".join([*head, "", *comments, *body]) + "\n"
+    evaluate = "\n".join([*function.head, "", *comments, *function.body]) + "\n"
     helpers = _helpers(evaluate, dialect.library)
     wanted = ", ".join(names) if len(", ".join(names)) < 60 else f"{len(names)} tensors"
     parts = [f'"""Computes {wanted}. Written by tensorcalc; call evaluate with the inputs by keyword."""']
-    if re.search(r"\b[lIO]\b", evaluate):
-        parts.append("# ruff: noqa: E741")
+    if {"l", "I", "O"} & set(_names_in(evaluate)):
+        parts.append("# ruff: noqa: E741, RUF100")
     return (
         "\n\n".join([*parts, _imports([evaluate, *helpers], dialect.library)])
         + "\n\n\n"

@@ -47,20 +47,20 @@ def _dialect(emitter: type[Emitter], library: Library, xp: str, templates: Mappi
 
 
 _NUMPY = {
-    "reals": "dtype, [{0}] = numpy_reals({0})",
+    "reals": "numpy_reals({0})",
     "array": "np.asarray({0})",
     "positions": "{0}.astype(np.intp)",
     "power": "{0} ** {1}",
     "small_matmul": "{0} @ {1}",
 }
 _TORCH = {
-    "reals": "dtype, device, [{0}] = torch_reals(torch, {0})",
+    "reals": "torch_reals(torch, {0})",
     "array": "torch.as_tensor({0}, device=device)",
     "positions": "{0}.long()",
     "scalar": "{0}",
 }
 _JAX = {
-    "reals": "dtype, [{0}] = jax_reals(jnp, {0})",
+    "reals": "jax_reals(jnp, {0})",
     "array": "jnp.asarray({0})",
     "positions": "{0}.astype(int)",
     "abs": "jnp.abs({0})",

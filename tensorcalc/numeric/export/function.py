@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -19,13 +20,13 @@ from ..planner import Planner
 from ..spelling import atom
 from ..subscripts import has_lookup
 from .dialects import Dialect
-from .tidy import laid_out
+from .tidy import laid_out, tidied
 
 TYPICAL_SIZE = 100  # planned for, where no example gives a size
 
 
 class Function:
-    """`head` is the lines up to the last check of the inputs. `body` is the rest, one step a line."""
+    """`head` is the lines up to the last check of the inputs. `body` is the rest."""
 
     def __init__(self, planner: Planner, dialect: Dialect, examples: Arguments) -> None:
         self.planner, self.program = planner, planner.program
@@ -46,7 +47,8 @@ class Function:
         guarded = any(isinstance(step, plan.Factor) and step.guarded for step in plan.every_step(self.plan.steps))
         self.emitter = dialect.emitter(self.plan, dialect.guarded if guarded else dialect.library)
         self.variables = self._variables()
-        self.body = self._body()
+        self.body = tidied(self._body(), self.temporaries)
+        self.words = set(re.findall(r"\w+", "\n".join(self.body)))
         self.head = self._head()
 
     def _definitions(self, examples: Arguments) -> list[Named]:
@@ -118,7 +120,9 @@ class Function:
             for dim, letter in zip(dims, program.index_names.get(name, ())):
                 if dim not in emitter.names and dim.fixed is None:
                     emitter.names[dim] = emitter.fresh(
-                        f"n_{letter}" if program.fresh(letter.upper()) != letter.upper() else letter.upper()
+                        f"n_{letter}"
+                        if letter in "io" or program.fresh(letter.upper()) != letter.upper()
+                        else letter.upper()
                     )
         self.kept |= set(emitter.names.values())
         return variables
@@ -183,7 +187,8 @@ class Function:
         ]
         lines += [f'require(not {others}, f"no such inputs: {{[*{others}]}}")'] * bool(awkward)
         reals = ", ".join(variables[n] for n in self.required if n in self.plan.inputs and n not in program.integers)
-        lines += [emitter.spell("reals", reals), *self._sizes()]
+        context = ", ".join(name if name in self.words else "_" for name in emitter.context)
+        lines += [f"{context}, [{reals}] = {emitter.spell('reals', reals)}", *self._sizes()]
         parameters = ["*"] * bool(plain) + plain + [f"**{others}"] * bool(awkward)
         quiet = emitter.library.name == "numpy" and any(map(_excludes, plan.every_step(self.plan.steps)))
         decorator = ['@np.errstate(all="ignore")  # excluded entries may be undefined'] * quiet
@@ -208,8 +213,7 @@ class Function:
                 now = f"require({now} == {self._extent(rule, size)}, {message!r})"
             doubts = [f"{key(dim)!r} in {size}" for dim in rule.needs if dim not in self.certain and dim.fixed is None]
             lines += [f"if {' and '.join(doubts)}:", "    " + now] if doubts else [now]
-        words = set("\n".join(self.body).translate(_PUNCTUATION).split())
-        for dim in (dim for dim in self.sizes if dim.fixed is None and emitter.names.get(dim) in words):
+        for dim in (dim for dim in self.sizes if dim.fixed is None and emitter.names.get(dim) in self.words):
             if dim not in self.certain:
                 ways = [
                     *(name for name, _ in program.carriers(dim)),
@@ -231,9 +235,6 @@ class Function:
             ends.append(text if divisor == 1 else f"{atom(text)} // {divisor}")
         ends = list(dict.fromkeys(ends))
         return f"max({f'min({chr(44).join(ends)})' if ends[1:] else ends[0]}, 0)"
-
-
-_PUNCTUATION = str.maketrans(dict.fromkeys("()[],:-=", " "))
 
 
 def _looked_up(word: str, variables: Iterable[str], size: str) -> str:

@@ -18,6 +18,7 @@ def tidied(lines: Sequence[str], temporaries: Sequence[str]) -> list[str]:
     [function] = ast.parse("\n".join(["def f():", *lines])).body
     assert isinstance(function, ast.FunctionDef)
     _merge_aliases(function, set(temporaries))
+    _drop_unread(function)
     _Inliner(function, set(temporaries)).block(function.body)
     names = sorted((n for n in ast.walk(function) if isinstance(n, ast.Name)), key=lambda n: (n.lineno, n.col_offset))
     pool = sorted(set(temporaries), key=lambda name: (len(name), name))
@@ -63,6 +64,16 @@ def _merge_aliases(function: ast.FunctionDef, temporaries: set[str]) -> None:
     for node in ast.walk(function):
         if isinstance(node, ast.For | ast.If | ast.FunctionDef):
             node.body = [statement for statement in node.body if not _is_idle(statement)]
+
+
+def _drop_unread(function: ast.FunctionDef) -> None:
+    """The emitter defines some sizes that it turns out not to need."""
+    reads = _uses(function, ast.Load)
+    for statement in function.body[::-1]:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) if not reads[name]:
+                reads -= _uses(value, ast.Load)
+                function.body.remove(statement)
 
 
 def _is_idle(statement: ast.stmt) -> bool:
