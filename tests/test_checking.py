@@ -64,6 +64,7 @@ def test_a_true_claim_without_a_proof_holds():
         ("shape W[2,3]\n" + RNN, "g[i] == f'(p[i]) * W[i,k] * e[k]", ["a missing transpose of W"]),
         (SOFTMAX, "dz[k] == y[k] - t[k]", ["only if t sums to 1 over k"]),
         (SOFTMAX, "dz[k] == y[k] * t[k] - t[k]", ["a missing sum over k"]),
+        (SOFTMAX, "diff(y[k], z[i]) == y[k] - y[k] * y[i]", ["a missing factor of delta[k,i]"]),
         (BATCH, "d[n,k] == -t[n,k] / y[n,k]", ["a missing factor of 1 / N", "only at size 1"]),
         (BATCH, "diff(L, y[n,k]) == -t[n,k] / y[n,k]", ["a missing factor of 1 / N"]),
         (BATCH, "d[n,k] == -sum[m](t[m,k]) / (N * y[n,k])", ["an extra sum over m"]),

@@ -95,10 +95,11 @@ class Mender:
                 yield Edit(f"a missing factor of {'2' if c > 0 else '1 / 2'}", site, new)
 
     def _reads(self) -> list[s.Node]:
-        """Each tensor that the claim depends on, at indices of its own."""
+        """Each tensor that the claim depends on, and each delta, at indices of its own."""
         dims = self.space.program.dims
         names = [name for name in self.tensors if name not in self.space.program.integers][:30]
-        return [s.Read(name, tuple(s.Index(f"{n}", dim) for n, dim in enumerate(dims[name]))) for name in names]
+        reads = [s.Read(name, tuple(s.Index(f"{n}", dim) for n, dim in enumerate(dims[name]))) for name in names]
+        return [*reads, *map(s.Delta, itertools.combinations(self.indices, 2))]
 
     def _placed(self, part: s.Node, site: Site) -> Iterator[s.Node]:
         """The part with its indices replaced, in every way, by those of the same size that the site has."""
