@@ -75,6 +75,9 @@ SCRIPTS = [
     (r"\epsilon_{ijk} = x_{ijk}, a_k = \epsilon_{iik}", "epsilon[i,j,k] = x[i,j,k]; a[k] = epsilon[i,i,k]"),
 ]
 FUNCTIONS = [
+    (r"\delta_j = \delta_{jk} w_k, a = 2\pi \pi_j \delta_j", "delta[j] = δ[j,k] * w[k]; a = 2 * π * pi[j] * delta[j]"),
+    (r"\mathrm{d}Q_i = x_i, a = dQ_i x_i", "dQ[i] = x[i]; a = dQ[i] * x[i]"),
+    (r"W = C_1 (I_1 - 3) + C_1", "W = C1 * (I1 - 3) + C1"),
     (
         r"\text{delta}_{ij} = x_{ij}, R_{ij} = \text{delta}_{ij} \delta_{ij}",
         "delta[i,j] = x[i,j]; R[i,j] = delta[i,j] * δ[i,j]",
@@ -152,6 +155,7 @@ REFUSALS = [  # the LaTeX, what the caret marks, and a part of the message
     (r"$S = \sum_{t=2}^T x_t$", "{t=2}", "from 0 or from 1"),
     (r"$S = \sum_t x_t + x_1$", "1", "from 0 or from 1"),
     (r"$S = \sum_t h_{t,i} y_i + h_{T,i} y_{i}$", "T", "no sum shows what T is"),
+    (r"$a = \sum_{i=1}^n x_i + \sum_{j=1}^m u_j, b = u_n u_n$", "n", "size of another axis"),
     (r"$S = \sum_k k p_k$", "k", "not a number"),
     (r"$S = \sum A_{ij}$", r"\sum", "which index"),
     (r"$S = \sum_{i \in B} x_i$", r"{i \in B}", "mask"),

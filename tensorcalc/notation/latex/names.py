@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from ...errors import TensorCalcError
 from .survey import Equation, Survey, symbols
 from .tree import Tex, labelled, product, suffix
-from .vocabulary import GREEK
+from .vocabulary import GREEK, INCREMENTS
 
 _SYMBOL_RANKS = {"delta": 2, "δ": 2, "epsilon": 3, "varepsilon": 3}
 
@@ -37,7 +37,7 @@ class Names:
         first = [symbol for symbol, *_ in survey.uses if (above := symbol.script("^")) and above.integer == 1]
         are_layers = not {found.symbol for found in survey.heads}.isdisjoint(first)  # as in z^1_i = W^1_{ij} x_j
         self._numbered = {symbol.text for symbol in first if are_layers}
-        self._increments = {found.symbol.text for found in survey.heads if found.prefix == "Delta"}
+        self._increments = {(found.prefix, found.symbol.text) for found in survey.heads if found.prefix in INCREMENTS}
         self._read_arguments(equations)
         for equation in equations:
             equation.tree = self._attach(equation.tree)
@@ -110,8 +110,8 @@ class Names:
         factors: list[Tex] = []
         for factor in node.parts:
             last = factors[-1] if factors and factors[-1].kind == "symbol" else None
-            if last and last.is_symbol("Delta") and not last.scripts and factor.is_symbol(*self._increments):
-                factors[-1] = replace(factor, text=f"Delta_{factor.text}", span=last.span.to(factor.span))
+            if last and not last.scripts and factor.kind == "symbol" and (last.text, factor.text) in self._increments:
+                factors[-1] = replace(factor, text=INCREMENTS[last.text] + factor.text, span=last.span.to(factor.span))
             elif last and factor.kind == "bracket" and not last.script("(") and self._is_time(last, factor):
                 time = replace(factor.bare, kind="(", text="")
                 factors[-1] = last.with_scripts((time, *factor.scripts), factor.span)

@@ -120,6 +120,7 @@ class Positions:
                     del axes[axis]
         self._origins: dict[Hashable, int] = {}
         self._find_origins()
+        self._limits = {(self._loose[run.key], run.size) for run in self._runs}
         self._sizes = {name: (name, 0) for name in declared}
         self._ends: dict[tuple[Hashable, str], int] = {}
         self.shapes = self._find_sizes()
@@ -259,12 +260,18 @@ class Positions:
             case [(s.Size(size), 1)] if is_target:
                 excess = self._sizes.get(size, ("", 0))[1]
                 return Form({s.Last(): 1}, form.const + 1 - origin - excess).node().replace(span=sub.span)
+            case [(s.Size(size), 1)] if self._is_foreign(size, axis) and isinstance(sub, s.Size):
+                fix = "Rename it if it is an index here. For the last position, end a sum over this axis at it."
+                raise TensorCalcError(f"{size} is the size of another axis", sub.span, fix)
             case [] if form.const < origin and not is_target and not isinstance(sub, s.Neg):
                 fix = "Give this value a name of its own, or start the sums over this axis at it."
                 raise TensorCalcError(
                     f"this axis counts from {origin}, so it has no position {form.const}", sub.span, fix
                 )
         return self._rebuilt(sub, form, -origin, scope)
+
+    def _is_foreign(self, size: str, axis: Hashable) -> bool:
+        return self._declared_origin is None and (self._loose[axis], size) not in self._limits
 
     def _rebuilt(self, sub: s.Node, form: Form, shift: int, scope: Scope) -> s.Node:
         """The subscript, moved by `shift`, with its sizes named and its lookups counted."""

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from .. import syntax as s
 from .tree import Tex, labelled
-from .vocabulary import GREEK
+from .vocabulary import GREEK, INCREMENTS
 
 
 class Head(NamedTuple):
-    r"""The left side of a definition: `symbol(arguments)`, perhaps after a `\ln` or a `\Delta`."""
+    r"""The left side of a definition: `symbol(arguments)`, perhaps after a `\ln`, a `\Delta` or a `d`."""
 
     symbol: Tex
     arguments: Tex | None
@@ -32,7 +32,7 @@ def head(left: Tex) -> Head | None:
 
 def _is_prefix(first: Tex, second: Tex) -> bool:
     return not first.scripts and (
-        first.is_symbol("log", "ln") or (first.is_symbol("Delta") and second.kind == "symbol")
+        first.is_symbol("log", "ln") or (first.is_symbol(*INCREMENTS) and second.kind == "symbol")
     )
 
 
@@ -76,7 +76,11 @@ def _may_be_indices(base: Tex, script: Tex) -> bool:
 
 
 class Survey:
-    """Sets of letters, and of the symbols that carry them, gathered from all the equations and declarations."""
+    """What all the equations and declarations show.
+
+    Of letters: `scalars` stand alone somewhere, `indices` may be indices as superscripts, and `times` in a bracket.
+    Of symbols: `stepped` ones have such an axis, and `started` ones several definitions. `sizes` end a range.
+    """
 
     def __init__(self, equations: list[Equation], declarations: list[s.Statement]) -> None:
         declared = [(d.keyword, name) for d in declarations if isinstance(d, s.Declare) for name in d.names]
@@ -84,6 +88,7 @@ class Survey:
         self.declared |= {("function", d.name) for d in declarations if isinstance(d, s.Formula)}
         self.uses = [(*use, equation) for equation in equations for use in symbols(equation.tree)]
         self.heads = [found for equation in equations if (found := equation.head)]
+        self.started = {text for text, count in Counter(found.symbol.text for found in self.heads).items() if count > 1}
         self.subscripted = {symbol.text for symbol, *_ in self.uses if symbol.script("_")}
         self.scalars = {symbol.text for symbol, after, _ in self.uses if _is_scalar(symbol, after)}
         self.sizes = {
@@ -105,9 +110,8 @@ class Survey:
         """Whether a letter in a script or a bound is the size of an axis."""
         if node not in self.sizes or node.letter in equation.summed:
             return False
-        return (
-            node.letter not in equation.left or equation.head is not None and equation.head.symbol.text in self.started
-        )
+        is_start = equation.head is not None and equation.head.symbol.text in self.started
+        return is_start or node.letter not in equation.left
 
     def family(self, symbol: Tex) -> str:
         """The same text for all the symbols that may be one tensor."""
@@ -149,36 +153,34 @@ class Survey:
                         )
 
     def _read_upper_indices(self, equations: list[Equation]) -> None:
-        """Finds the letters of `h^{t-1}` and `h(t)`, and the symbols that have such an axis."""
-        with_arguments = {found.symbol.text for found in self.heads if found.arguments}
-        lower = {letter for equation in equations for letter in equation.lower}
-        self.times: set[str] = set()
-        self.shifted: set[str] = set()
-        for symbol, after, _ in self.uses:
-            for above in (script.body for script in symbol.scripts if script.kind == "^"):
-                if above.kind == "sum" and above.step and above.step not in GREEK and _may_be_indices(symbol, above):
-                    self.shifted.add(above.step)
-            if after and after.is_bracket("(") and (time := after.body.step) and time not in self.scalars:
-                shifted = after.body.kind == "sum" and (symbol.script("_") or symbol.text in with_arguments)
-                if (
-                    time in self.indices
-                    or shifted
-                    or time not in self.subscripted
-                    and (time in lower or (symbol.script("_") and time not in GREEK and after.body.style != "bold"))
-                ):
-                    self.times.add(time)
-        self.indices |= self.times | self.shifted
-        for found in self.heads:
-            upper = found.symbol.script("^")
-            self.indices.update(
-                entry.letter for entry in (upper.entries if upper else []) if entry.letter and entry.style != "word"
-            )
-        self.indices -= {"T"} - {letter for equation in equations for letter in equation.summed}
+        """Finds the letters of `h^{t-1}`, `h(t)` and `y^i = …`, and the symbols that have such an axis."""
+        uppers = [(symbol, script.body) for symbol, *_ in self.uses for script in symbol.scripts if script.kind == "^"]
+        sums = [above for symbol, above in uppers if above.kind == "sum" and _may_be_indices(symbol, above)]
+        self.shifted = {above.step for above in sums if above.step and above.step not in GREEK}
+        is_transpose = "T" not in self.indices
+        self.indices |= self.shifted
+        self.times = self._find_times({letter for equation in equations for letter in equation.lower})
+        on_left = [entry for found in self.heads if (above := found.symbol.script("^")) for entry in above.entries]
+        self.indices |= self.times | {entry.letter for entry in on_left if entry.letter and entry.style != "word"}
+        if is_transpose:
+            self.indices.discard("T")
         self.stepped = {symbol.text for symbol, after, equation in self.uses if self._has_axis(symbol, after, equation)}
-        counts: dict[str, int] = defaultdict(int)
-        for found in self.heads:
-            counts[found.symbol.text] += 1
-        self.started = {text for text, count in counts.items() if count > 1}
+
+    def _find_times(self, lower: set[str]) -> set[str]:
+        """The letters that stand in a bracket after a symbol as an index, and not as an argument or a factor."""
+        with_arguments = {found.symbol.text for found in self.heads if found.arguments}
+        times = set()
+        for symbol, after, _ in self.uses:
+            if not (after and after.is_bracket("(") and (time := after.body.step)) or time in self.scalars:
+                continue
+            below = symbol.script("_")
+            is_indexed = below is not None and any(below.letters())
+            is_shifted = after.body.kind == "sum" and (is_indexed or symbol.text in with_arguments)
+            is_plain = is_indexed and time not in GREEK and after.body.style != "bold"
+            is_likely = time not in self.subscripted and (time in lower or (is_plain and len(time) == 1))
+            if time in self.indices or is_likely or (is_shifted and not time[-1].isdigit()):
+                times.add(time)
+        return times
 
     def _has_axis(self, symbol: Tex, after: Tex | None, equation: Equation) -> bool:
         if after and after.is_bracket("(") and after.body.step in self.times and symbol.style != "command":

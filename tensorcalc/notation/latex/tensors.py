@@ -40,6 +40,8 @@ def tensor(reader: Expressions, symbol: Tex) -> s.Node:
         if name in reader.scope and ("integer", name) not in names.survey.declared:
             fix = f"Pass the positions as an input, such as p_{{{symbol.written}}}, or rename the number."
             raise TensorCalcError(f"{name} is an index here, and an index is not a number", span, fix)
+        if name == "pi" and names.rank(name):  # the number, beside a tensor such as \pi_k
+            name = reference.name = "π"
         if names.rank(name) or symbol.style == "bold":
             raise index_free(names, equation, symbol, reader.term)
     if (reference.transposed or reference.inverted) and len(subs) < 2:
@@ -53,7 +55,8 @@ def _read(reader: Expressions, symbol: Tex, reference: Reference, subs: tuple[s.
         subs = (*subs[:-2], subs[-1], subs[-2])
     if reference.inverted:
         return s.Matrix("inv", s.Read(name, _with_colons(subs[:-2]), span=span), subs[-2:], span=span)
-    if symbol.style != "word" and name not in names.defined_names and ("shape", name) not in names.survey.declared:
+    is_ordinary = (name, len(subs)) in names.defined or ("shape", name) in names.survey.declared
+    if symbol.style != "word" and not is_ordinary:
         if name in ("epsilon", "varepsilon") and len(subs) == 3:
             return s.Read("levi_civita", subs, span=span)
         above = symbol.script("^")
@@ -61,6 +64,8 @@ def _read(reader: Expressions, symbol: Tex, reference: Reference, subs: tuple[s.
         if name == "delta" and len(subs) == 2 and (symbol.script("(") or is_step):
             fix = r"Write \delta_{ij} for Kronecker's, or declare a tensor with the line '% shape delta[T,N]'."
             raise two_readings(symbol.written, span, fix)
+        if name == "delta" and len(subs) == 2 and len(names.ranks[name]) > 1:  # beside a tensor such as \delta_j
+            name = "δ"
     return s.Read(name, subs, span=span)
 
 

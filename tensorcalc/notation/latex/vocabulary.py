@@ -81,6 +81,8 @@ ACCENTS = {f"\\{name}": name for name in ("hat", "bar", "tilde", "dot", "ddot", 
     r"\overline": "bar",
     r"\widetilde": "tilde",
 }
+INCREMENTS = {"Delta": "Delta_", "d": "d"}
+"""Letters that are part of the name after them, once the pair is defined."""
 MARKS = {r"\top": "top", r"\intercal": "top", r"\partial": "partial", r"\nabla": "nabla"}
 BRACKETS = {"(": ")", "[": "]", "{": "}", "|": "|", "‖": "‖", "⟨": "⟩"}
 
