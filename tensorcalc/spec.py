@@ -164,8 +164,8 @@ class Tensor:
         """The names of the axes, in order."""
         return self.spec.program.index_names[self.name]
 
-    def __call__(self, /, **inputs: Any) -> Any:
-        return self._compiled(**inputs)
+    def __call__(self, /, *unnamed: Any, **inputs: Any) -> Any:
+        return self._compiled(*unnamed, **inputs)
 
     @cached_property
     def _compiled(self) -> Compiled:

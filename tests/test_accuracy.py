@@ -75,6 +75,7 @@ def test_schoolbook_spellings_are_finite_when_saturated(text, expected):
         ("u[i] = log(x[i])\ng[j] = diff(sum[e](u[a[e]] - 2 * u[b[e]]), x[j])", {"x": zero, "a": [1], "b": [2]}, [0, 1 / 4, -2 / 9]),
         ("g[i] = diff(sum[j]((x[j] / 1e8)**50), x[i])", {"x": [1e8]}, [50 / 1e8]),
         ("g[i] = (x[i] / s)**50", {"x": [1e8], "s": 1e8}, [1]),
+        ("g[i] = (x[i] / c[i])**2", {"x": [1e-170], "c": [2e-170]}, [0.25]),
         ("g[i] = sqrt(x[i]**2)", {"x": [-2, 3]}, [2, 3]),
         ("g[i] = sqrt(x[i] * y[i])", {"x": [-2, 0], "y": [-8, -1]}, [4, 0]),
         ("g[i] = log(-det(A)) * x[i]", {"A": [[0, 1], [1, 0]], "x": [1]}, [0]),
@@ -110,8 +111,9 @@ def test_a_large_mean_costs_no_accuracy(text, expected):
     np.testing.assert_allclose(result, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
 
 
-def test_a_ratio_is_not_split_into_powers_that_leave_float32():
-    spec = tc.parse("U = sum[i]((s / r[i])**12)\ng[i] = diff(U, r[i])")
+@pytest.mark.parametrize("distance", ["r[i]", "sqrt(r[i]**2)"])
+def test_a_ratio_is_not_split_into_powers_that_leave_float32(distance):
+    spec = tc.parse(f"d[i] = {distance}\nU = sum[i]((s / d[i])**12)\ng[i] = diff(U, r[i])")
     r, s = np.float32([3e-10, 4e-10]), np.float32(3e-10)
     value, slope = spec.compile("U", "g")(r=r, s=s)
     np.testing.assert_allclose(value, 1 + 0.75**12, rtol=1e-5)

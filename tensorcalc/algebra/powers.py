@@ -100,8 +100,18 @@ def _distributes(node: Product, exponent: Rational) -> bool:
     if node.bound or (node.conds and exponent < 0):
         return False
     if exponent.denominator == 1:
-        # (s / r) ** 12 stays whole, since s ** 12 alone may underflow; a root inside must be let cancel.
-        whole = len(node.children) > 1 and not node.conds and all(inner.denominator == 1 for inner in node.op)
-        return -2 <= exponent <= 2 or not whole
+        return exponent in (1, -1) or not _stays_whole(node, exponent)
     signed = [inner for child, inner in node.factors if not is_positive(child)]
     return len(signed) < 2 and all(inner.denominator > 1 or inner.numerator % 2 for inner in signed)
+
+
+def _stays_whole(node: Product, exponent: Rational) -> bool:
+    """Whether a power stays on its base, as in (s / r) ** 12, which is finite where s ** 12 underflows.
+
+    It does not where a root must be let cancel, or where a square would hide an outer product.
+    """
+    if len(node.children) < 2 or node.conds or any(inner > 0 and inner.denominator > 1 for inner in node.op):
+        return False
+    is_ratio = min(node.op) < 0 < max(node.op)
+    is_outer = all(len(child.indices) < len(node.axes) for child in node.children)
+    return exponent not in (2, -2) or (is_ratio and not is_outer)

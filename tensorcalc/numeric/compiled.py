@@ -61,7 +61,10 @@ class Compiled:
     def __repr__(self) -> str:
         return f"<compiled {', '.join(self.names)}>"
 
-    def __call__(self, /, **inputs: Any) -> Any:
+    def __call__(self, /, *unnamed: Any, **inputs: Any) -> Any:
+        if unnamed:
+            keywords = ", ".join(f"{name}=..." for name in self.program.needs(self.names)[:20])
+            raise TensorCalcError("inputs are passed by name, not by position", fix=f"Pass {keywords or 'none'}.")
         key = []
         for name, value in inputs.items():
             kind = type(value)
