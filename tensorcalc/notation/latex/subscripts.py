@@ -44,6 +44,8 @@ class Subscripts:
         span = node.span
         if node.is_symbol("last") and not node.scripts:
             return s.Last(span=span)
+        if ("integer", node.letter) in self.survey.declared:
+            return s.Read(node.letter or "", span=span)
         if self.survey.is_size(node, self.equation):
             return s.Size(self.size_name(node), span=span)
         if node.letter and not (
@@ -139,7 +141,7 @@ class Subscripts:
         """The indices in these nodes that are neither free nor bound yet, each once."""
         found = [node for outer in nodes for node in outer.walk()]
         taken = {index.name for node in found if isinstance(node, s.Reduce) for index in node.indices}
-        taken |= {name for keyword, name in self.survey.declared if keyword == "integer"} | {*self.scope}
+        taken.update(self.scope)
         return list(dict.fromkeys(node for node in found if isinstance(node, s.Index) and node.name not in taken))
 
 

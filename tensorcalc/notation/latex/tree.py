@@ -70,7 +70,7 @@ class Tex:
         for script in self.scripts:
             if script.kind == "'":
                 name += suffix(script.text)
-            elif script.kind == "_" and script.body.kind == "number" and script.body.integer is not None:
+            elif script.kind == "_" and script.body.text.isdigit() and not script.body.scripts and self.style != "word":
                 name += script.body.text
             else:
                 return None
