@@ -33,6 +33,7 @@ AWKWARD = {
     "far subscript": "L = x[30]**2\ng[i] = diff(L, x[i])",
     "pooling": "a[i] = w[k] x[i+k]\np[j] = max[k: k<2](a[2*j+k])\nL = v[k] p[2*i+k] y[i]\ng[i] = diff(L, x[i])",
     "time not first": "h[j,-1] = 1\nh[j,t] = tanh(h[j,t-1] * w[j] + x[t,j])\ng[j,t] = diff(h[k,last] v[k], h[j,t])",
+    "one weight on two variables": "L = sum[i,j](tanh(A[i,j] * B[i,j]))\nd[j,k] = x[l] W[m,j] diff(L, A[j,k], B[l,m])",
     "size by name": "shape y[N]\ny[i] = s**2\nd = diff(sum[i](y[i]), s)",
     "empty axis": "shape x[0]\nL = s * prod[k](x[k])\nd = diff(L, s)\ng[k] = diff(L, x[k])",
     "too large to difference": "shape W[300,400]\nL = sum[i,j](W[i,j]**3)\nH[i,j] = diff(L, W[i,j], W[i,j])",

@@ -345,7 +345,7 @@ class Evaluation:
         return apply(np.multiply, self.step, constant(2.0 ** math.floor(math.log2(magnitude))))
 
     def _difference(self, node: s.Diff, over: Mapping[Label, int], weights: list[Field], scope: Scope) -> Field:
-        over, uses = dict(over), index_names(node)
+        over, uses = dict(over), list[Label](index_names(node))
         directions: dict[s.Read, Field] = {}
         positions: dict[Label, Field] = {}
         for variable in dict.fromkeys(node.variables):
@@ -360,6 +360,7 @@ class Evaluation:
                 length = constant(largest(direction.array) or 1)
                 directions[variable] = apply(np.divide, direction, length).filled(shape)
                 positions |= {apart[name]: Field(np.arange(n), (name,)) for name, n in others.items()}
+                uses += others
                 weights = [length, *(weight for weight in weights if not axes.keys() & weight.labels)]
                 over = {label: n for label, n in over.items() if label not in axes}
             else:

@@ -91,16 +91,20 @@ def _by_function(program: Program, names: Iterable[str]) -> Iterable[list[str]]:
     return groups.values()
 
 
-def _check_derivative(
-    space: Space, name: str, samples: Iterator[Sample], examples: int, resizable: bool = True
-) -> Result:
+def _check_derivative(space: Space, name: str, samples: Iterator[Sample], examples: int) -> Result:
+    """The verdict at the samples given, or at smaller sizes if those take too much memory."""
+    result = _compared(space, name, samples, examples)
+    for cap in (3, 2):
+        if result.reason.endswith(TOO_LARGE.reason):
+            small = Space(at_any_size(space.program, above=12), [name], space.narrowing.at_any_size(), space.seed)
+            note = f"it was checked at sizes of about {cap}, because finite differences need too much memory at larger ones"
+            result = _compared(small, name, small.samples(examples, cap), examples).noting(note)
+    return result
+
+
+def _compared(space: Space, name: str, samples: Iterator[Sample], examples: int) -> Result:
     judge = Differences(space, name)
     sweep = Sweep.of(space, judge, samples, examples)
-    if not sweep.enough and sweep.obstacle == TOO_LARGE.reason and resizable:
-        small = Space(at_any_size(space.program, above=12), [name], space.narrowing.at_any_size(), space.seed)
-        result = _check_derivative(small, name, small.samples(examples, small=True), examples, resizable=False)
-        note = "it was checked at sizes of 3 or so, because its finite differences take too much memory at larger ones"
-        return result.noting(note)
     if sweep.mismatch is None:
         return sweep.result(name, "agrees with finite differences")
     from .shrinking import shrunk

@@ -244,12 +244,12 @@ class Space:
 
     # Sweeps
 
-    def samples(self, count: int, small: bool = False) -> Iterator[Sample]:
+    def samples(self, count: int, cap: int | None = None) -> Iterator[Sample]:
         """Samples at one layout of sizes after another: `count` over the first five layouts, then more in reserve."""
         rng = self.rng(2)
         for number, wanted in enumerate(itertools.islice(self.sizing.layouts(rng), 3 * _LAYOUTS)):
-            if small:
-                wanted = {dim: min(size, 2 + size % 2) for dim, size in wanted.items()}
+            if cap:
+                wanted = {dim: min(size, 2 + size % 2, cap) for dim, size in wanted.items()}
             if (sizes := self.sizing.fitted(wanted, rng)) is not None:
                 share = len(range(number % _LAYOUTS, max(count, _LAYOUTS), _LAYOUTS))
                 yield from itertools.islice(self.at(sizes, rng), share)
