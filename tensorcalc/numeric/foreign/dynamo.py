@@ -26,7 +26,7 @@ def _register(compiled: Compiled) -> None:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call(number: int, names: tuple[str, ...], guests: tuple[str, ...], *values: Any) -> Any:
     """The `guests` were NumPy arrays or numbers, so they take the dtype and device of the tensors."""
-    inputs = {name: int(x) if isinstance(x, torch.SymInt) else x for name, x in zip(names, values)}
+    inputs: dict[str, Any] = {name: int(x) if isinstance(x, torch.SymInt) else x for name, x in zip(names, values)}
     own = [x for name, x in inputs.items() if isinstance(x, torch.Tensor) and name not in guests]
     dtype = next((x.dtype for x in own if x.is_floating_point()), None)
     for name in guests if own else ():

@@ -61,7 +61,6 @@ _COMMON = {
     "prefix_prod": "running(xp, {0}, {1}, multiply=True)",
     "matmul": "{0} @ {1}",
     "einsum": "xp.einsum({0}, {1})",
-    "gram": "{0}.T @ ({0} * {1}[:, None])",
     # Matrices
     "symmetric": "symmetric(xp, {0}, {1})",
     "factor": "Factors(xp, {0}, {2}, {3}, linalg)",
