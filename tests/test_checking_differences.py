@@ -52,6 +52,10 @@ def test_chaos_is_no_refutation():
     assert tc.parse(f"{steps}d = diff(x56, x0)").check(x0=0.54).derivatives["d"].verdict != "refuted"
 
 
+def test_overflow_is_no_refutation():
+    assert tc.parse("d = diff(cosh(x)**(-0.5), x)").check(x=800).derivatives["d"].verdict != "refuted"
+
+
 def assert_refuted(text, **narrowed):
     result = tc.parse(text).check(**narrowed).derivatives["d"]
     assert result.verdict == "refuted", result

@@ -52,6 +52,8 @@ class Differences:
 
     def __call__(self, sample: Sample) -> Outcome:
         derived = sample.derived[self.name]
+        if sample.hazards.overflow and not np.isfinite(derived).all():
+            return UNDEFINED
         sizes = dict(zip(self.indices, derived.shape))
         weights = [
             Field(self.rng.standard_normal([_DIRECTIONS, *(sizes[index] for index in group)]), (f"{n}", *group))

@@ -16,6 +16,7 @@ class Hazards:
     outside: float = 0  # the share of each function's arguments that lay outside its domain, added up
     strain: float = 0  # functions saturated or barely moved from 0, and the digits lost to ill-conditioned matrices
     phase: float = 1  # the largest argument of a periodic function
+    overflow: bool = False  # an exponential whose square is out of range, or nearly
     kinks: int = 0
     cusps: int = 0  # roots of zero, which have a value but no derivative
 
@@ -27,6 +28,7 @@ class Hazards:
     def of_growth(self, exponent: Field) -> None:
         size = np.fmax.reduce(np.abs(exponent.array), axis=None, initial=0)
         self.strain += bool(size > 25 or 0 < size < 1e-5)
+        self.overflow |= bool(size > 300)
 
     def of_waves(self, phase: Field) -> None:
         size = largest(phase.array)

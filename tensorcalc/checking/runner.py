@@ -97,7 +97,7 @@ def _check_derivative(space: Space, name: str, samples: Iterator[Sample], exampl
     for cap in (3, 2):
         if result.reason.endswith(TOO_LARGE.reason):
             small = Space(at_any_size(space.program, above=12), [name], space.narrowing.at_any_size(), space.seed)
-            note = f"it was checked at sizes of about {cap}, because finite differences need too much memory at larger ones"
+            note = f"it was checked at sizes of about {cap}: finite differences need too much memory at larger ones"
             result = _compared(small, name, small.samples(examples, cap), examples).noting(note)
     return result
 
