@@ -63,6 +63,12 @@ def test_the_gradient_of_a_singular_determinant(convert):
     assert_same(gradient(A=convert(np.array([[1.0, 2], [2, 4]]))), np.array([[4.0, -2], [-2, 1]]))
 
 
+@pytest.mark.parametrize("term", ["max[l](a[k] * x[l])", "min[l](3 * a[k] * x[l])", "max[l](-a[k] * x[l]**2) / 3"])
+def test_a_fused_product_still_attains_its_maximum(term, convert):
+    gradient, inputs = tc.parse(f"m[k] = {term}\ng[k,l] = diff(m[k], x[l])")["g"], {"a": normal(30), "x": normal(31)}
+    assert_same(gradient(**converted(inputs, convert)), gradient(**inputs))
+
+
 def test_callables(convert):
     gradient = tc.parse("function f\nL = sum[i](f(x[i]))\ng[i] = diff(L, x[i])")["g"]
     assert_same(gradient(x=convert(normal(3)), f=(lambda u: u**3, lambda u: 3 * u**2)), 3 * normal(3) ** 2)

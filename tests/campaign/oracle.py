@@ -280,7 +280,7 @@ def jacobian(value, nudge):
 def matrix(name, stack):
     """Determinants are by cofactors, as autograd's own rules for them are not to be trusted at higher orders."""
     if name == "inv":
-        return torch.linalg.inv(stack)
+        return torch.linalg.inv_ex(stack)[0]
 
     def minor(row, columns):
         if len(columns) == 1:

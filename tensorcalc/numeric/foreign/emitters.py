@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,11 +15,28 @@ from ..inplace import FreeingEmitter
 from ..plan import Operand, Value
 from ..spelling import atom, parenthesised
 
+_SCALING = ("negative", "multiply", "divide")
+
 
 class PortableEmitter(Emitter):
     """Reads and writes by arrays of positions wherever slices will not do."""
 
+    @cached_property
+    def gaps(self) -> set[Value]:
+        """The values whose sign is taken, directly or after scaling: a difference among them finds ties."""
+        found: set[Value] = set()
+        for step in reversed(list(plan.every_step(self.plan.steps))):
+            op = step.op if isinstance(step, plan.Map) else ""
+            if op in ("step", "sign") or (step.out.value in found and (op in _SCALING or isinstance(step, plan.View))):
+                found.update(step.reads)
+        return found
+
     def map(self, step: plan.Map) -> str | None:
+        if step.op in ("subtract", "add") and step.out.value in self.gaps:
+            # A compiler fuses x * y - z into one rounding, which is not 0 where z is the rounded product.
+            a, b = (self.aligned(arg, step.out.labels) for arg in step.args)
+            tied = self.spell("==", a, b if step.op == "subtract" else self.spell("negative", b))
+            return self.spell("where", tied, 0, self.spell(step.op, a, b))
         if any(arg.value.kind != "number" for arg in step.args):
             return super().map(step)
         first, *others = (self.name(arg.value) for arg in step.args)  # integers that follow from sizes
