@@ -173,6 +173,13 @@ def test_signals_of_one_recurrence_read_back_together():
     assert_reads_back(text, printed)
 
 
+def test_a_square_helper_has_time_first_as_the_users_tensors_do():
+    spec = tc.parse("""P[-1,i,j] = P0[i,j]; M[t,i,j] = A[i,k] * P[t-1,k,l] * A[j,l] + Q[i,j]
+    Y[t,i,j] = inv(M[t,:,:])[i,j] + G[t,i,j]; P[t,i,j] = inv(Y[t,:,:])[i,j]
+    L = P[last,i,i]; g[i,j] = diff(L, Q[i,j])""")
+    assert "u1[t," in str(spec["g"])
+
+
 def test_layers_share_their_signals():
     text = network(4, "a{k}[n,i] = W{k}[i,j] * h{j}[n,j]; h{k}[n,i] = tanh(a{k}[n,i])")
     program = tc.parse(text).program

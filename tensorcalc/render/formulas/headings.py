@@ -67,12 +67,14 @@ class Headings:
         reads.sort(key=lambda pair: (-len(pair[1]), not name_of(pair[0])))
         seen = [*(index for _, indices in reads for index in indices), *helper.axes]
 
+        is_square = len(set(helper.dims)) < len(helper.dims)
+        settled = [dim for dim in like[:1] if dim.time] if is_square else like  # else sizes cannot tell the axes apart
+
         def key(axis: int) -> tuple[int, int]:
             dim = helper.dims[axis]
-            return like.index(dim) if dim in like else len(like), seen.index(helper.axes[axis])
+            return settled.index(dim) if dim in settled else len(settled), seen.index(helper.axes[axis])
 
-        is_square = len(set(helper.dims)) < len(helper.dims)
-        return sorted(range(len(helper.dims)), key=lambda axis: key(axis)[is_square:])
+        return sorted(range(len(helper.dims)), key=key)
 
     def _leading_sign(self, expr: Expr) -> int:
         """The sign with which a formula would start."""
