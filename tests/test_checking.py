@@ -128,6 +128,35 @@ def test_rounding_in_a_saturated_function_is_no_refutation():
     assert claim("y[i] = tanh(x[i])", "diff(y[i], x[j]) == delta[i,j] / cosh(x[i])**2", x=[0.3, 9, 15, 20]).holds
 
 
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("Loss = x[i]*x[i]\ng[i] = diff(loss, x[i])\nh[i,j] = diff(loss, x[i], x[j])", "Did you mean Loss?"),
+        ("L = x[i]*x[i]\nclaim diff(L, X[i]) == 0", "Did you mean x?"),
+        ("y = e^(-x)\nclaim diff(y, x) == -y", "exp(-x)"),
+        (r"$V = \frac12 k(x-a)^2$ $\frac{dV}{dx} = k(x-a)$", r"k \cdot (…)"),
+        ("L = sum[i]((x[i] - x[i-1])**2)\ng[i] = diff(L, x[i])", "pad(x[i-1])"),
+        ("L = q[i]*q[i]\nclaim diff(L, q[i]) == q[i+1]", "has size 3\nNothing wraps around"),
+        ("J[i,j] = diff(x[i], x[j])\ny = e^2\nclaim diff(y, e) == e", None),
+        (r"$V = k(x)^2$ $\frac{dV}{dx} = k'(x)$", None),
+    ],
+)
+def test_notes_on_likely_slips(text, words):
+    for result in (tc.parse_latex if "$" in text else tc.parse)(text).check().results:
+        assert words in "\n".join(result.notes) if words else not result.notes
+
+
+def test_a_counterexample_prints_only_the_inputs_that_matter():
+    example = claim(RNN, "g[i] == W[k,i] * e[k]").counterexample
+    assert "b" in example.inputs
+    assert [line.split()[0] for line in str(example).splitlines()[1:]] == ["W", "p", "e", "f(u)"]
+
+
+def test_a_matrix_function_of_a_start():
+    steps = "P[-1,i,j] = P0[i,j]\nP[t,i,j] = inv(P[t-1,:,:])[i,j] + Q[t,i,j]"
+    assert tc.parse(f"{steps}\nL = sum[t](logdet(P[t,:,:]))\ng[i,j] = diff(L, P0[i,j])").check().ok
+
+
 def test_the_textbook_error():
     spec = tc.load(EXAMPLES / "textbook_error.tc")
     report = spec.check()

@@ -79,6 +79,7 @@ def test_a_right_function_matches(function):
         ("dW", lambda X, r: X.T @ r, "a missing factor of 1 / N"),
         ("dW", lambda X, r, N: X.T @ r / N * 1.0001, "a missing factor of 0.9999"),
         ("dW", lambda X, r, N: X[:, :, None] * r[:, None, :] / N, "a missing sum over axis 0"),
+        ("dW", lambda X, r, N: (X.T @ r / N)[..., None], "a spare axis of length 1"),
         ("dX", lambda W, r, N: r @ W / N, "a missing transpose of W"),
         ("dW", lambda X: None, "NoneType"),
     ],

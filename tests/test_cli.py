@@ -50,6 +50,25 @@ def test_derive_prints_both_forms_and_the_check(run):
     assert out.splitlines()[2].startswith("  # check:  holds") and len(out.splitlines()) == 3
 
 
+def test_derive_reports_claims_beside_derivatives_unless_given_a_name(run):
+    spec = "L = x[i]*x[i]\ng[i] = diff(L, x[i])\nclaim g[i] == 3*x[i]"
+    status, out, _ = run("derive -", stdin=spec)
+    assert status == 1 and "refuted" in out
+    assert list(tc.parse(out)) == ["g"]
+    assert run("derive - g", stdin=spec)[0] == run("derive -", stdin=spec.replace("3", "2"))[0] == 0
+
+
+def test_derive_shows_the_notes_of_a_check_that_holds(run):
+    status, out, _ = run("derive -", stdin="Loss = x[i]*x[i]\ng[i] = diff(loss, x[i])")
+    assert status == 0 and "Did you mean Loss?" in out
+
+
+def test_an_npy_file_is_refused_with_a_call_that_writes_what_it_names(run):
+    np.save("w.npy", DATA["W"])
+    status, _, err = run("eval step.tc g --inputs w.npy")
+    assert status == 2 and "savez('w.npz'" in err
+
+
 def test_what_derive_prints_is_a_spec(run):
     _, out, _ = run("derive - --steps g --no-check", stdin=STEP)
     assert "chain rule" in out or "local derivative" in out

@@ -37,7 +37,7 @@ from .narrowing import Narrowing
 from .proof import proves
 from .report import Result
 from .sizes import at_any_size
-from .space import Sample, Space
+from .space import Sample, Space, upstream
 
 _HOLES = Unusable("the right side is undefined there")
 _SIDES = ("the left side", "the right side")
@@ -100,7 +100,8 @@ class ClaimCheck:
         (left, right), label = space.names, _as_written(self.claim)
         notes = _forced_sizes(self.program, space.program)
         if (widths := _widths(space)) is None and right not in space.derivatives:
-            notes.append(space.sizing.problem)  # the right side reads out of range at every size
+            sizing = space.sizing  # the right side reads out of range at every size
+            notes.append(f"{sizing.problem}\n{sizing.advice}".strip())
             space = self._space()
             space.sizing.names = [left]
         elif widths and 1 in widths.values():
@@ -139,6 +140,7 @@ class ClaimCheck:
             mended = implicit(s.Claim(self.claim.left, edit.site.put(edit.new)))
             diagnosis.insert(0, f"{edit.mistake}; write\n{unparse(mended)}")
         example = counterexample(space, shrunk(space, judge, sweep.mismatch), left, _SIDES)
+        example = dataclasses.replace(example, idle=_idle(space, statements))
         label = _as_written(self.claim)
         return Result(label, "refuted", "the two sides differ", sweep.agreed + 1, example, diagnosis, formula)
 
@@ -146,7 +148,7 @@ class ClaimCheck:
         """The refutation of a claim whose right side has no value at sizes that the spec allows."""
         space, label = self._left_alone(), _as_written(self.claim)
         if (sample := next(space.samples(1), None)) is None:
-            return Result(label, "undecided", f"no input could be used, because {space.sizing.problem}")
+            return Sweep.of(space, functools.partial(compare_sides, space), [], 1).result(label, "")
         shape = tuple(sample.point.sizes[dim] for dim in space.program.dims[space.names[0]])
         mismatch = Mismatch(sample, None, f"of shape {shape}", "undefined at these sizes")
         example = counterexample(space, mismatch, space.names[0], _SIDES)
@@ -208,6 +210,20 @@ def _widths(space: Space) -> dict[tuple[str, int], int] | None:
         return None
     axes = [(name, axis, dim) for name in space.inputs for axis, dim in enumerate(dims[name])]
     return {(name, axis): max(sizes[dim] for sizes in fitting) for name, axis, dim in axes}
+
+
+def _idle(space: Space, formula: Sequence[s.Statement]) -> tuple[str, ...]:
+    """The inputs that neither the right side nor the formula of the left needs, for their values or their sizes."""
+    program, (left, right) = space.program, space.names
+    nodes = [node for each in formula for node in each.walk()]
+    own = {each.target.name for each in formula if isinstance(each, s.Define)}
+    read = [node.name for node in nodes if isinstance(node, s.Read) and node.name not in own]
+    needed = upstream(program, [right, *(read if formula else [left])])
+    sizes = [node.name for node in (*nodes, *program.definitions[right].walk()) if isinstance(node, s.Size)]
+    for dim in (*program.dims[left], *(program.sizes[name] for name in sizes if name in program.sizes)):
+        carriers = [name for name, _ in program.carriers(dim)]
+        needed |= dict.fromkeys(carriers[:1] if needed.keys().isdisjoint(carriers) else ())
+    return tuple(name for name in space.inputs if name not in needed)
 
 
 def _as_written(claim: s.Claim) -> str:

@@ -88,6 +88,7 @@ class Sweep(NamedTuple):
     mismatch: Mismatch | None
     notes: list[str]
     obstacle: str
+    advice: str = ""
 
     @classmethod
     def of(cls, space: Space, judge: Judge, samples: Iterable[Sample], wanted: int) -> Sweep:
@@ -109,7 +110,7 @@ class Sweep(NamedTuple):
                 break
         obstacle = max(obstacles, key=obstacles.__getitem__, default=space.sizing.problem)
         usual = [note for note, count in notes.items() if note and 2 * count > agreed]
-        return cls(agreed, 3 * agreed >= wanted, None, usual, obstacle)
+        return cls(agreed, 3 * agreed >= wanted, None, usual, obstacle, "" if obstacles else space.sizing.advice)
 
     def result(self, label: str, what: str) -> Result:
         """The verdict, where nothing mismatched."""
@@ -118,7 +119,7 @@ class Sweep(NamedTuple):
             return Result(label, "holds", f"{what} on {inputs}", self.agreed, notes=self.notes)
         reason = f"{f'only {inputs}' if self.agreed else 'no input'} could be used, because {self.obstacle}"
         advice = "narrow the inputs to where it is defined, or give arrays: spec.check(x=...), or --inputs data.npz"
-        return Result(label, "undecided", reason, self.agreed, notes=[advice])
+        return Result(label, "undecided", reason, self.agreed, notes=[self.advice or advice])
 
 
 def counterexample(space: Space, mismatch: Mismatch, name: str, sides: tuple[str, str]) -> Counterexample:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -194,9 +195,18 @@ def _rearrangements(indices: Sequence[str], rank: int) -> Iterator[tuple[Callabl
         if rank > 1:
             mistake = "a missing symmetrisation of the result"
             yield (lambda got: (got + got.swapaxes(-1, -2)) / 2 if got.shape[-1] == got.shape[-2] else got), mistake
+    for spare in itertools.combinations(range(rank), rank - len(indices)) if len(indices) < rank < 8 else ():
+        names = iter(indices)
+        shape = ",".join("1" if axis in spare else next(names) for axis in range(rank))
+        mistake = f"the result has a spare axis of length 1: its axes are [{shape}], not [{','.join(indices)}]"
+        yield functools.partial(_squeezed, spare), mistake
     if rank == len(indices) + 1:
         for axis in range(rank):
             yield (lambda got, axis=axis: got.sum(axis)), f"a missing sum over axis {axis} of the result"  # type: ignore[misc]
+
+
+def _squeezed(axes: tuple[int, ...], array: Array) -> Array:
+    return array.squeeze(axes) if all(array.shape[axis] == 1 for axis in axes) else array
 
 
 def _mended_by_transposing(judge: _Judge, sample: Sample, name: str) -> bool:

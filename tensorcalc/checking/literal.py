@@ -185,14 +185,18 @@ class Evaluation:
         return apply(np.add, value, take(self.nudges[name], at)) if name in self.nudges else value
 
     def _read(self, name: str, subs: Sequence[s.Node], scope: Scope, pad: bool = False) -> Field:
-        value = self._at(self.tensor(name), dict(enumerate(subs)), scope, 0.0 if pad else np.nan)
-        for position, start in ({} if pad else self._starts(name)).items():
+        at = functools.partial(self._at, subs=dict(enumerate(subs)), scope=scope)
+        return at(self.tensor(name), outside=0.0) if pad else self._with_starts(name, subs, scope, at)
+
+    def _with_starts(self, name: str, subs: Sequence[s.Node], scope: Scope, read: Callable[[Field], Field]) -> Field:
+        """What `read` makes of a tensor, or of one of its starts where the subscripts lie just outside it."""
+        value = read(self.tensor(name))
+        for position, start in self._starts(name).items():
             axis = self.program.start_axis[name][0]
-            if not 0 <= position < self.shape(name)[axis]:
+            if not 0 <= position < self.shape(name)[axis] and not isinstance(subs[axis], s.Colon):
                 here = apply(np.equal, self.position(subs[axis], scope), constant(position))
                 if np.any(here.array):
-                    before = self._at(self._statement(start, {}), dict(enumerate(subs)), scope)
-                    value = apply(np.where, here, before, value)
+                    value = apply(np.where, here, read(self._statement(start, {})), value)
         return value
 
     def _at(self, field: Field, subs: Mapping[Any, s.Node], scope: Scope, outside: float = np.nan) -> Field:
@@ -255,7 +259,7 @@ class Evaluation:
             case s.Pad(s.Read(name, subs)):
                 return self._read(name, subs, scope, pad=True)
             case s.Pad(s.Matrix() as matrix):
-                return self._matrix(matrix, scope, outside=0.0)
+                return self._matrix(matrix, scope, pad=True)
             case s.Delta(subs) | s.Pad(s.Delta(subs)):
                 return apply(lambda a, b: 1.0 * (a == b), *(self.position(sub, scope) for sub in subs))
             case s.LeviCivita(subs) | s.Pad(s.LeviCivita(subs)):
@@ -311,13 +315,16 @@ class Evaluation:
         held = functools.partial(self._held, node.body, body, scope)
         return reduction(node.op, body, held, mask, self.extents(node.indices), self.hazards)
 
-    def _matrix(self, node: s.Matrix, scope: Scope, outside: float = np.nan) -> Field:
-        subs, shape = dict(enumerate(node.matrix.subs)), self.shape(node.matrix.name)
-        square = {axis: shape[axis] for axis, sub in subs.items() if isinstance(sub, s.Colon)}
-        matrices = self.tensor(node.matrix.name).filled(square)
-        result = matrix_function(node.op, matrices, None if self.parent else self.hazards)
+    def _matrix(self, node: s.Matrix, scope: Scope, pad: bool = False) -> Field:
+        name, subs = node.matrix.name, dict(enumerate(node.matrix.subs))
+        square = {axis: self.shape(name)[axis] for axis, sub in subs.items() if isinstance(sub, s.Colon)}
         at = {axis: sub for axis, sub in subs.items() if axis not in square} | dict(zip(square, node.subs))
-        return self._at(result, at, scope, outside)
+
+        def read(matrices: Field) -> Field:
+            result = matrix_function(node.op, matrices.filled(square), None if self.parent else self.hazards)
+            return self._at(result, at, scope, 0.0 if pad else np.nan)
+
+        return read(self.tensor(name)) if pad else self._with_starts(name, node.matrix.subs, scope, read)
 
     # Sums and differences
 

@@ -23,7 +23,7 @@ class Counterexample:
     """Inputs at which two things differ: `left` and `right` are their values at `entry`.
 
     The inputs can be passed to any tensor that they suffice for. `entry` is None where the two differ in shape, or
-    were compared only along a random direction.
+    were compared only along a random direction. The `idle` inputs affect neither side, and are not printed.
     """
 
     inputs: dict[str, Any]
@@ -33,13 +33,15 @@ class Counterexample:
     right: Any
     indices: tuple[str, ...] = ()
     sides: tuple[str, str] = ("the left side", "the right side")
+    idle: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         place = ", ".join(f"{index}={position}" for index, position in zip(self.indices, self.entry or ()))
         left, right = _told_apart(self.left, self.right)
         lines = [f"{f'at {place}, ' if place else ''}{self.sides[0]} is {left} but {self.sides[1]} is {right}"]
         for name, value in self.inputs.items():
-            lines.append(f"  {name}{'(u)' if isinstance(value, tuple) else ''} = {_shown(value)}")
+            if name not in self.idle:
+                lines.append(f"  {name}{'(u)' if isinstance(value, tuple) else ''} = {_shown(value)}")
         return "\n".join(lines)
 
     __repr__ = __str__
@@ -163,7 +165,8 @@ def _told_apart(left: Any, right: Any) -> tuple[str, str]:
     if not isinstance(left, float) or not isinstance(right, float):
         return str(left), str(right)
     digits = next((n for n in range(1, 15) if f"{left:.{n}g}" != f"{right:.{n}g}"), 15) + 2
-    return f"{left + 0:.{max(digits, 6)}g}", f"{right + 0:.{max(digits, 6)}g}"
+    first, second = (f"{x + 0:.{max(digits, 6)}g}".replace("nan", "undefined (NaN)") for x in (left, right))
+    return first, second
 
 
 def _shown(value: Any) -> str:

@@ -19,6 +19,7 @@ from .narrowing import Narrowing
 from .progress import ProgressLine
 from .report import Report, Result
 from .sizes import at_any_size
+from .slips import Slips
 from .space import Sample, Space, statements
 
 Progress: TypeAlias = Callable[[int, int, str], None]
@@ -72,7 +73,12 @@ def run(
             progress(next(done), total, f"claim {number + 1}")
             verdicts.append(ClaimCheck(program, number, narrowing, seed, examples or CLAIM_EXAMPLES, verify).result())
     progress(total, total, "")
-    return Report({name: results[name] for name in wanted}, verdicts, seed)
+    slips = Slips(program)
+    for at, claim in enumerate(program.claims[number] for number in numbered):
+        readings = slips.behind(claim) if verdicts[at].verdict == "refuted" else ()
+        verdicts[at] = verdicts[at].noting(*slips.in_diffs([claim]), *readings)
+    noted = {name: results[name].noting(*slips.in_diffs(statements(program, name))) for name in wanted}
+    return Report(noted, verdicts, seed)
 
 
 def whole_number(name: str, value: Any, least: int) -> int | None:

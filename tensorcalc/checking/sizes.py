@@ -25,7 +25,8 @@ class Sizing:
 
     def __init__(self, program: Program, names: Sequence[str], nodes: Sequence[s.Node], narrowing: Narrowing) -> None:
         self.program, self.names, self.narrowing = program, names, narrowing
-        self.problem = "no sizes fit"
+        self.problem, self.advice = "no sizes fit", ""
+        self._refusals: dict[Any, TensorCalcError] = {}
         reads = [node for node in nodes if isinstance(node, s.Read) and node.name in program.dims]
         dims = [node.dim for node in nodes if isinstance(node, s.Index | s.Size | s.Last) and node.dim]
         self.used = dict.fromkeys([*(dim for read in reads for dim in program.dims[read.name]), *dims])
@@ -89,7 +90,8 @@ class Sizing:
                 if check.high is not None and np.any(arrays.get(check.name, -1) > check.high):
                     raise TensorCalcError(check.message, check.span)
         except TensorCalcError as error:
-            self.problem = error.cause
+            first = self._refusals.setdefault(error.span or error.cause, error)  # as it was worded at small sizes
+            self.problem, self.advice = first.cause, first.fix
             return []
         following = [sizes[dim] for dim in program.derived_sizes if dim in self.used and dim not in given]
         return [sizes] if min(following, default=least) >= least else []

@@ -20,7 +20,7 @@ from ..spec import Spec, load
 from . import files
 
 if TYPE_CHECKING:
-    from ..checking import Report
+    from ..checking import Report, Result
     from ..notation.syntax import Statement
 
 _LONGEST_PRINTED = 1000
@@ -36,18 +36,19 @@ def derive(args: Namespace) -> bool:
     if not names and not program.claims:
         fix = "Add a line such as dW[i,j] = diff(L, W[i,j]), or name the tensors to print."
         raise TensorCalcError("the spec has no derivative", fix=fix)
-    report = None if args.no_check else _check(args, spec, given, names=names, claims=not names)
+    report = None if args.no_check else _check(args, spec, given, names=names, claims=not args.names)
     parts = []
     usual = formulas(program, names)
     for name, explicit in formulas(program, names, explicit=True).items():
         lines = list(_derivation(spec, name, usual[name], explicit, args))
         if report is not None and name in report.derivatives:
             result = report.derivatives[name]
-            lines.append(_remark("check", result.summary if result.holds else str(result), args.latex))
+            lines.append(_remark("check", _verdict(result), args.latex))
         parts.append("\n".join(lines))
     if not names:
         parts.append(spec.latex() if args.latex else str(spec))
-        parts += [] if report is None else [_remark("check", str(report), args.latex)]
+    if report is not None and report.claims:
+        parts.append(_remark("check", "\n".join([*map(str, report.claims), report.summary]), args.latex))
     print(*parts, sep="\n\n")
     return report is None or report.ok
 
@@ -117,6 +118,10 @@ def _derivation(
     if args.steps and name in spec.program.derivatives:
         steps = spec[name].steps()
         yield rf"\[ {steps.latex()} \]" if args.latex else _remark("steps", str(steps), False)
+
+
+def _verdict(result: Result) -> str:
+    return f"{result.summary}\n{result.details}" if result.holds else str(result)
 
 
 def _remark(title: str, text: str, in_latex: bool) -> str:

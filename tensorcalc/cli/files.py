@@ -25,7 +25,8 @@ _SPELLINGS |= {"Π": "prod", "…": "...", "≠": "!=", "≤": "<=", "≥": ">="
 
 def read_arrays(path: str, wanted: Collection[str]) -> tuple[dict[str, Any], list[str]]:
     """The wanted arrays of an .npz file, and the names of its others. Nothing is unpickled."""
-    fix = f"Save arrays of numbers by name: numpy.savez({path!r}, x=x, W=W)"
+    better = os.path.splitext(path)[0] + ".npz"  # savez adds this ending to any other
+    fix = f"Save arrays of numbers by name, numpy.savez({better!r}, x=x, W=W), and pass that file."
     try:
         with zipfile.ZipFile(path) as archive:
             members = {unicodedata.normalize("NFC", name.removesuffix(".npy")): name for name in archive.namelist()}
