@@ -80,7 +80,8 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     import difflib
 
     by_case = {other.lower(): other for other in known}
-    close = difflib.get_close_matches(name.lower(), by_case, n=1)
+    close = difflib.get_close_matches(name.lower(), by_case, n=5)
+    close.sort(key=lambda other: sorted(other) != sorted(name.lower()))  # swapped letters are the likeliest slip
     return by_case[close[0]] if close else None
 
 

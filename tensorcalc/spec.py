@@ -27,9 +27,7 @@ def parse(text: str) -> Spec:
 
 def parse_latex(text: str) -> Spec:
     """Read equations in index notation as they are pasted from a paper."""
-    from .notation.latex import read_latex
-
-    return Spec(Program(read_latex(_text(text))))
+    return _from_latex(_text(text))
 
 
 def load(source: str | os.PathLike[str] | BinaryIO) -> Spec:
@@ -45,15 +43,25 @@ def load(source: str | os.PathLike[str] | BinaryIO) -> Spec:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TensorCalcError(f"{name} is not UTF-8 text (line {line})", fix="Save it as UTF-8.") from None
     if name.lower().endswith(".tex"):
-        from .notation.latex import read_latex
-
-        return Spec(Program(read_latex(text, name)))
+        return _from_latex(text, name)
     return Spec(Program(notation.read(text, name)))
 
 
 def einsum(subscripts: str, *names: str, result: str = "result") -> Spec:
     """The spec of one einsum over named inputs: `einsum("ij,j->i", "W", "x")` is `result[i] = W[i,j] * x[j]`."""
     return Spec(Program(notation.einsum(subscripts, *names, result=result)))
+
+
+def _from_latex(text: str, file: str = "") -> Spec:
+    from .notation.latex import read_latex, reworded
+
+    statements = read_latex(text, file)
+    try:
+        return Spec(Program(statements))
+    except TensorCalcError as error:
+        from .render.latex import latex
+
+        raise reworded(error, statements, latex) from None
 
 
 def _text(text: object) -> str:

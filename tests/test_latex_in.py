@@ -60,6 +60,10 @@ NAMES = [
     (r"E = \sum_t \sum_k t_k(t)", "E = sum[t_](sum[k](t[t_,k]))"),
 ]
 SCRIPTS = [
+    (r"$g[n] = \frac{\partial L}{\partial x[n]}$", "g[n] = diff(L, x[n])"),
+    (r"$y[n] = a x[n] + b x[n-1]$", "y[n] = a * x[n] + b * x[n-1]"),
+    (r"$y_i[n] = \sum_k h_i[k] x[n-k]^2$", "y[n,i] = sum[k](h[k,i] * x[n-k]**2)"),
+    (r"$E[w] = a[w-b]$ $z = w$", "E = a * (w - b)\nz = w"),
     (r"a = W_{ij} U_{i,j} z_{k'} z_{k'}", "a = W[i,j] * U[i,j] * z[k_prime] * z[k_prime]"),
     (r"a_i = z_{y_i} + s_{iy_i} + x_{i+k} v_{2i+k-1}", "a[i] = z[y[i]] + s[i,y[i]] + x[i+k] * v[2*i+k-1]"),
     (r"v^\mu = \Lambda^\mu{}_\nu u^\nu + T_\nu^\mu u^\nu", "v[mu] = Lambda[mu,nu] * u[nu] + T[nu,mu] * u[nu]"),
@@ -173,6 +177,11 @@ REFUSALS = [  # the LaTeX, what the caret marks, and a part of the message
     (r"\def\a{\a\a} $b = \a$", r"\a", "without end"),
     ("% shape of things\n$a = b$", "things", "reword it"),
     (r"$y_i = W_{ij} x_k$", "j", "not paired"),
+    (r"$y = a x[n] + b x[n-1]$", "x[n]", "x_{n}"),
+    (r"$y_i = W_{ij}$", "j", r"y_{i} = \sum_{j} W_{ij}"),
+    (r"$D_{ii} = x_i$", "i", r"D_{ij} = \delta_{ij}"),
+    (r"$L = -\log p_y$", "y", "'% integer y'"),
+    (r"$J = \sum_t x_t^2 + r u_t^2 + c$", "t", r"\sum_t \left( x_t^2 + r u_t^2 \right)"),
     ("No mathematics here", "N", "no equation"),
 ]
 
@@ -183,6 +192,14 @@ def test_refusal(latex, marked, message):
         tc.parse_latex(latex)
     assert refusal.value.span.written == marked
     assert message in f"{refusal.value.cause} {refusal.value.fix}"
+
+
+@pytest.mark.parametrize("equation", [r"s_t = \beta s_{t-1} + r_t", r"s_i^{(t)} = A_{ij} s_j^{(t+1)} + r_i^{(t)}"])
+def test_the_start_that_is_offered_is_accepted(equation):
+    with pytest.raises(tc.TensorCalcError) as refusal:
+        tc.parse_latex(f"${equation}$")
+    _, start, advice = refusal.value.fix.splitlines()
+    assert "s" in tc.parse_latex(f"${equation} {advice.partition('equation with')[2]}$ ${start}$").program.starts
 
 
 PAPER = r"""

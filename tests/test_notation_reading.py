@@ -3,11 +3,14 @@
 import pickle
 import re
 
+import numpy as np
 import pytest
 import sympy
+from scipy import special
 
 import tensorcalc as tc
 from tensorcalc.notation import Program, einsum, read, unparse
+from tensorcalc.notation.lacking import FORMULAS
 from tensorcalc.notation.summation import implicit
 
 
@@ -180,6 +183,18 @@ REFUSALS = [
     ("y[i] = max(0, x[i])", "max(0, x[i])", "maximum"),
     ("y = np.sum(x)", "sum(x)", "sum[i](x[i])"),
     ("y = tnah(x)", "tnah(x)", "tanh"),
+    ("y = tahn(x)", "tahn(x)", "Did you mean tanh?"),
+    ("y = np.arccos(x)", "arccos(x)", "function arccos(u) ="),
+    ("y = erfinv(x)", "erfinv(x)", "not built in"),
+    ("y[i,j] = expm(A)[i,j]", "expm(A)[i,j]", "has no expm"),
+    ("y[j] = 2 * cumsum(x)[j]", "cumsum(x)[j]", "y[j] = 2 * sum[i: i<=j](x[i])"),
+    ("y[i] = clip(x[i], 0, 1)", "clip(x[i], 0, 1)", "y[i] = minimum(maximum(x[i], 0), 1)"),
+    ("y[i] = solve(A, b)[i]", "solve(A, b)[i]", "inv(A)[i,j] * b[j]"),
+    ("L = sum_i x[i]**2 * w[i] + c", "sum_i", "L = sum[i](x[i]**2 * w[i]) + c"),
+    ("L = max_ij(A[i,j])", "max_ij(A[i,j])", "L = max[i,j](A[i,j])"),
+    ("y = softmax(z, axis=1)", "=", "y[i,j] = softmax[j](z[i,j])"),
+    ("y[n,k] = F.softmax(z, dim=-1)", "=", "y[n,k] = softmax[k](z[n,k])"),
+    ("y[k] = np.sum(z, axis=0)", "=", "y[k] = sum[i](z[i,k])"),
     ("y = smu[i](x[i])", "smu", "sum"),
     ("y[i] = x[1:]", ":", "no slices"),
     ("y[i,j] = A^-1[i,j]", "[", "inv(A)[i,j]"),
@@ -231,6 +246,37 @@ def test_refusals_point_at_the_mistake_and_offer_a_fix(text, marked, said):
     assert error.span.written == marked
     assert error.fix
     assert said in f"{error.cause}\n{error.fix}"
+
+
+POSITIVE = ("log2", "log10", "rsqrt", "logit")
+RECIPROCALS = {"sec": np.cos, "csc": np.sin, "cot": np.tan, "sech": np.cosh, "csch": np.sinh, "coth": np.tanh}
+OTHER_FUNCTIONS = {
+    **{name: lambda x, f=f: 1 / f(x) for name, f in RECIPROCALS.items()},
+    "rsqrt": lambda x: x**-0.5,
+    **dict.fromkeys(["silu", "swish"], lambda x: x * special.expit(x)),
+    **dict.fromkeys(["logsigmoid", "log_sigmoid"], special.log_expit),
+    "softsign": lambda x: x / (1 + abs(x)),
+    "gelu": lambda x: x * special.ndtr(x),
+    "elu": lambda x: np.where(x > 0, x, np.exp(x) - 1),
+    "leaky_relu": lambda x: np.where(x > 0, x, x / 100),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_the_function_line_that_is_offered_gives_the_function(name):
+    with pytest.raises(tc.TensorCalcError) as caught:
+        tc.parse(f"y = {name}(x)")
+    x = np.array([1.3, 2.0] if name == "acosh" else [0.3, 0.8] if name in POSITIVE else [-0.6, 0.3])
+    reference = OTHER_FUNCTIONS.get(name) or getattr(np, name.replace("a", "arc", name[0] == "a"), None)
+    spec = tc.parse(f"{caught.value.fix.splitlines()[-1]}\ny[i] = {name}(x[i])")
+    np.testing.assert_allclose(spec["y"](x=x), (reference or getattr(special, name))(x))
+
+
+def test_a_binding_that_is_not_built_in_gets_its_formula():
+    with pytest.raises(tc.TensorCalcError, match=r"f='1 - erf\(u\)'"):
+        tc.parse("function f\ny = f(x)")["y"](x=1.0, f="erfc")
 
 
 def test_a_message_has_the_line_and_a_caret_under_wide_letters():

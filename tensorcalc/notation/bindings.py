@@ -10,6 +10,7 @@ from typing import Any
 from ..algebra.nodes import Expr
 from ..errors import TensorCalcError, nearest
 from . import syntax as s
+from .lacking import advice, formula_for
 from .program import Program
 from .reader import read
 from .tokens import ALIASES, ELEMENTWISE
@@ -43,7 +44,10 @@ def _from_text(name: str, text: str) -> Expr:
                 return _formula(name, s.Call(called, (s.Read("u"),)))
             guess = nearest(called, [other for other, arity in ELEMENTWISE.items() if arity == 1])
             cause = f"function {name} is bound to {called}, which is no built-in function of one argument"
-            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if guess else _choices(name))
+            if formula := formula_for(called):
+                raise TensorCalcError(cause, fix=f"Pass its formula, {name}='{formula}'.")
+            is_slip = guess and not advice(called)
+            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if is_slip else _choices(name))
         case [s.Define(_, body)]:
             return _formula(name, body)
     raise TensorCalcError(f"function {name} is bound to more than one line", fix=_choices(name))

@@ -14,6 +14,7 @@ from .tokens import HEADS, KEYWORDS, TRANSPOSE, Token
 _DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]{0,80}\])")
 _MATMUL = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*@\s*\w+){1,6})((?:\s*[-+]\s*\w+)*)")
 _UNDERSCORED = re.compile(r"(\w+)_([a-z]{1,2}|[i-n]{3,4})")
+_AXIS = re.compile(r"(?<![\w.])(?:\w+\.)*(\w+)\((\w+)(?:\[([\w, ]+)\])?,\s*(?:axis|dim)\s*=\s*(-?[0-5])\s*\)")
 _LETTERS = "ijklmnpqrsuvwabcdefgh"
 
 
@@ -44,6 +45,8 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
         fix = decimal_comma(whole)
     elif token.value == "==" and kinds[0] != "CLAIM" and "EQUALS" not in kinds:
         fix = f"Define a tensor with a single =, or check an equation with claim {whole.written}"
+    elif token.type == "EQUALS" and kinds[at - 2 : at] == ["COMMA", "NAME"] and "CALLEE" in kinds[:at]:
+        cause, fix = "a function takes no keyword arguments", _without_axis(whole)
     elif token.type == "EQUALS" and at:
         fix = "A statement has one =. A name is defined once, and never updated."
     elif token.type == "RELATION":
@@ -73,13 +76,54 @@ def decimal_comma(span: Span | None) -> str:
     )
 
 
+def line_with(span: Span, new: str) -> str:
+    """The line that holds the span, with other text in its place."""
+    return (span.text[: span.start].rpartition("\n")[2] + new + span.text[span.end :].partition("\n")[0]).strip()
+
+
+def spare_indices(span: Span | None) -> list[str]:
+    """Letters that the line of this span does not use."""
+    used = re.findall(r"\w+", line_with(span, span.written)) if span else []
+    return [letter for letter in _LETTERS if letter not in used] + [*"IJKLMNPQ"]
+
+
+def reduction_named(name: str, body: str) -> str:
+    """sum[i](body) for the name sum_i, if the body has that subscript; else ""."""
+    head, _, letters = name.rpartition("_")
+    used = "".join(re.findall(r"\[[^\]]*|_[a-z]{1,4}\b", body))
+    is_reduction = head in HEADS and letters.isalpha() and len(letters) < 4 and set(letters) <= set(used)
+    return f"{head}[{','.join(letters)}]({body})" if is_reduction else ""
+
+
+def _without_axis(span: Span) -> str:
+    """The fix for a statement that holds softmax(z, axis=1) or the like."""
+    general = "Give its arguments in order. For an axis, name the index, as in sum[j](x[i,j]) or softmax[j](z[i,j])."
+    match = _AXIS.search(span.written)
+    if not match or match[1] not in HEADS:
+        return general
+    head, name, axis, stays = match[1], match[2], int(match[4]), match[1] in s.NORMALISATIONS
+    before, after, spare = span.written[: match.start()], span.written[match.end() :], spare_indices(span)
+    subs = re.findall(r"\w+", match[3] or "")
+    if not subs and (left := re.match(r"\w+\[([\w, ]+)\]", before)):
+        subs = re.findall(r"\w+", left[1])
+        if not stays:
+            subs.insert(axis % (len(subs) + 1), spare[0])
+    subs = subs or spare[: max(2, axis + 1, -axis)]
+    if not -len(subs) <= axis < len(subs):
+        return general
+    free = ",".join(sub for sub in subs if stays or sub != subs[axis])
+    if free and not after and (bare := re.fullmatch(r"(\w+)\s*=\s*", before)):
+        before = f"{bare[1]}[{free}] = "
+    return f"Name the index in place of the axis:\n    {before}{head}[{subs[axis]}]({name}[{','.join(subs)}]){after}"
+
+
 def _indexed(span: Span) -> str:
     """The fix for a statement that holds an @."""
     match = _MATMUL.fullmatch(span.written)
     if not match:
         return "Write A[i,j] * x[j] for a matrix times a vector, and A[i,j] * B[j,k] for two matrices."
     target, names, rest = match[1], re.findall(r"\w+", match[2]), match[3]
-    letters = [letter for letter in _LETTERS if letter not in re.findall(r"\w+", span.written)] + [*"IJKLMNPQ"]
+    letters = spare_indices(span)
     axes = [letters[at : at + 2] for at in range(len(names))]
     if names[-1].islower():  # vectors are usually lower case, and matrices capitals
         axes[-1].pop()

@@ -7,29 +7,11 @@ from collections.abc import Sequence
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import syntax as s
+from .lacking import call_advice
 from .mistakes import decimal_comma, underscored
 from .printer import unparse
 from .subscripts import linear
-from .tokens import ALIASES, ELEMENTWISE, HEADS
-
-_SPELLINGS = {
-    "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
-    "min": "minimum(a, b) for the smaller of two, or min[i](x[i]) over an index",
-    **{head: f"{head}[i](x[i]), which names the index" for head in HEADS if head not in ("max", "min")},
-    "where": "where[i<j](…) for a condition on indices, or step(a - b) * … for one on values",
-    **dict.fromkeys(["dot", "inner", "matmul", "einsum"], "a product: A[i,j] * x[j] sums over j"),
-    **dict.fromkeys(["tr", "trace"], "A[i,i]"),
-    **dict.fromkeys(["pow", "power", "square"], "x**p"),
-    **dict.fromkeys(["grad", "jacobian", "hessian"], "diff(L, x[i])"),
-    "outer": "a[i] * b[j]",
-    "diag": "delta[i,j] * x[i] for a diagonal matrix, or A[i,i] with i on the left for a matrix's diagonal",
-    "transpose": "A[j,i], with the indices swapped",
-    "norm": "sqrt(sum[i](x[i]**2))",
-    "solve": "inv(A)[i,j] * b[j]",
-    "log2": "log(x) / log(2)",
-    "log10": "log(x) / log(10)",
-    "pad": "pad(x[i-1]), round one tensor",
-}
+from .tokens import ALIASES, ELEMENTWISE
 
 
 class Names:
@@ -297,8 +279,8 @@ class _Resolver:
 
     def function_fix(self, node: s.Call) -> str:
         name = node.name
-        if name in _SPELLINGS:
-            return f"Write {_SPELLINGS[name]}."
+        if fix := call_advice(node):
+            return fix
         indices = {part.name for part in self.source.walk() if isinstance(part, s.Index)}
         bare = [arg.name for arg in node.args if isinstance(arg, s.Read) and not arg.subs]
         if len(bare) == len(node.args) and (name in self.names.tensors or indices.intersection(bare)):

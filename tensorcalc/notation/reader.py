@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import syntax as s
-from .mistakes import unexpected, unnamed_matrix
+from .lacking import call_advice
+from .mistakes import line_with, reduction_named, unexpected, unnamed_matrix
 from .tokens import ALIASES, ELEMENTWISE, HEADS, TRANSPOSE, Token, plain, statements
 
 if TYPE_CHECKING:
@@ -104,6 +105,15 @@ def _check_space(left: Any, right: Any, divides: bool) -> None:
         raise TensorCalcError(f"the body of {left.name} needs brackets", span, fix)
 
 
+def _check_not_reduction(left: Any, right: Any, last: Any) -> None:
+    """Refuse sum_i x[i], which would be a product with a scalar called sum_i."""
+    if isinstance(left, s.Read) and not left.subs and left.name.rpartition("_")[0] in HEADS:
+        body = _span([right, last]).written
+        if reduction := reduction_named(left.name, body):
+            fix = f"Write\n    {line_with(_span([left, last]), reduction)}\nor {left.name} * … if it is a number."
+            raise TensorCalcError("the index of a reduction goes in square brackets", left.span, fix)
+
+
 class _Builder:
     """One method for each rule of the grammar, which gets the rule's tokens and finished nodes."""
 
@@ -163,6 +173,7 @@ class _Builder:
                 divides = part.type == "OVER"
                 continue
             if isinstance(previous, s.Node):
+                _check_not_reduction(previous, part, parts[-1])
                 _check_space(previous, part, divides)
             (divisors if divides else factors).append(part)
         return s.Mul(tuple(factors), tuple(divisors), span=_span(parts))
@@ -208,6 +219,8 @@ class _Builder:
                 return s.Matrix(name, args[0], subs, span=span)
             raise unnamed_matrix(name, args[0], span)
         if subs:
+            if fix := call_advice(s.Call(name, tuple(args), span=span), subs):
+                raise TensorCalcError(f"unknown function {name}", span, fix)
             fix = f"Put the subscripts on the tensors inside, as in {name}(x[i])."
             raise TensorCalcError(f"{name}(…) takes no subscripts", _span(parts[close + 1 :]), fix)
         if name == "diff" and not primes:

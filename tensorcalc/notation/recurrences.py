@@ -15,6 +15,10 @@ from .starts import Starts
 from .subscripts import linear, offset
 
 
+class MissingStart(TensorCalcError):
+    """The span is a read that has nothing to see at the first step."""
+
+
 class Recurrence(NamedTuple):
     """Definitions that form a cycle, in the order in which one step computes them, and the `time` axis of each."""
 
@@ -167,7 +171,7 @@ def _check_start(step: _Step, recurrence: Recurrence, starts: Mapping[str, Start
         way = 1 if forward else -1
         lines = [own(name).line(_plain(step.site), -way * (own(name).outside + 1)) + " = 0"]
         lines.append(own(reader).line(step.target, way * own(reader).elements) + " = …")
-        raise TensorCalcError(
+        raise MissingStart(
             f"{unparse(step.site.node)} needs a start: at the first step it lies outside {name}",
             step.site.node.span,
             "Add a start just outside the range, such as\n    {}\nor give an element itself:\n    {}".format(*lines),

@@ -15,6 +15,10 @@ S = TypeVar("S", bound=s.Node)
 _TENSORS = (s.Read, s.Delta, s.LeviCivita, s.Matrix, s.Pad)
 
 
+class UnpairedIndex(TensorCalcError):
+    """The span is an index that is neither free nor summed."""
+
+
 def explicit(statement: S) -> S:
     """The statement with a sum[…] for every paired index. All its bare subscripts must be indices."""
     rule = _Rule(statement)
@@ -205,9 +209,7 @@ class _Rule:
         if len(names) == 1 and isinstance(self.statement, s.Define) and len(self.uses(side)) == 1:
             fix += f"\nIf {listed} is one position, given as an input, add the line 'integer {listed}'."
         cause = f"index {listed} is" if len(names) == 1 else f"indices {listed} are"
-        return TensorCalcError(
-            f"{cause} not on the left, and not paired in a product", self.unpaired[names[0]].span, fix
-        )
+        return UnpairedIndex(f"{cause} not on the left, and not paired in a product", self.unpaired[names[0]].span, fix)
 
     def _offer(self, node: s.Node, names: list[str]) -> s.Node:
         """The node with a sum over these indices where one was most likely meant."""

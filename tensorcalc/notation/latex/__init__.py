@@ -4,6 +4,7 @@ document and tokens find the formulas, equations cuts them up, and parser gives 
 names decide what each letter is, statements and expressions build the syntax, and positions counts it from 0.
 """
 
+from .advice import reworded
 from .reader import read_latex
 
-__all__ = ["read_latex"]
+__all__ = ["read_latex", "reworded"]

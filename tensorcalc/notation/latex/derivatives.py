@@ -71,7 +71,7 @@ def _spliced(factors: Sequence[Tex]) -> list[Tex]:
     """The factors without inner braces, each variable joined to the bracket that follows it, as in `h_i(t)`."""
     spliced: list[Tex] = []
     for factor in (inner for outer in factors for inner in outer.factors):
-        if factor.is_bracket("(") and len(spliced) > 1 and len(spliced) % 2 == 0:
+        if factor.is_bracket("(", "[") and len(spliced) > 1 and len(spliced) % 2 == 0:
             spliced[-1] = product([spliced[-1], factor])
         else:
             spliced.append(factor)

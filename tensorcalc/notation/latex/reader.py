@@ -19,6 +19,7 @@ from .expressions import Expressions
 from .names import Names
 from .parser import parse
 from .positions import Positions, Ranged
+from .samples import read_samples
 from .statements import read_equation, restricted
 from .survey import Equation, Survey
 from .tree import Tex
@@ -44,6 +45,7 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
     if not equations and not declarations:
         fix = r"Paste equations such as $y_i = \sum_j W_{ij} x_j$."
         raise TensorCalcError("there is no equation in this LaTeX", Span(text, 0, 1, file) if text else None, fix)
+    read_samples(equations)
     survey = Survey(equations, declarations)
     names = Names(equations, survey)
     readers = [Expressions(names, equation) for equation in equations]

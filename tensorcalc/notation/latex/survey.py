@@ -128,7 +128,7 @@ class Survey:
         for node in equation.tree.walk():
             below = node.script("_")
             if below and (node.kind == "operator" or node.text.lower().endswith(("softmax", "logsumexp"))):
-                equation.summed.update(_binders(below))
+                equation.summed.update(binders(below))
             elif below and node.kind != "diff":
                 equation.lower.update(
                     letter for entry in below.entries if entry.style != "word" for letter in entry.letters()
@@ -257,7 +257,7 @@ def _is_multiple(cell: Tex) -> bool:
     return len(cell.factors) == 2 and (cell.body.integer or 0) > 1 and cell.parts[1].integer is None
 
 
-def _binders(below: Tex) -> Iterator[str]:
+def binders(below: Tex) -> Iterator[str]:
     """The letters under a sum that may be its own."""
     for cell in (below.body if below.kind == "given" else below).cells:
         if cell.kind != "relation":

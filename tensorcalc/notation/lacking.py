@@ -1,0 +1,104 @@
+"""Functions that other libraries have and the notation lacks, and how to write each one here."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from . import syntax as s
+from .mistakes import line_with, reduction_named, spare_indices
+from .printer import unparse
+from .tokens import HEADS
+
+FORMULAS = {
+    "asin": "2 * atan(u / (1 + sqrt(1 - u**2)))",
+    "acos": "pi / 2 - 2 * atan(u / (1 + sqrt(1 - u**2)))",
+    "asinh": "log(u + sqrt(u**2 + 1))",
+    "acosh": "log(u + sqrt(u**2 - 1))",
+    "atanh": "(log1p(u) - log1p(-u)) / 2",
+    "sec": "1 / cos(u)",
+    "csc": "1 / sin(u)",
+    "cot": "cos(u) / sin(u)",
+    "sech": "1 / cosh(u)",
+    "csch": "1 / sinh(u)",
+    "coth": "1 / tanh(u)",
+    "sinc": "sin(pi * u) / (pi * u)",
+    "exp2": "2**u",
+    "log2": "log(u) / log(2)",
+    "log10": "log(u) / log(10)",
+    "cbrt": "sign(u) * abs(u)**(1/3)",
+    "rsqrt": "1 / sqrt(u)",
+    "erfc": "1 - erf(u)",
+    "ndtr": "(1 + erf(u / sqrt(2))) / 2",
+    "logit": "log(u) - log1p(-u)",
+    "softsign": "u / (1 + abs(u))",
+    "gelu": "u * (1 + erf(u / sqrt(2))) / 2",
+    "elu": "maximum(u, 0) + expm1(minimum(u, 0))",
+    "leaky_relu": "maximum(u, 0.01 * u)",
+    "relu6": "minimum(relu(u), 6)",
+    "mish": "u * tanh(softplus(u))",
+    **dict.fromkeys(["silu", "swish"], "u * sigmoid(u)"),
+    **dict.fromkeys(["logsigmoid", "log_sigmoid"], "-softplus(-u)"),
+}
+_SPELLINGS = {
+    "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
+    "min": "minimum(a, b) for the smaller of two, or min[i](x[i]) over an index",
+    **{head: f"{head}[i](x[i]), which names the index" for head in HEADS if head not in ("max", "min")},
+    "where": "where[i<j](…) for a condition on indices, or step(a - b) * … for one on values",
+    **dict.fromkeys(["dot", "inner", "matmul", "einsum"], "a product: A[i,j] * x[j] sums over j"),
+    **dict.fromkeys(["tr", "trace"], "A[i,i]"),
+    **dict.fromkeys(["pow", "power", "square"], "x**p"),
+    **dict.fromkeys(["grad", "jacobian", "hessian"], "diff(L, x[i])"),
+    **dict.fromkeys(["clip", "clamp"], "minimum(maximum(x, low), high)"),
+    **dict.fromkeys(["atan2", "arctan2"], "2 * atan(y / (sqrt(x**2 + y**2) + x)), away from the negative x axis"),
+    "cumsum": "sum[j: j<=i](x[j])",
+    "cumprod": "prod[j: j<=i](x[j])",
+    "logaddexp": "a + softplus(b - a)",
+    "slogdet": "logdet(A)",
+    "outer": "a[i] * b[j]",
+    "diag": "delta[i,j] * x[i] for a diagonal matrix, or A[i,i] with i on the left for a matrix's diagonal",
+    "transpose": "A[j,i], with the indices swapped",
+    "norm": "sqrt(sum[i](x[i]**2))",
+    "solve": "inv(A)[i,j] * b[j]",
+    "pad": "pad(x[i-1]), round one tensor",
+}
+_SMOOTH = ("erfinv", "erfcinv", "erfcx", "erfi", "ndtri", "expi", "exp1", "i0", "i1", "j0", "j1", "lambertw")
+_ABSENT = (
+    *("floor", "ceil", "round", "mod", "sort", "argsort", "argmax", "argmin", "median", "fft", "ifft"),
+    *("expm", "logm", "sqrtm", "pinv", "cholesky", "eig", "eigh", "eigvals", "eigvalsh", "svd", "qr"),
+)
+
+
+def formula_for(name: str) -> str | None:
+    """An elementwise function as a formula in u."""
+    return FORMULAS.get(re.sub("^arc", "a", name.lower()))
+
+
+def advice(name: str) -> str:
+    """What to write for a function that is no slip of the pen, or "" for any other name."""
+    if formula := formula_for(name):
+        return f"{name} is not built in. Define it with the line\n    function {name}(u) = {formula}"
+    if name in _SPELLINGS:
+        return f"Write {_SPELLINGS[name]}."
+    if name in _SMOOTH:
+        return f"{name} is not built in. Add the line 'function {name}', and pass callables for it and its derivatives."
+    return f"The notation has no {name}. Compute it outside, and pass the result as an input." * (name in _ABSENT)
+
+
+def call_advice(call: s.Call, subs: Sequence[s.Node] = ()) -> str:
+    """The advice for a call with `subs` after its bracket: where it can be, the user's own line put right."""
+    node = _rewritten(call, tuple(subs))
+    written = unparse(node) if node else reduction_named(call.name, ", ".join(map(unparse, call.args)))
+    return f"Write\n    {line_with(call.span, written)}" if written and call.span else advice(call.name)
+
+
+def _rewritten(call: s.Call, subs: tuple[s.Node, ...]) -> s.Node | None:
+    j = s.Index(spare_indices(call.span)[0])
+    match call.name, call.args, subs:
+        case "clip" | "clamp", (x, low, high), ():
+            return s.Call("minimum", (s.Call("maximum", (x, low)), high))
+        case "solve", (s.Read(_, ()) as matrix, s.Read(b, ())), (i, *rest):
+            return s.Reduce("sum", (j,), s.Mul((s.Matrix("inv", matrix, (i, j)), s.Read(b, (j, *rest)))))
+        case "cumsum" | "cumprod", (s.Read(x, inner),), _ if len(inner + subs) == 1:
+            return s.Reduce(call.name[3:], (j,), s.Read(x, (j,)), (s.Compare("<=", j, (inner + subs)[0]),))
+    return None
