@@ -15,7 +15,7 @@ from .inequalities import first_solution
 class Bound(NamedTuple):
     """`room` must be >= 0 wherever the `conds` hold. It shrinks as `index` grows."""
 
-    index: Index
+    index: Index  # type: ignore[assignment]
     room: Affine
     conds: tuple[Cond, ...] = ()
 
@@ -67,7 +67,7 @@ class Rule(NamedTuple):
     dim: Dim
     bounds: tuple[Bound, ...]
     strict: bool
-    index: s.Index
+    index: s.Index  # type: ignore[assignment]
 
     @property
     def needs(self) -> list[Dim]:

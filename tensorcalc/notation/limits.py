@@ -78,12 +78,13 @@ def _constant(node: s.Node, depth: int) -> Fraction | None:
 
 def check_power(base: int | Fraction, exponent: int | Fraction, span: Span | None) -> None:
     """Refuse a power whose exact value would be too long to work with."""
-    if abs(exponent) > EXPONENT or (_bits(base) - 1) * abs(exponent) > BITS:
+    size = max(exponent, -exponent)
+    if size > EXPONENT or (_bits(base) - 1) * size > BITS:
         raise _too_large(span)
 
 
 def check_constant(value: R, span: Span | None) -> R:
-    if _bits(value) > 1023 and (_bits(value) > BITS or abs(value) > sys.float_info.max):
+    if _bits(value) > 1023 and (_bits(value) > BITS or abs(Fraction(value)) > sys.float_info.max):
         raise _too_large(span)
     return value
 

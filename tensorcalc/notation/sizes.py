@@ -21,7 +21,7 @@ class _Source(NamedTuple):
     """What may size an index: its window, or an axis that it reads padded. The lowest `rank` wins."""
 
     rank: int
-    index: s.Index
+    index: s.Index  # type: ignore[assignment]
     limit: Window | Dim
 
 
@@ -140,7 +140,7 @@ class Inference:
         The subscripts of a statement that makes a tensor come first, then caps, then padded axes, and last the
         subscripts of a statement that only uses one. A plain cap or a padded axis becomes a tie where it can.
         """
-        own, capped, uses = [], [], []
+        own, capped, uses = list[Window](), list[Window](), list[Window]()
         for survey, reading in zip(surveys, readings):
             cycle = self._cycles.get(survey.statement.target.name, {}) if isinstance(survey.statement, s.Define) else {}
             for window in reading.windows:

@@ -18,6 +18,7 @@ Within: TypeAlias = Mapping[str, tuple[Dim, ...]]
 
 def linear(node: s.Node) -> tuple[int, dict[s.Node, int]]:
     """The constant of a subscript, and the coefficient of each index, `last`, size and lookup in it."""
+    terms: dict[s.Node, int]
     match node:
         case s.Index() | s.Last() | s.Size() | s.Read():
             return 0, {node: 1}

@@ -27,7 +27,7 @@ def explicit(statement: S) -> S:
         return statement.map(lambda side: rule.close(side, free))
     if isinstance(statement, s.Define | s.Formula):
         free = rule.uses(statement.target) if isinstance(statement, s.Define) else {}
-        return statement.replace(body=rule.close(statement.body, free))
+        return statement.replace(body=rule.close(statement.body, free))  # type: ignore[return-value]
     return statement
 
 
@@ -51,7 +51,7 @@ def implicit(statement: S) -> S:
         except TensorCalcError:
             pass
         dropped = before
-    return statement.map(without)
+    return statement.map(without)  # type: ignore[return-value]
 
 
 def _normal(node: s.Node) -> s.Node:

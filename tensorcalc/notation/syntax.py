@@ -24,6 +24,7 @@ class Node:
 
     def children(self) -> Iterator[Node]:
         """The nodes directly inside this one, in the order of its fields."""
+        name: str
         for name in self.__match_args__:
             value = getattr(self, name)
             if isinstance(value, Node):
@@ -34,6 +35,7 @@ class Node:
     def map(self, change: Callable[[Any], Node]) -> Self:
         """This node with `change` applied to each of its children."""
         changes: dict[str, Any] = {}
+        name: str
         for name in self.__match_args__:
             value = getattr(self, name)
             if isinstance(value, Node):

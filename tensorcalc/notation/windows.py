@@ -68,7 +68,7 @@ class Window(NamedTuple):
     `tied` names the tensors of which it also runs over a whole axis; `left` is its axis of the defined tensor.
     """
 
-    index: s.Index
+    index: s.Index  # type: ignore[assignment]
     reaches: list[Reach]
     caps: list[Guard]
     tied: list[str]
