@@ -68,7 +68,7 @@ def force_blocks(monkeypatch):
     """Have the smallest arrays treated as the largest are."""
     monkeypatch.setattr(blocking, "_HANDOVER", 0)
     monkeypatch.setattr(blocking, "_repeated", lambda *_: -1e-9)
-    monkeypatch.setattr(blocking._Sweep, "_saves_time", lambda _: True)
+    monkeypatch.setattr(blocking._Sweep, "saving", float("inf"))
     monkeypatch.setattr(blocking, "LARGEST_BYTES", 256)
     monkeypatch.setattr(accelerate, "LARGEST_BYTES", 256)
     monkeypatch.setattr(grouping, "_WORTH_RECOMPUTING", 0)
@@ -225,3 +225,11 @@ def test_batch_sizes_share_a_kernel():
     before = compiled.cache_info().misses
     np.testing.assert_allclose(function(x=np.ones((47, 8))), np.e)
     assert compiled.cache_info().misses == before
+
+
+@needs_numba
+@pytest.mark.parametrize("size", [30, 700])
+def test_a_fused_maximum_finds_the_entry_that_it_came_from(size):
+    spec = tc.parse("m[k] = max[l](a[k] * x[l])\ng[k,l] = diff(m[k], x[l])")
+    inputs = dict(zip("ax", np.random.default_rng(0).normal(size=(2, size))))
+    assert_same(spec.compile("g", backend="numba")(**inputs), spec["g"](**inputs))

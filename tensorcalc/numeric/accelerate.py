@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import plan
+from . import plan, threads
 from .blocking import LARGEST_BYTES, BlockRunner, Blocks, blocked, dtype_of
 from .cost import size_in_bytes
 from .emit import load
@@ -53,6 +53,9 @@ class Accelerated:
 
     def load(self) -> Callable[..., Any]:
         function, count = _Emitter(self.plan, self.dtype).load(), len(self._given.outputs)
+        kinds = {type(step) for step in self.plan.steps}
+        if Blocks in kinds and plan.Factor not in kinds:  # a large factorisation is worth LAPACK's threads
+            function = threads.reserved()(function)
         if len(self.plan.outputs) == count:
             return function
         exact = cache(lambda: _Emitter(self._improved(_exact(self._given)), self.dtype).load())
@@ -116,6 +119,21 @@ class _Emitter(InPlaceEmitter):
             return super().map(step)
         args = (self.aligned(arg, step.out.labels) for arg in step.args)
         return template.format(*args, out=self._unwritten.pop(step.out.value))
+
+    def contract(self, step: plan.Contract) -> str:
+        """For Z @ Z.T, NumPy computes a triangle on one thread and mirrors it slowly: no gain unless Z is wide."""
+        a, b = step.args
+        depth = self.volume(label for label in a.labels if label not in step.out.labels)
+        if (
+            a.value is not b.value
+            or not {*a.labels} - {*b.labels}
+            or not 32 <= depth <= 256
+            or self.volume(step.out.labels) < 1 << 14
+        ):
+            return super().contract(step)
+        copy = Operand(replace(b.value), b.labels)
+        self.names[copy.value] = self.spell("copy", self.name(b.value))
+        return super().contract(replace(step, args=(a, copy)))
 
     def _routine(self, function: Callable[..., Any], args: Sequence[str]) -> str:
         name = self.fresh("routine")

@@ -19,12 +19,13 @@ from .cuts import Piece, combination, cuts_of, loop_cuts
 from .grouping import Cut, Flow, recomputed, sweeps
 from .plan import Plan, Step, Value
 
-CACHED_BYTES = 1 << 19  # the best size for the largest array of a block
+CACHED_BYTES = 1 << 20  # the best size for the largest array of a block
 LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
 
 # Rough times on one core, in nanoseconds. Only their ratios matter.
 _ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
 _BUFFER = 512  # NumPy copies the rows of a broadcast into a buffer, unless they are as long as this
+_LONG_STEP = 80_000  # the steps of a loop in Python are this long on average before threads help
 _SHORT_ROW = 64  # starting a row takes as long as this many entries
 _SLOWNESS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sqrt", "divide", "where"], 2)
 _SLOWNESS |= dict.fromkeys(["sigmoid", "softplus", "power", "sin", "cos", "erf", "lgamma", "digamma"], 8)
@@ -63,18 +64,28 @@ def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: 
     flow, groups, cuts = grouped(whole.steps)
     if again := recomputed(flow, groups):
         flow, groups, cuts = grouped(again)
-    steps = []
+    parts: list[Step | _Sweep] = []
     for group in groups:
         before, core, after = _without_free_views(flow, group) if group[0] in cuts else (group, [], [])
         sweep = _Sweep(whole, flow, core, cuts, itemsize) if core else None
-        steps += [*before, *([sweep.blocks(then)] if sweep and sweep.pays() else core), *after]
+        parts += [*before, *([sweep] if sweep and sweep.pays() else core), *after]
+    # BLAS's threads and ours cannot take turns, since BLAS's keep their cores busy long after each product.
+    forgone = sum(_time(whole, part)[0] for part in parts if isinstance(part, Step) and not compiled(part))
+    worthwhile = sum(part.saving for part in parts if isinstance(part, _Sweep)) > forgone * (1 - 1 / threads.cores())
+    steps: list[Step] = []
+    for part in parts:
+        if isinstance(part, Step):
+            steps.append(part)
+        else:
+            steps += [part.blocks(then)] if worthwhile or part.hidden > LARGEST_BYTES else part.steps
     return steps if any(isinstance(step, Blocks) for step in steps) else whole.steps
 
 
 def _time(whole: Plan, step: Step) -> tuple[float, float]:
     """The time that a step spends in BLAS, which has threads of its own, and elsewhere."""
     if isinstance(step, plan.Loop):
-        return 0, whole.sizes[step.dim] * sum(sum(_time(whole, part)) for part in step.steps)
+        times = [_time(whole, part) for part in step.steps]
+        return whole.sizes[step.dim] * sum(t for t, _ in times), whole.sizes[step.dim] * sum(t for _, t in times)
     if isinstance(step, plan.View | plan.Fill | plan.Fallback):
         return 0, 0
     sizes = [math.prod(whole.shape(operand.value)) for operand in (step.out, *step.args)]
@@ -101,7 +112,7 @@ def _useful_cuts(whole: Plan, flow: Flow, step: Step, compiled: Callable[[Step],
         return []
     cuts = cuts_of(flow, step)
     if isinstance(step, plan.Loop):
-        large = sum(_time(whole, step)) > whole.sizes[step.dim] * len(step.steps) * _HANDOVER * 2
+        large = sum(_time(whole, step)) > whole.sizes[step.dim] * len(step.steps) * _LONG_STEP
         cuts = loop_cuts(flow, step) if large or compiled(step) else []
     cuts = [cut for cut in cuts if whole.sizes[cut.labels[0].dim] > 1]
     if isinstance(step, plan.Contract | plan.Gram):
@@ -155,16 +166,20 @@ class _Sweep:
         crossing = [*plan.free_values(self.steps), *self.outputs]
         if self.count < 2 or any(value.kind == "factors" for value in crossing):
             return False
-        return self.hidden > LARGEST_BYTES or self._saves_time()
+        return self.hidden > LARGEST_BYTES or self.saving > 0
 
-    def _saves_time(self) -> bool:
+    @property
+    def saving(self) -> float:
+        """The time that blocks save."""
         cores, copied = threads.cores(), [v for v in self.outputs if not isinstance(self.flow.writer[v], plan.Map)]
         extra = _ENTRY * sum(map(self.flow.size, copied)) + self.count * self.overhead
         strain = sum(self.cuts[step].strain for step in self.steps)
         extra += strain * _ENTRY * _SHORT_ROW * self.count / self.length
         in_blocks = (self.blas + self.other + extra) / min(cores, self.count) + _HANDOVER * 2
-        at_once = 1.2 * self.blas / cores + self.other * (2 if self.hidden > 4 * CACHED_BYTES else 1)
-        return in_blocks < at_once
+        at_once = 1.2 * self.blas / (
+            1 if any(isinstance(step, plan.Loop) for step in self.steps) else cores
+        ) + self.other * (2 if self.hidden > 2 * CACHED_BYTES else 1)
+        return at_once - in_blocks
 
     def blocks(self, then: Callable[[Plan], Plan]) -> Blocks:
         whole, piece, writer = self.whole, Piece(self.flow, self.steps, self.cuts), self.flow.writer
@@ -177,7 +192,7 @@ class _Sweep:
         axes = [self.cuts[writer[value]].axes.get(value) for value in self.outputs]
         partials = sum(size_in_bytes(whole, v, self.itemsize) for v, axis in zip(self.outputs, axes) if axis is None)
         # Spare shares let a thread that is free relieve one that is held up, but each has its own partial results.
-        shares = min(self.count, threads.cores() * (4 if partials < CACHED_BYTES // 4 else 1))
+        shares = min(self.count, threads.cores() * (4 if partials < CACHED_BYTES // 8 else 1))
         busy = min(shares, threads.cores()) * peak_memory(bodies[max(bodies)], self.itemsize)
         return Blocks(
             NOTHING,

@@ -71,6 +71,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
+_spare: contextvars.ContextVar[int | None] = contextvars.ContextVar("spare", default=None)
+
+
+@contextmanager
+def reserved() -> Iterator[None]:
+    """Keep the pool, and BLAS on one thread, between several `run_all`: BLAS's threads spin long after each use."""
+    with ExitStack() as stack:
+        if _spare.get() is None:
+            stack.callback(_spare.reset, _spare.set(stack.enter_context(_pool.helpers())))
+        yield
+
+
 def run_all(tasks: Sequence[Callable[[], T]]) -> list[T]:
     """The results of the tasks, in order. This thread works too, so it never waits for a task that has not begun."""
     if len(tasks) == 1:
@@ -79,6 +91,7 @@ def run_all(tasks: Sequence[Callable[[], T]]) -> list[T]:
     waiting = iter(list(enumerate(tasks)))
 
     def work() -> None:
+        _spare.set(0)  # a task's own tasks get no help
         for number, task in waiting:
             results[number] = task()
 
@@ -88,15 +101,15 @@ def run_all(tasks: Sequence[Callable[[], T]]) -> list[T]:
         with _blas().limit(limits=1):  # some builds of BLAS keep a limit for each thread
             return work()
 
-    with _pool.helpers() as count:
+    with reserved():
         futures = []
         try:
-            for _ in range(min(count, len(tasks) - 1)):
+            for _ in range(min(_spare.get() or 0, len(tasks) - 1)):
                 futures.append(_pool.executor.submit(contextvars.copy_context().run, help_out))
         except RuntimeError:  # Python is shutting down, or has no thread to give
             pass
         try:
-            work()
+            contextvars.copy_context().run(work)
         finally:
             list(waiting)
             begun = [future for future in futures if not future.cancel()]
