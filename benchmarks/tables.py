@@ -12,7 +12,7 @@ def table(header, rows):
 
 def figure(number):
     """Three significant digits, without an exponent."""
-    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".") if number >= 0.1 else f"{number:.3f}"
+    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}".rstrip(".") if number >= 0.1 else f"{number:.2g}"
 
 
 def measured(results, name, who, what):

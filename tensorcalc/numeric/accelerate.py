@@ -124,12 +124,8 @@ class _Emitter(InPlaceEmitter):
         """For Z @ Z.T, NumPy computes a triangle on one thread and mirrors it slowly: no gain unless Z is wide."""
         a, b = step.args
         depth = self.volume(label for label in a.labels if label not in step.out.labels)
-        if (
-            a.value is not b.value
-            or not {*a.labels} - {*b.labels}
-            or not 32 <= depth <= 256
-            or self.volume(step.out.labels) < 1 << 14
-        ):
+        mirrored = a.value is b.value and {*a.labels} != {*b.labels}
+        if not (mirrored and 32 <= depth <= 256 and self.volume(step.out.labels) >= 1 << 14):
             return super().contract(step)
         copy = Operand(replace(b.value), b.labels)
         self.names[copy.value] = self.spell("copy", self.name(b.value))

@@ -176,9 +176,9 @@ class _Sweep:
         strain = sum(self.cuts[step].strain for step in self.steps)
         extra += strain * _ENTRY * _SHORT_ROW * self.count / self.length
         in_blocks = (self.blas + self.other + extra) / min(cores, self.count) + _HANDOVER * 2
-        at_once = 1.2 * self.blas / (
-            1 if any(isinstance(step, plan.Loop) for step in self.steps) else cores
-        ) + self.other * (2 if self.hidden > 2 * CACHED_BYTES else 1)
+        looped = any(isinstance(step, plan.Loop) for step in self.steps)  # whose products are too small for threads
+        uncached = self.hidden > 2 * CACHED_BYTES
+        at_once = 1.2 * self.blas / (1 if looped else cores) + self.other * (2 if uncached else 1)
         return at_once - in_blocks
 
     def blocks(self, then: Callable[[Plan], Plan]) -> Blocks:
