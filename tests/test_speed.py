@@ -233,3 +233,12 @@ def test_a_fused_maximum_finds_the_entry_that_it_came_from(size):
     spec = tc.parse("m[k] = max[l](a[k] * x[l])\ng[k,l] = diff(m[k], x[l])")
     inputs = dict(zip("ax", np.random.default_rng(0).normal(size=(2, size))))
     assert_same(spec.compile("g", backend="numba")(**inputs), spec["g"](**inputs))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_an_excluded_infinity_does_not_leak_from_a_block(backend, two_threads):
+    rng = np.random.default_rng(0)
+    A, V = rng.normal(size=(900, 900)), rng.normal(size=(900, 40))
+    V[-1] = np.inf
+    function = tc.parse("y[a,c] = sum[b: b<a](A[a,b] * V[b,c])").compile("y", backend=backend)
+    assert_same(function(A=A, V=V), np.tril(A, -1)[:, :-1] @ V[:-1])
