@@ -6,6 +6,7 @@ anything failed.
 """
 
 import argparse
+import faulthandler
 import json
 import statistics
 import subprocess
@@ -73,6 +74,7 @@ def measure(contender, workload, scale, seconds):
 def run_here(who, workloads, args):
     contender = CONTENDERS[who]()
     for workload in workloads:
+        faulthandler.dump_traceback_later(120, exit=True)  # a contender that hangs must not stop the others
         try:
             row = measure(contender, workload, args.scale, args.seconds)
         except Exception as error:

@@ -112,8 +112,11 @@ def pair_potential(x):
 
 
 def stack_peer(m, C, x):
+    """Through the inverse, so that one factorisation follows another: JAX can deadlock on two stacks at once."""
+
     def loss(C):
-        return ((x * m.xp.linalg.solve(C, x[..., None])[..., 0]).sum() + m.xp.linalg.slogdet(C)[1].sum()) / 2
+        G = m.xp.linalg.inv(C)
+        return ((x[:, :, None] * G * x[:, None]).sum() - m.xp.linalg.slogdet(G)[1].sum()) / 2
 
     return m.grad(loss)(C)
 
