@@ -21,6 +21,8 @@ MOST_PASSES = 3
 MOST_STAGES = 24
 MOST_TERMS = 16
 MOST_FACTORS = 14
+EFFORT, SPARE_EFFORT = 100, 30_000  # nodes that the search may visit: for each in the graph, and besides
+TERM_EFFORT = 20  # building a term takes as long as this many visits
 STEP_COST = 40_000  # calling NumPy takes as long as this many multiplications on BLAS
 SPARSE = 4  # a read of fewer than one entry in this many may be cheaper than the tensor
 
@@ -42,6 +44,7 @@ class _Planner:
         self.unavoidable = max([self.volume(n.axes) for n in nodes if not _can_open(n)], default=0)
         self.diagonal: dict[Node, bool] = {}
         self.costs: dict[Node, int] = {}
+        self.effort = SPARE_EFFORT + EFFORT * len(nodes)
 
     def volume(self, indices: Iterable[Index]) -> int:
         return math.prod([self.sizes.get(index.dim, index.dim.fixed or 2) for index in indices])
@@ -70,14 +73,17 @@ class _Planner:
 
     def cheapest(self, expr: Expr, limit: int) -> Expr:
         """Open the largest wasteful factor again and again, and keep the stage that costs least."""
+        if self.effort < 0:
+            return expr
         existing = set(graph.walk([expr.node], lambda node: graph.below(node) if _can_open(node) else []))
         existing.discard(expr.node)
+        self.effort -= len(existing)
         best, least = [expr], self.cost([expr], existing, limit)
         terms = best
         for _ in range(MOST_STAGES):
             flat = [_flattened(term) for term in terms]
             reads = [b for powers, _ in flat for b, p in powers.factors if self.is_wasteful(b, limit) and _opens(b, p)]
-            if not reads:
+            if not reads or self.effort < 0:
                 break
             target = max(reads, key=lambda read: self.volume(read.node.axes)).node
             terms = [new for term, parts in zip(terms, flat) for new in _opened(*parts, target) or [term] if new.coef]
@@ -97,6 +103,7 @@ class _Planner:
                 if child.node not in needed and (fresh or self.is_wasteful(child, limit) or self.is_body(node, child)):
                     needed[child.node] = None
                     pending.append(child.node)
+        self.effort -= len(needed) + TERM_EFFORT * len(terms)
         return sum(map(self.own_cost, needed))
 
     def is_body(self, node: Node, child: Expr) -> bool:
