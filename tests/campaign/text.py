@@ -110,7 +110,9 @@ def is_paired(index, body):
     above, below = factors(body)
     users = [factor for factor in above + below if index in free(factor)]
     if sum(index in free(factor, conditions=False) for factor in above) >= 2:
-        return sum(may_pair(index, factor) for factor in users) <= (len(users) == 2)
+        alone = [factor for factor in users if may_pair(index, factor)]
+        spliced = any(isinstance(factor, Reduce) and factor.tacit for factor in alone)  # its factors join this product
+        return not spliced and len(alone) <= (len(users) == 2)
     return len(users) == 1 and users[0] in above and own_subscripts(users[0]).count(index) == 2
 
 
