@@ -118,3 +118,11 @@ def test_examples(name, needs):
     pytest.importorskip(needs), pytest.importorskip("sklearn")
     score = runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))["main"]()
     assert score > (0.4 if name == "jax_layer" else 0.9)
+
+
+def test_a_torch_layer_keeps_excluded_entries_out_of_second_derivatives():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([[0.0], [2.0]], dtype=torch.float64, requires_grad=True)
+    (force,) = torch.autograd.grad(tc.as_torch(POTENTIAL, "E")(x=x), x, create_graph=True)
+    (force**2).sum().backward()
+    np.testing.assert_allclose(x.grad, [[0.25], [-0.25]])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..numeric import Compiled
 from ..numeric.arrays import as_array
@@ -20,17 +20,16 @@ Arrays = tuple[Any, ...]
 class Passes:
     """The value of some tensors and the products with their Jacobian, each compiled when it is first needed."""
 
-    def __init__(self, spec: Spec, outputs: Sequence[str]) -> None:
-        self.program, self.outputs = spec.program, outputs
-        self.value = spec.compile(*outputs)
+    def __init__(self, value: Compiled) -> None:
+        self.value, self.program, self.outputs = value, value.program, value.names
         self.vjp, self.jvp = cache(self._vjp), cache(self._jvp)
 
-    def _vjp(self, variables: tuple[str, ...]) -> tuple[Compiled, list[str]]:
+    def _vjp(self, variables: tuple[str, ...]) -> tuple[Passes, list[str]]:
         new = Additions(self.program)
         seeds = [new.fresh("d" + output) for output in self.outputs]
         for variable in variables:
             new.derivative(*(((output, variable), {0: seed}) for output, seed in zip(self.outputs, seeds)))
-        return new.compiled(), seeds
+        return Passes(new.compiled()), seeds
 
     def _jvp(self, variables: tuple[str, ...]) -> tuple[Compiled, list[str]]:
         new = Additions(self.program)
@@ -40,17 +39,19 @@ class Passes:
         return new.compiled(), seeds
 
     def backward(self, inputs: Mapping[str, Any], variables: Sequence[str], cotangents: Arrays) -> dict[str, Any]:
-        function, seeds = self.vjp(tuple(variables))
-        return dict(zip(variables, as_tuple(function(**inputs, **dict(zip(seeds, cotangents))))))
+        passes, seeds = self.vjp(tuple(variables))
+        return dict(zip(variables, as_tuple(passes.value(**inputs, **dict(zip(seeds, cotangents))))))
 
     def tangents(self, inputs: Mapping[str, Any], directions: Mapping[str, Any]) -> Arrays:
         function, seeds = self.jvp(tuple(directions))
         return as_tuple(function(**inputs, **dict(zip(seeds, directions.values()))))
 
     def layer(self, fixed: Mapping[str, Any], kind: type, apply: Callable[..., Arrays]) -> Callable[..., Any]:
-        """The function that the user calls. It gives `apply` the library's arrays, and apart from them all else."""
+        """The function that the user calls. It gives `apply` the `Inputs`, then the library's arrays."""
 
-        def layer(**given: Any) -> Any:
+        def layer(*unnamed: Any, **given: Any) -> Any:
+            if unnamed:
+                return self.value(*unnamed)  # which explains that inputs go by name
             inputs = {self.program.spelling(name): value for name, value in {**fixed, **given}.items()}
             for name in self.program.symmetric & inputs.keys():
                 value = inputs[name]
@@ -58,7 +59,7 @@ class Passes:
                 if array.ndim >= 2 and array.shape[-1] == array.shape[-2]:
                     inputs[name] = array / 2 + array.mT / 2
             arrays = {name: inputs.pop(name) for name in self.program.inputs if isinstance(inputs.get(name), kind)}
-            results = apply(arrays, inputs)
+            results = apply(Inputs(self, arrays, inputs), *arrays.values())
             return results if len(results) > 1 else results[0]
 
         return layer
@@ -70,14 +71,13 @@ def as_torch(spec: Spec, /, *outputs: str, **fixed: Any) -> Callable[..., Any]:
     `fixed` holds inputs, sizes and unknown functions that every call shares.
     """
     torch = require("torch")
-    passes = Passes(spec, outputs)
 
     class Layer(torch.autograd.Function):  # type: ignore[name-defined, misc]
         generate_vmap_rule = True
 
         @staticmethod
         def forward(inputs: Inputs, *arrays: Any) -> Arrays:
-            return tuple(map(torch.as_tensor, as_tuple(passes.value(**inputs.with_arrays(arrays)))))
+            return tuple(map(torch.as_tensor, as_tuple(inputs.passes.value(**inputs.with_arrays(arrays)))))
 
         @staticmethod
         def setup_context(ctx: Any, arguments: Arrays, _: Arrays) -> None:
@@ -88,16 +88,20 @@ def as_torch(spec: Spec, /, *outputs: str, **fixed: Any) -> Callable[..., Any]:
         @staticmethod
         def backward(ctx: Any, *cotangents: Any) -> Arrays:
             variables = [name for name, needed in zip(ctx.inputs.names, ctx.needs_input_grad[1:]) if needed]
-            gradients = passes.backward(ctx.inputs.with_arrays(ctx.saved_tensors), variables, cotangents)
+            # The backward pass is a layer too, so that derivatives of every order are the derived ones.
+            passes, seeds = ctx.inputs.passes.vjp(tuple(variables))
+            arrays = dict(zip((*ctx.inputs.names, *seeds), (*ctx.saved_tensors, *cotangents)))
+            gradients = dict(zip(variables, apply(Inputs(passes, arrays, ctx.inputs.rest), *arrays.values())))
             return None, *map(gradients.get, ctx.inputs.names)
 
         @staticmethod
         def jvp(ctx: Any, _: None, *tangents: Any) -> Arrays:
             pairs = zip(ctx.inputs.names, tangents)
             directions = {name: t for name, t in pairs if t is not None and name not in spec.program.integers}
-            return passes.tangents(ctx.inputs.with_arrays(ctx.saved_tensors), directions)
+            return cast("Arrays", ctx.inputs.passes.tangents(ctx.inputs.with_arrays(ctx.saved_tensors), directions))
 
-    return passes.layer(fixed, torch.Tensor, lambda arrays, rest: Layer.apply(Inputs(arrays, rest), *arrays.values()))
+    apply = Layer.apply
+    return Passes(spec.compile(*outputs)).layer(fixed, torch.Tensor, apply)
 
 
 def as_jax(spec: Spec, /, *outputs: str, **fixed: Any) -> Callable[..., Any]:
@@ -106,7 +110,7 @@ def as_jax(spec: Spec, /, *outputs: str, **fixed: Any) -> Callable[..., Any]:
     `fixed` holds inputs, sizes and unknown functions that every call shares.
     """
     jax = require("jax")
-    passes = Passes(spec, outputs)
+    passes = Passes(spec.compile(*outputs))
 
     def value(inputs: Inputs, *arrays: Any) -> Arrays:
         return tuple(map(jax.numpy.asarray, as_tuple(passes.value(**inputs.with_arrays(arrays)))))
@@ -130,14 +134,14 @@ def as_jax(spec: Spec, /, *outputs: str, **fixed: Any) -> Callable[..., Any]:
 
     layer = jax.custom_vjp(value, nondiff_argnums=(0,))
     layer.defvjp(forward, backward, symbolic_zeros=True)
-    return passes.layer(fixed, jax.Array, lambda arrays, rest: layer(Inputs(arrays, rest), *arrays.values()))
+    return passes.layer(fixed, jax.Array, layer)
 
 
 class Inputs:
     """The inputs of one call, but for the values of its arrays, which the library has to see as arguments."""
 
-    def __init__(self, arrays: Mapping[str, Any], rest: Mapping[str, Any]) -> None:
-        self.names, self.rest = tuple(arrays), rest
+    def __init__(self, passes: Passes, arrays: Mapping[str, Any], rest: Mapping[str, Any]) -> None:
+        self.passes, self.names, self.rest = passes, tuple(arrays), rest
 
     def with_arrays(self, arrays: Sequence[Any]) -> dict[str, Any]:
         return {**self.rest, **dict(zip(self.names, arrays))}

@@ -1,9 +1,8 @@
-"""Plans on CUDA tensors. Step by step they would spend their time on memory traffic, or on launching kernels."""
+"""Plans on CUDA tensors. Step by step they would spend their time on memory traffic."""
 
 from __future__ import annotations
 
 import math
-import threading
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     from .calling import Runner
 
 FUSED_ENTRIES = 2**22  # in the elementwise steps of a plan, from which it is worth seconds of compiling
-REPLAYED_STEPS = 1000  # in all the passes of its loops, from which a plan is worth the memory that a graph holds
 
 _HASTY = replace(TORCH, templates={**TORCH.templates, "branch": "{0}"})
 
@@ -29,15 +27,10 @@ def accelerated(runner: Runner) -> Callable[[Sequence[Any]], Sequence[Any]] | No
     """A faster `runner.run`, if the plan is large. It tests no values, so a NaN in a result is run again plainly."""
     whole = runner.job.plan
     steps = list(plan.every_step(whole.steps))
-    looped = sum(whole.sizes[step.dim] * len(step.steps) for step in steps if isinstance(step, plan.Loop))
     entries = sum(math.prod(whole.shape(step.out.value)) for step in whole.steps if isinstance(step, plan.Map))
-    if looped >= REPLAYED_STEPS and not any(isinstance(step, plan.Factor) for step in steps):
-        wrap: Callable[[Any], Any] = _Replayed
-    elif not looped and entries >= FUSED_ENTRIES:
-        wrap = _Fused
-    else:
+    if entries < FUSED_ENTRIES or any(isinstance(step, plan.Loop) for step in steps):
         return None
-    fast: Function = loaded(TorchEmitter(whole, _HASTY), wrap, dtype=runner.dtype, device=runner.device)
+    fast: Function = loaded(TorchEmitter(whole, _HASTY), _Fused, dtype=runner.dtype, device=runner.device)
     doubtful = can_refuse(runner) or any(isinstance(step, plan.Fallback) for step in steps)
 
     def run(given: Sequence[Any]) -> Sequence[Any]:
@@ -72,28 +65,3 @@ class _Fused:
             warnings.warn(f"tensorcalc runs unfused, as torch.compile failed: {error}", stacklevel=1)
             self.function = self.plain
             return self.plain(*arguments)
-
-
-class _Replayed:
-    """As a CUDA graph, which launches all its kernels at once. It has its own copies of the inputs and results."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.lock = function, threading.Lock()
-        self.graph: Any = None
-
-    def __call__(self, *arguments: Any) -> Any:
-        *tensors, dtype, device = arguments
-        with self.lock, torch.cuda.device(device), torch.inference_mode(False), torch.no_grad():
-            if self.graph is None:
-                self.function(*arguments)  # the libraries allocate on first use, which cannot be captured
-                self.inputs, self.done, graph = [x.clone() for x in tensors], torch.cuda.Event(), torch.cuda.CUDAGraph()
-                with torch.cuda.graph(graph, capture_error_mode="thread_local"):
-                    self.results = self.function(*self.inputs, dtype, device)
-                self.graph = graph
-            self.done.wait()  # the last call may have been on another stream
-            for own, tensor in zip(self.inputs, tensors):
-                own.copy_(tensor)
-            self.graph.replay()
-            results = tuple(result.clone() for result in self.results)
-            self.done.record()
-        return results
