@@ -8,6 +8,7 @@ too, so that an excluded entry is never multiplied by an infinite slope.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from itertools import combinations
 
 from ..algebra import build
 from ..algebra.conditions import Cond, compare, decide
@@ -67,16 +68,25 @@ def _merge(terms: list[Powers]) -> Expr:
 
 
 def _weakenings(terms: list[Powers]) -> Iterable[Cond]:
-    """The terms' conditions, and the a != b in each a < b."""
+    """The terms' conditions, the a != b in each a < b, and a != b for any two indices that they mention."""
     if not all(term.conds for term in terms):
         return []
     conds = dict.fromkeys(cond for term in terms for cond in term.conds)
     strict = [compare(cond.form, "!=", Affine(-1)) for cond in conds if cond.op == ">="]
-    return conds | dict.fromkeys(strict)
+    indices = dict.fromkeys(index for cond in conds for index in cond.indices if not is_open(index))
+    apart = [compare(a, "!=", b) for a, b in combinations(indices, 2) if a.dim is b.dim]
+    return conds | dict.fromkeys([*strict, *apart])
 
 
 def _implies(conds: list[Cond], cond: Cond) -> bool:
-    return cond in conds or any(decide(cond, given) for given in conds)
+    """Whether the condition follows from one of the others, once their equations are substituted."""
+    pending = list(conds)
+    while cond not in pending and not any(decide(cond, given) for given in pending):
+        solved = ({i: value} for given in pending for i in given.indices if (value := given.solve(i)) is not None)
+        if (renaming := next(solved, None)) is None:
+            return bool(decide(cond))
+        cond, pending = cond.renamed(renaming), [given.renamed(renaming) for given in pending]
+    return True
 
 
 def shared(term: Expr) -> Expr:
