@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import tensorcalc as tc
 from tensorcalc.notation.latex.vocabulary import spelt_out
 from tests import test_latex_in as tables
-from tests.campaign import oracle, text
+from tests.campaign import text
 from tests.campaign.generator import generate
 
 ROWS = [*tables.LAYOUT, *tables.STATEMENTS, *tables.NAMES, *tables.SCRIPTS, *tables.FUNCTIONS, *tables.SUMS]
@@ -21,6 +21,9 @@ LEXEMES = sorted({lexeme for sample in SAMPLES for lexeme in sample})
 
 @pytest.mark.parametrize("einstein", [False, True])
 def test_printed_specs_read_back_to_the_same_numbers(einstein):
+    pytest.importorskip("torch", reason="the oracle runs on PyTorch")
+    from tests.campaign import oracle
+
     compared = 0
     for seed in range(25):
         case = generate(random.Random(seed))

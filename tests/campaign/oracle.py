@@ -163,7 +163,7 @@ class Oracle:
                     gather(matrix(name, self.values[tensor]), [self.position(s, frame) for s in node.subs])[0]
                 )
             case Operator("**", args=(base, Literal(text))):
-                return self.value(base, frame) ** float(text)
+                return self.value(base, frame) ** (math.pi if text == "pi" else float(text))
             case Operator("**", args=(base, exponent)):
                 return torch.exp(self.value(exponent, frame) * torch.log(self.value(base, frame)))
             case Operator("-", args=(only,)):
