@@ -28,8 +28,13 @@ class Unsuitable(Exception):
 def evaluate(case):
     """Every tensor of a case, by name."""
     oracle = Oracle(case)
-    for block in case.blocks:
-        oracle.recurrence(block) if block.time else oracle.definition(*block.statements)
+    try:
+        for block in case.blocks:
+            oracle.recurrence(block) if block.time else oracle.definition(*block.statements)
+    except (MemoryError, RuntimeError) as error:  # under a cap on memory
+        if isinstance(error, MemoryError) or "alloc" in str(error):
+            raise Unsuitable from None
+        raise
     return {tensor.name: value.detach().numpy() for tensor, value in oracle.values.items()}
 
 
