@@ -76,6 +76,7 @@ def test_schoolbook_spellings_are_finite_when_saturated(text, expected):
         ("g[i] = diff(sum[j]((x[j] / 1e8)**50), x[i])", {"x": [1e8]}, [50 / 1e8]),
         ("g[i] = (x[i] / s)**50", {"x": [1e8], "s": 1e8}, [1]),
         ("g[i] = (x[i] / c[i])**2", {"x": [1e-170], "c": [2e-170]}, [0.25]),
+        ("g = sum[n](y[n] / (X[n,d] * w[d]))", {"y": np.zeros(0), "X": np.zeros((0, 2)), "w": [1, 2]}, 0),
         ("g[i] = sqrt(x[i]**2)", {"x": [-2, 3]}, [2, 3]),
         ("g[i] = sqrt(x[i] * y[i])", {"x": [-2, 0], "y": [-8, -1]}, [4, 0]),
         ("g[i] = log(-det(A)) * x[i]", {"A": [[0, 1], [1, 0]], "x": [1]}, [0]),

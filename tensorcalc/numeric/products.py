@@ -58,7 +58,8 @@ def product(
     zero = builder.number(0)
     zeros = [factor.exponent for factor in factors if factor.value is zero.value]
     if region.empty or max(zeros, default=0) > 0:
-        undefined = min(zeros, default=0) < 0 and not conds  # as the mean of nothing is
+        # The mean of nothing is undefined, but a sum of no such terms is 0.
+        undefined = min(zeros, default=0) < 0 and not conds and not builder.extents.empty(bound)
         return Term(Scaled(1, builder.number(math.nan) if undefined else zero))
     subs, guards = region.at(axes), region.take_guards()
     if strided(builder, subs):
