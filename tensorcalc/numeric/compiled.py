@@ -14,7 +14,7 @@ from . import arrays
 from .accelerate import Accelerated
 from .cost import Estimate, in_units, memory_limit, size_in_bytes
 from .planner import Job, Planner
-from .runner import SMALLER, Runner
+from .runner import SMALLER, Runner, keep_freed_memory
 
 if TYPE_CHECKING:
     from ..notation import Program
@@ -180,7 +180,9 @@ class Compiled:
         for name, value in job.plan.outputs:
             self._refuse_beyond_memory(name, size_in_bytes(job.plan, value, dtype.itemsize), job.plan.shape(value))
         fast = Accelerated(job.plan, dtype, self.backend)
-        self._refuse_beyond_memory(self.names[0], Estimate(fast.plan, dtype.itemsize).peak_memory, None)
+        peak = Estimate(fast.plan, dtype.itemsize).peak_memory
+        self._refuse_beyond_memory(self.names[0], peak, None)
+        keep_freed_memory(peak)
         return Runner(self.program, job, fast.load(), fast.functions, dtype, inputs)
 
     def _refuse_beyond_memory(self, name: str, size: int, shape: tuple[int, ...] | None) -> None:

@@ -18,6 +18,16 @@ if TYPE_CHECKING:
     from ..notation import Program
 
 SMALLER = "Pass the data in smaller batches. fn.plan(...) shows the size of each step."
+_LARGEST_KEPT = 31 << 20
+
+
+def keep_freed_memory(size: int) -> None:
+    """Have the C library keep about this many freed bytes for the next call, rather than fault in new pages.
+
+    glibc hands back to the system all but twice the largest block, of up to 32 MB, that was ever freed: see
+    M_MMAP_THRESHOLD in mallopt(3). No page of this block is touched.
+    """
+    np.empty(min(size, _LARGEST_KEPT), np.uint8)
 
 
 class Runner:
