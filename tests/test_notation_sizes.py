@@ -62,6 +62,14 @@ MEANINGS = [
     ("y[i] = delta[i,j+1] * x[j] + 0 * x[i]", {}, [0, 1, 2, 4, 8]),
     # Starts.
     (H + "y[t] = h[t-1]", {}, [10, 11, 13, 17, 25]),
+    (H + "y[t] = w[t] * h[t-1]", {"w": [1, 2]}, [10, 22]),
+    (H + "y[t] = w[t] * h[t-1]", {"w": [1] * 6}, [10, 11, 13, 17, 25, 41]),
+    (H + "y = sum[t: t<last](h[t-1] * w[t])", {"w": [1, 1, 1]}, 21),
+    (H + "shape y[2]\ny[t] = h[t-1]", {}, [10, 11]),
+    (H + "y[s] = diff(w[t] * h[t-1], x[s])", {"w": [1, 2, 4]}, [6, 4, 0, 0, 0]),
+    ("h[-1] = 1\nh[t] = 2 * h[t-1]\ny[t] = h[t-1] * x[t] + h[last]", {}, [33, 36, 48, 96, 288]),
+    (H + "d[t] = x[t+1] - x[t]\ny[t] = d[t] * h[t-1]", {}, [10, 22, 52, 136]),
+    ("g[last+1] = 0\ng[t] = g[t+1] + where[t<last](x[t+1])\ny[t] = g[t+1] * x[t]", {}, [28, 48, 64, 0, 0]),
     (H + "y[t] = h[t] + pad(h[t-1])", {}, [11, 24, 30, 42, 66]),
     (H + "y[t] = h[t+1] - h[t]", {}, [2, 4, 8, 16]),
     (H + "y[t] = x[t] * sum[k: k<2](h[t-k])", {}, [21, 48, 120, 336, 1056]),
@@ -115,6 +123,8 @@ def test_meanings(text, inputs, expected):
         ("y[n] = delta[k,at[n]] * x[k]", {"at": [5]}, "from 0 to 4"),
         ("y[0] = 1\ny[t] = y[t-1] + x[t]\nz[t] = y[t-1]", {"out": "z"}, "position -1"),
         ("y[t] = x[t] + where[t>0](y[t-2])", {}, "position -1"),
+        (H + "y[t] = w[t] * h[t-1]", {"w": [1] * 7}, "position 5"),
+        (H + "g[t] = h[t-1]\ny = g[t] * w[t]", {"w": [1, 1]}, "must agree"),
     ],
 )
 def test_refusals_at_evaluation(text, inputs, said):

@@ -75,6 +75,7 @@ class Inference:
         """Make one Dim of each class, put it in the surveys in place of its members, and state the rules."""
         readings = [self._read(survey) for survey in surveys]
         carried = [dim for name in inputs for dim in self.axes[name]]
+        self._tie_lags(readings, carried)
         self._tie_channels(readings)
         sources = self._sources(surveys, readings, carried)
         timed, taken = set(map(self._find, self._times)), Counter[str]()
@@ -123,6 +124,23 @@ class Inference:
         if a in self._fixed and self._fixed.setdefault(b, self._fixed[a]) != self._fixed[a]:
             cause = f"the sizes {self._fixed[a]} and {self._fixed[b]} must agree" + tie.because
             raise TensorCalcError(cause, tie.span, "Correct a shape line, or look for swapped subscripts.")
+
+    def _tie_lags(self, readings: list[Reading], carried: list[Dim]) -> None:
+        """In h[t-1] * x[t], tie t to the axis of h unless both are sure of a size without that."""
+        timed = set(map(self._find, self._times))
+        firm = [*carried, *self._fixed]
+        for window in (window for reading in readings for window in reading.windows):
+            is_guarded = any(reach.site.context.guards for reach in window.reaches)
+            if self._binds(window) and not is_guarded and self._find(dim_of(window.index)) not in timed:
+                firm.append(dim_of(window.index))
+        for end in (0, 1):
+            roots = set(map(self._find, firm))
+            for tie in [tie for reading in readings for tie in reading.lagged if self._find(tie[end]) not in roots]:
+                self._tie(tie)
+
+    def _binds(self, window: Window) -> bool:
+        """Whether the statement says nothing of the index's size but for its subscripts."""
+        return not (window.tied or window.caps or window.left in self._shaped)
 
     def _tie_channels(self, readings: list[Reading]) -> None:
         """In pad(x[c,i-1]), tie c to its axis if neither is ever shifted: it is a channel, not a position."""
@@ -184,7 +202,7 @@ class Inference:
                 bounds, binds = [Bound(index, compare(index, "<=", last(self.settled[window])).form)], False
             else:
                 bounds = window.capped() or window.bounds(self.settled, self.starts)
-                binds = not (window.tied or window.caps or dim.time or window.left in self._shaped)
+                binds = self._binds(window) and not dim.time
             bounds = [bound for bound in bounds if bound.limits]
             if bounds and binds and not any(bound.conds for bound in bounds):
                 self.rules.append(Rule(dim, tuple(bounds), True, source.index))

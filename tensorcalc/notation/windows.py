@@ -93,7 +93,8 @@ class Reading:
 
     `sizes` has what shape lines say of each axis. `padded` has a tie that may be made for each bare index in a pad,
     and whether that pad has arithmetic on another axis. `shifted` has the dims of the indices and axes that meet in
-    arithmetic or in a condition.
+    arithmetic or in a condition. `lagged` has a tie that may be made for each read shifted towards a start, if its
+    index also stands bare in an axis.
     """
 
     def __init__(
@@ -106,11 +107,13 @@ class Reading:
         self._survey, self._axes, self._starts, self._sizes = survey, axes, starts, sizes
         self.ties: list[Tie] = []
         self.padded: list[tuple[Tie, bool]] = []
+        self.lagged: list[Tie] = []
         self.shifted: list[Dim] = []
         self.windows: list[Window] = []
         self._left: dict[Dim, Dim] = {}
         self._whole: list[tuple[s.Index, Reach]] = []
         self._first_whole: dict[Dim, Dim] = {}
+        self._first_bare: dict[Dim, Dim] = {}
         self._limits: dict[Dim, list[Reach]] = {}  # for each index, the subscripts that hold it in arithmetic
         self._looked_up: list[Reach] = []
         if isinstance(survey.statement, s.Define):
@@ -146,7 +149,7 @@ class Reading:
                 self.padded.append((_stands_in_both(sub, dim), mixed))
             elif index := sub if isinstance(sub, s.Index) else None if pad else self._towards_start(reach):
                 self._whole.append((index, reach))
-                self._first_whole.setdefault(dim_of(index), dim)
+                (self._first_bare if index is sub else self._first_whole).setdefault(dim_of(index), dim)
             else:
                 self.shifted += [dim, *_index_dims(sub)]
                 if has_lookup(sub):
@@ -172,7 +175,7 @@ class Reading:
         return dims
 
     def _towards_start(self, reach: Reach) -> s.Index | None:
-        """The index of a read that is shifted towards its tensor's start, which sizes it as a bare one would."""
+        """The index of a read that is shifted towards its tensor's start, which sizes it if no bare one does."""
         starts, (shift, terms) = self._starts.get(reach.site.name), linear(reach.sub)
         index = next(iter(terms), None)
         shifts = starts and (starts.axis, starts.forward) == (reach.axis, shift < 0)
@@ -193,8 +196,8 @@ class Reading:
         _set_last([compare], axes[0] if axes else None)
 
     def _axes_read_by(self, dim: Dim) -> list[Dim]:
-        if dim in self._first_whole:
-            return [self._first_whole[dim]]
+        if whole := self._first_bare.get(dim) or self._first_whole.get(dim):
+            return [whole]
         return [reach.dim for reach in self._limits.get(dim, ()) if reach.site.name] or [dim]
 
     def _tie_or_limit(self) -> None:
@@ -207,11 +210,14 @@ class Reading:
             for reach in reaches
             if reach.site.name and reach.shortens(dim)
         }
+        bare = {node.dim for node, reach in self._whole if node is reach.sub and (node.dim, reach.dim) not in shortened}
+        bare.update(dim for dim, axis in self._left.items() if axis in self._sizes)
         for node, reach in self._whole:
             if (node.dim, reach.dim) in shortened:
                 limits[dim_of(node)].append(reach)
             else:
-                self.ties.append(_stands_in_both(node, reach.dim))
+                lags = node.dim in bare and linear(reach.sub)[0]
+                (self.lagged if lags else self.ties).append(_stands_in_both(node, reach.dim))
                 tied.setdefault(dim_of(node), []).append(reach.site.name)
         caps: dict[Dim, list[Guard]] = {}
         for guard in survey.guards:

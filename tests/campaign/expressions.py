@@ -23,6 +23,7 @@ from .tree import (
     Where,
     anchored,
     call,
+    entangled,
     entries,
     free,
     operate,
@@ -214,9 +215,12 @@ class Expressions:
 
     def anchor(self, body, indices, scope, kind="real"):
         """`body`, joined with an input if that is needed to give each of `indices` its size."""
-        sized = anchored(body, [tensor for tensor, _, _ in scope.timed])
+        sized = anchored(body, [tensor for tensor, _, _ in scope.timed]) - entangled(body)
         missing = [index for index in indices if index not in sized]
-        return operate(self.rng.choice("**+"), body, self.plain(missing, kind)) if missing else body
+        if not missing:
+            return body
+        joined = operate(self.rng.choice("**+"), body, self.plain(missing, kind))
+        return self.anchor(joined, indices, scope, kind)  # the input may be the one that entangles them
 
     def use(self, scope, tensor, fixed=None, make=Read, axes=None):
         """Read a tensor, contracting with an input any axes that no index in scope suits."""

@@ -228,3 +228,15 @@ def anchored(node, unsized=()):
     found = {sub for sub in node.subs if isinstance(sub, Index) and not isinstance(node, Symbol)}
     found = found.union(*(anchored(part, unsized) for part in parts(node)))
     return found - set(node.indices) if isinstance(node, Reduce) and node.name not in SOFTMAXES else found
+
+
+def entangled(node):
+    """The indices that could take their size only from each other, as k and l in x[k+l] * x[k] * x[l]."""
+    reads = [part for part in walk(node) if isinstance(part, Read) and not part.pad]
+    places = [(read.tensor, atoms([sub]), sub) for read in reads for sub in read.subs]
+    found = set()
+    for tensor, indices, _ in places:
+        homes = [{other for other, _, sub in places if sub == index} for index in indices]
+        if len(indices) > 1 and all(home == {tensor} for home in homes):
+            found.update(indices)
+    return found
