@@ -199,13 +199,17 @@ def test_fused_functions_are_accurate_over_their_whole_range(dtype):
 
 @needs_numba
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-@pytest.mark.parametrize(("rows", "columns", "depth"), [(4, 5, 13), (7, 33, 6), (25, 71, 9), (13, 128, 4)])
-def test_tiles_cover_any_shape(rows, columns, depth, dtype):
+@pytest.mark.parametrize(
+    ("rows", "columns", "depth"), [(4, 5, 13), (7, 33, 6), (25, 71, 9), (13, 128, 4), (67, 37, 9), (65, 11, 1031)]
+)
+def test_tiles_cover_any_shape(rows, columns, depth, dtype, monkeypatch):
+    monkeypatch.setattr(threads, "cores", lambda: 1)
     rng = np.random.default_rng(0)
     A, B = rng.normal(size=(2, rows, depth)).astype(dtype), rng.normal(size=(2, columns, depth)).astype(dtype)
-    function = tc.parse("C[s,i,j] = A[s,i,k] * B[s,j,k]").compile("C", backend="numba")
-    assert "product(" in function.plan(A=A, B=B).plan.steps[0].nest.source
-    assert_same(function(A=A, B=B), A @ B.mT, 20 * np.finfo(dtype).eps)
+    spec = tc.parse("C[s,i,j] = A[s,i,k] * B[s,j,k]\nD[i,j] = A[s,i,k] * E[s,k,j]")
+    function, inputs = spec.compile("C", "D", backend="numba"), {"A": A, "B": B, "E": B.mT.copy()}
+    assert function.plan(**inputs).plan.steps[0].nest.source.count("product(") == 2
+    assert_same(function(**inputs), (A @ B.mT, (A @ B.mT).sum(0)), 40 * np.finfo(dtype).eps)
 
 
 @needs_numba

@@ -1,4 +1,4 @@
-"""The Numba back end: runs of steps become loop nests, and large products stay on BLAS."""
+"""The Numba back end: runs of steps become loop nests. A large product outside any block stays on BLAS."""
 
 from __future__ import annotations
 
@@ -17,7 +17,8 @@ from ..grouping import Flow, needed, schedule
 from ..plan import Plan, Step, Value
 from . import compiler
 from .nests import Nest
-from .translation import PASSIVE, SCALAR, THIN, VECTORISED, Translator, matrix_sides, tile_axes
+from .tiles import rivals_blas
+from .translation import PASSIVE, SCALAR, THIN, VECTORISED, Translator, matrix_sides, packs, tile_axes
 
 _TINY_PRODUCT = 4096  # multiplications that are done before BLAS has been called
 _SMALL_PRODUCT = 1 << 21  # outside a block, a larger product gains from BLAS's threads
@@ -62,13 +63,15 @@ class Fuser:
         return isinstance(step, plan.Fill | plan.Fold | plan.Pad | plan.Gather | plan.Place | plan.Scatter)
 
     def _suits_loops(self, step: plan.Contract, looped: bool) -> bool:
-        """Whether the product is of vectors, or of matrices so small that BLAS would spend its time copying them."""
+        """Whether the product is of vectors, or of matrices for which tiles are as fast as BLAS."""
         rows, columns, depth = (math.prod(self.plan.sizes[i.dim] for i in side) for side in matrix_sides(step))
         if min(rows, columns, depth) < THIN or rows * columns * depth <= _TINY_PRODUCT:
             return min(rows, columns, depth) < THIN or self.products
+        if not (self.products and (axes := tile_axes(step, self.plan.sizes))):
+            return False
         cached = columns * depth * self.itemsize <= _CACHED_BYTES
         alone = self.in_block or rows * columns * depth <= (_LOOPED_PRODUCT if looped else _SMALL_PRODUCT)
-        return self.products and cached and alone and bool(tile_axes(step, self.plan.sizes))
+        return alone and (cached or (rivals_blas() and packs(axes, self.plan.sizes)))
 
     def fused(self, steps: Sequence[Step], results: Sequence[Value]) -> list[Step]:
         origins: dict[Step, Step] = {}

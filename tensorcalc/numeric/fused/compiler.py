@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from . import elementary, tracing
-from .tiles import product
+from .tiles import Product
 
 
 @lru_cache(maxsize=512)
@@ -37,7 +37,7 @@ def compiled(
                 argument.add_attribute("noalias")
         scope = tracing.Scope(builder, context.get_value_type(numba.from_dtype(real)))
         namespace: dict[str, Any] = (
-            vars(tracing) | vars(elementary) | {"inf": math.inf, "product": partial(product, scope)}
+            vars(tracing) | vars(elementary) | {"inf": math.inf, "product": partial(Product, scope)}
         )
         namespace |= {"real": scope.real, "stack": scope.stack, "loop": scope.loop}
         exec(compile(source, "<tensorcalc kernel>", "exec"), namespace)

@@ -177,7 +177,8 @@ class Nest:
         i, j, *ks = names = ["i", "j", *(f"k{n}" for n in range(len(statement.axes) - 2))]
         variables = {**variables, **dict(zip(statement.axes, names))}
         places = [
-            f"({self._names[self._home(entry.value)]}, lambda {', '.join(own)}: {self._offset(entry, variables)})"
+            f"({self._names[self._home(entry.value)]}, lambda {', '.join(own)}: {self._offset(entry, variables)}, "
+            f"{entry.is_contiguous(statement.axes[1])})"
             for entry, own in zip(statement.entries(), [(i, j), (i, *ks), (j, *ks)])
         ]
         rows, columns, *depths = (self._size(label.dim) for label in statement.axes)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...algebra.indices import Affine, Index, Sub, indices_in
+from ...algebra.indices import Affine, Index, Sub, as_affine, indices_in
 from .. import plan
 from ..builder import NOTHING
 from ..plan import Labels, Step, Value
@@ -24,6 +24,12 @@ class Entry(NamedTuple):
         for sub in self.subs:
             if isinstance(sub, Entry):
                 yield from sub.entries()
+
+    def is_contiguous(self, label: Index) -> bool:
+        """Whether the next value of the label gives the next entry in memory."""
+        *others, last = self.subs
+        moves = not isinstance(last, Entry) and dict(as_affine(last).terms).get(label) == 1
+        return moves and label not in labels_of(*others)
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +62,7 @@ class Statement(Step):
 
 @dataclass(eq=False, slots=True)
 class Tiled(Statement):
-    """A product of matrices for each value of `labels`. The second operand is contiguous along the `column`."""
+    """A product of matrices for each value of `labels`."""
 
     axes: Labels = ()  # the row, the column, and then those that are summed
 

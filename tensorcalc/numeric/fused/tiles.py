@@ -1,20 +1,30 @@
-"""Products of matrices that fit in cache, a tile of the result at a time, in vector registers.
+"""Products of matrices, a tile of the result at a time, in vector registers.
 
-BLAS copies both operands at every call, which costs as much as the product when that is small.
+BLAS copies both operands at every call, which costs as much as the product when that is small. Here the first is never
+copied, and the second only a panel at a time, when many rows will read it.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from numba.core import codegen, config
 
-from .tracing import Array, Number, Scope, fma, minimum
+from .tracing import Array, Number, Scope, fma, minimum, select, vector
 
-Place: TypeAlias = tuple[Array, Callable[..., Any]]
-"""An array, and where an entry lies in it."""
+_PACKED_ROWS = 64
+_PACKED_DEPTH = 512  # a panel of this depth stays in cache
+
+
+class Matrix(NamedTuple):
+    """An array, where an entry lies in it, and whether its columns are neighbours there."""
+
+    array: Array
+    at: Callable[..., Any]
+    contiguous: bool
 
 
 @cache
@@ -24,36 +34,85 @@ def registers() -> tuple[int, int]:
     return (64, 24) if "+avx512f" in features else (32, 12) if "+avx" in features else (16, 12)
 
 
-def product(scope: Scope, rows: int, columns: int, depths: Sequence[Any], out: Place, a: Place, b: Place) -> None:
-    """out(i, j) = Σ a(i, *k) * b(j, *k), where `out` and `b` are contiguous along j."""
-    width, count = registers()
-    lanes = width * 8 // scope.real(0).width
-    panel = lanes * count // 6
+def is_packed(rows: int, depths: Sequence[int]) -> bool:
+    """Whether each panel of the second operand is first copied into one run of memory."""
+    return rows >= _PACKED_ROWS and math.prod(depths[1:]) <= _PACKED_DEPTH
 
-    def tiles(first: Any, length: int) -> None:
-        parts = [(first + start, min(lanes, length - start)) for start in range(0, length, lanes)]
-        passes = -(-rows // min(count // len(parts), 8))
-        height = -(-rows // passes)
-        totals = scope.stack(height * length)
-        for position in scope.loop(passes):
-            top = minimum(position * height, rows - height)  # the last tile may repeat rows of the one before
-            cells = [(top + r, j, (r * length + k * lanes, n)) for r in range(height) for k, (j, n) in enumerate(parts)]
-            for _, _, cell in cells:
+
+def rivals_blas() -> bool:
+    """Whether a product of any size may be tiled. That is measured only for AVX2 and AVX-512."""
+    return registers()[0] >= 32
+
+
+class Product:
+    """Writes out(i, j) = Σ a(i, *k) * b(j, *k). `out` is contiguous, and so is `b` unless it `is_packed`."""
+
+    def __init__(self, scope: Scope, rows: int, columns: int, depths: Sequence[int], *operands: Any) -> None:
+        self.scope, self.rows, self.depths = scope, rows, depths
+        self.out, self.a, self.b = (Matrix(*operand) for operand in operands)
+        width, self.registers = registers()
+        self.lanes = width * 8 // scope.real(0).width
+        panel = self.lanes * self.registers // 6
+        self.buffer = scope.buffer(_PACKED_DEPTH * panel) if is_packed(rows, depths) else None
+        # The first summed index is taken a span at a time, so that a panel fits the buffer.
+        longest = _PACKED_DEPTH // math.prod(depths[1:]) if self.buffer else depths[0]
+        self.span = _even_part(depths[0], longest)
+        whole, rest = divmod(columns, panel)
+        for chunk in scope.loop(-(-depths[0] // self.span)):
+            for position in scope.loop(whole) if whole else ():
+                self._panel(chunk * self.span, position * panel, panel)
+            if rest:
+                self._panel(chunk * self.span, whole * panel, rest)
+
+    def _summed(self, start: Number) -> Iterator[tuple[Number, tuple[Number, ...]]]:
+        """The summed indices in a span, and a running number for them."""
+        total, *others = self.depths
+        length = minimum(total - start, self.span) if total % self.span else self.span
+        for number, first, *rest in _nested(self.scope, [length, *others]):
+            yield number, (start + first, *rest)
+
+    def _pack(self, buffer: Array, start: Number, left: Any, width: int, parts: Sequence[tuple[int, int]]) -> None:
+        array, at, contiguous = self.b
+        for group in (
+            [parts] if contiguous else [[part] for part in parts]
+        ):  # few rows at once, or they evict each other
+            for number, k in self._summed(start):
+                for j, n in group:
+                    entries = (array[at(left + j + lane, *k)] for lane in range(n))
+                    buffer[number * width + j, n] = array[at(left + j, *k), n] if contiguous else vector([*entries])
+
+    def _panel(self, start: Number, left: Any, width: int) -> None:
+        out, a, b, buffer = self.out, self.a, self.b, self.buffer
+        parts = [(j, min(self.lanes, width - j)) for j in range(0, width, self.lanes)]
+        if buffer:
+            self._pack(buffer, start, left, width, parts)
+        height = _even_part(self.rows, min(self.registers // len(parts), 8))
+        totals = self.scope.stack(height * width)
+        for position in self.scope.loop(-(-self.rows // height)):
+            top = minimum(position * height, self.rows - height)  # the last tile may repeat rows of the one before
+            cells = [(top + r, j, n, (r * width + j, n)) for r in range(height) for j, n in parts]
+            for *_, cell in cells:
                 totals[cell] = 0
-            for k in _nested(scope, depths):
-                for i, j, cell in cells:
-                    totals[cell] = fma(a[0][a[1](i, *k)].repeated(cell[1]), b[0][b[1](j, *k), cell[1]], totals[cell])
-            for i, j, cell in cells:
-                out[0][out[1](i, j), cell[1]] = totals[cell]
+            for number, k in self._summed(start):
+                for i, j, n, cell in cells:
+                    row = buffer[number * width + j, n] if buffer else b.array[b.at(left + j, *k), n]
+                    totals[cell] = fma(a.array[a.at(i, *k)].repeated(n), row, totals[cell])
+            for i, j, n, cell in cells:
+                place, total = (out.at(i, left + j), n), totals[cell]
+                if self.span < self.depths[0]:
+                    so_far = out.array[place]
+                    total = select(start == 0, total, select(i < position * height, so_far, so_far + total))
+                out.array[place] = total
 
-    whole, rest = divmod(columns, panel)
-    for position in scope.loop(whole) if whole else ():
-        tiles(position * panel, panel)
-    if rest:
-        tiles(whole * panel, rest)
+
+def _even_part(total: int, longest: int) -> int:
+    """The length of the fewest equal parts that cover the total."""
+    return -(-total // -(-total // longest))
 
 
-def _nested(scope: Scope, lengths: Sequence[Any]) -> Iterator[tuple[Number, ...]]:
+def _nested(scope: Scope, lengths: Sequence[Any], outer: Any = 0) -> Iterator[tuple[Number, ...]]:
+    """A running number, and the position in each of some nested loops."""
     for position in scope.loop(lengths[0]):
-        for rest in _nested(scope, lengths[1:]) if lengths[1:] else [()]:
-            yield position, *rest
+        number = position + outer * lengths[0]
+        for innermost, *rest in _nested(scope, lengths[1:], number) if lengths[1:] else [(number,)]:
+            yield innermost, position, *rest

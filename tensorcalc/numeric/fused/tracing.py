@@ -5,7 +5,8 @@ Running a kernel's source on these compiles it several times sooner than Numba's
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -121,6 +122,7 @@ class Scope:
 
     def __init__(self, builder: Any, kind: Any) -> None:
         self.builder, self.kind = builder, kind
+        self.buffer = cache(self.stack)  # room that each user finds as the last one left it
 
     def real(self, x: Number | float) -> Number:
         return x.apply("sitofp", self.kind) if isinstance(x, Number) else Number(self.builder, self.kind(float(x)))
@@ -142,6 +144,13 @@ class Scope:
 def select(test: Number, a: Any, b: Any) -> Number:
     model = a if isinstance(a, Number) else b
     return test.apply("select", model.like(a).value, model.like(b).value)
+
+
+def vector(numbers: Sequence[Number]) -> Number:
+    builder, value = numbers[0].builder, ir.Constant(ir.VectorType(numbers[0].value.type, len(numbers)), ir.Undefined)
+    for lane, number in enumerate(numbers):
+        value = builder.insert_element(value, number.value, ir.IntType(32)(lane))
+    return Number(builder, value)
 
 
 def fma(a: Number, b: Any, c: Any) -> Number:

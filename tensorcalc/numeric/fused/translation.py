@@ -6,11 +6,12 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, rename
+from ...algebra.indices import Affine, Dim, Index, Sub, combine, rename
 from .. import plan
 from ..builder import NOTHING
 from ..plan import Labels, Operand, Plan, Step, Value
 from .statements import Entry, Scan, Statement, Tiled, assign, labels_of, whole_of
+from .tiles import is_packed
 
 PASSIVE = plan.View | plan.Range | plan.Count | plan.Number
 """The steps that need no statement: they become subscripts and constants of others."""
@@ -68,6 +69,10 @@ def tile_axes(step: plan.Contract, sizes: Mapping[Dim, int]) -> Labels:
     axes = (max(rows, key=lambda label: sizes[label.dim]), columns[-1], *summed)
     height, width, depth = (math.prod(sizes[label.dim] for label in part) for part in (axes[:1], axes[1:2], summed))
     return axes if min(height, width, depth) >= THIN and height * width * depth >= _UNROLLED_PRODUCT else ()
+
+
+def packs(axes: Labels, sizes: Mapping[Dim, int]) -> bool:
+    return is_packed(sizes[axes[0].dim], [sizes[label.dim] for label in axes[2:]])
 
 
 class Translator:
@@ -140,8 +145,8 @@ class Translator:
         """The product in tiles, after a copy of an operand that lies the wrong way."""
         row, column, *_ = axes
         first, second = step.args if column in step.args[1].labels else step.args[::-1]
-        a, b, copies, (_, subs) = self._at(*first), self._at(*second), [], self._resolved(*second)
-        if indices_in(subs).count(column) > 1 or dict(as_affine(subs[-1]).terms).get(column) != 1:
+        a, b, copies = self._at(*first), self._at(*second), []
+        if not b.is_contiguous(column) and not packs(axes, self.plan.sizes):
             labels = (*(label for label in second.labels if label is not column), column)
             copy = Entry(Value(tuple(label.dim for label in labels)), labels)
             copies, b = [assign(copy, "{0}", b)], copy
