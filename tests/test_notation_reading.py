@@ -10,7 +10,7 @@ from scipy import special
 
 import tensorcalc as tc
 from tensorcalc.notation import Program, einsum, read, unparse
-from tensorcalc.notation.lacking import FORMULAS
+from tensorcalc.notation.text.lacking import FORMULAS
 from tensorcalc.notation.summation import implicit
 
 

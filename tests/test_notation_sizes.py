@@ -12,7 +12,7 @@ import tensorcalc as tc
 from tensorcalc.algebra.conditions import compare
 from tensorcalc.algebra.indices import Affine, Dim, Index, combine
 from tensorcalc.notation import Program, read
-from tensorcalc.notation.inequalities import first_solution
+from tensorcalc.notation.sizes.inequalities import first_solution
 
 X = [1, 2, 4, 8, 16]
 H = "h[-1] = 10\nh[t] = h[t-1] + x[t]\n"  # 11, 13, 17, 25, 41

@@ -3,7 +3,7 @@
 from . import syntax
 from .printer import unparse
 from .program import Program
-from .reader import read
 from .shorthand import derivative, einsum
+from .text.reader import read
 
 __all__ = ["Program", "derivative", "einsum", "read", "syntax", "unparse"]

@@ -10,10 +10,10 @@ from typing import Any
 from ..algebra.nodes import Expr
 from ..errors import TensorCalcError, nearest
 from . import syntax as s
-from .lacking import advice, formula_for
 from .program import Program
-from .reader import read
-from .tokens import ALIASES, ELEMENTWISE
+from .text.lacking import advice, formula_for
+from .text.reader import read
+from .text.tokens import ALIASES, ELEMENTWISE
 
 _SYMPY_NAMES = {"Abs": "abs", "loggamma": "lgamma", "Heaviside": "step", "Max": "maximum", "Min": "minimum"}
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import syntax as s
-from .lacking import call_advice
-from .mistakes import decimal_comma, underscored
 from .printer import unparse
 from .subscripts import linear
-from .tokens import ALIASES, ELEMENTWISE
+from .text.lacking import call_advice
+from .text.mistakes import decimal_comma, underscored
+from .text.tokens import ALIASES, ELEMENTWISE
 
 
 class Names:

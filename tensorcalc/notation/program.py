@@ -17,10 +17,8 @@ from . import syntax as s
 from .dependencies import Dependencies
 from .lowering import Lowering
 from .names import Names
-from .ranges import LookupCheck, Ranges
-from .shapes import Shapes
 from .sites import Survey, set_dim
-from .sizes import Inference
+from .sizes import Inference, LookupCheck, Ranges, Shapes
 from .starts import sort_definitions
 from .summation import explicit, free_indices
 

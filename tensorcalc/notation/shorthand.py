@@ -8,7 +8,7 @@ from collections import Counter
 from ..errors import Span, TensorCalcError
 from . import syntax as s
 from .program import Program
-from .tokens import KEYWORDS
+from .text.tokens import KEYWORDS
 
 
 def einsum(subscripts: str, *names: str, result: str = "result") -> list[s.Statement]:

@@ -8,8 +8,8 @@ from typing import TypeVar
 from ..errors import TensorCalcError
 from . import limits
 from . import syntax as s
-from .mistakes import underscored
 from .printer import unparse
+from .text.mistakes import underscored
 
 S = TypeVar("S", bound=s.Node)
 _TENSORS = (s.Read, s.Delta, s.LeviCivita, s.Matrix, s.Pad)

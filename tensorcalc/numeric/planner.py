@@ -17,7 +17,7 @@ from .restructure import restructure
 
 if TYPE_CHECKING:
     from ..notation import Program
-    from ..notation.ranges import LookupCheck
+    from ..notation.sizes import LookupCheck
 
 
 class Needs(NamedTuple):

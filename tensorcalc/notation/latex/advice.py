@@ -8,10 +8,10 @@ from collections.abc import Callable, Sequence
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
 from ..names import Names
-from ..reader import read
 from ..recurrences import MissingStart
 from ..summation import UnpairedIndex
-from ..tokens import KEYWORDS
+from ..text.reader import read
+from ..text.tokens import KEYWORDS
 
 _KEYWORD = rf"(?:{'|'.join(keyword for keyword in KEYWORDS if keyword != 'claim')}) "
 

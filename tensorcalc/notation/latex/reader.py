@@ -11,8 +11,8 @@ from typing import TypeVar
 from ...errors import Span, TensorCalcError
 from .. import limits
 from .. import syntax as s
-from ..reader import read
-from ..tokens import KEYWORDS
+from ..text.reader import read
+from ..text.tokens import KEYWORDS
 from .document import Formula, split_document
 from .equations import Clause, find_clauses
 from .expressions import Expressions

@@ -13,7 +13,7 @@ from ...algebra import build
 from ...algebra.indices import Affine, Dim, Index, as_affine, combine, last, rename
 from ...algebra.nodes import Expr, Named
 from ...errors import TensorCalcError
-from ...notation.extents import Rule
+from ...notation.sizes import Rule
 from .. import plan
 from ..compiled import Arguments
 from ..planner import Planner

@@ -10,7 +10,7 @@ from ...algebra.conditions import Cond, conjunction, in_range
 from ...algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last
 from ...algebra.nodes import Expr, Tensor
 from ...notation import syntax as s
-from ...notation.extents import Bound
+from ...notation.sizes import Bound
 from ...notation.subscripts import spelt
 from .habits import Place, name_of
 from .sizes import KNOWN, limit

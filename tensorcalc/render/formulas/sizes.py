@@ -10,7 +10,7 @@ from ...algebra.conditions import Cond, compare
 from ...algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in, shifted
 from ...notation import Program
 from ...notation import syntax as s
-from ...notation.extents import Bound
+from ...notation.sizes import Bound
 from ...notation.subscripts import has_lookup
 from .terms import least_size
 

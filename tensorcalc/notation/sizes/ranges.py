@@ -6,17 +6,17 @@ import functools
 from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..algebra import build
-from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, indices_in, last, shifted
-from ..algebra.nodes import Expr
-from ..errors import Span, TensorCalcError
-from . import syntax as s
+from ...algebra import build
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, indices_in, last, shifted
+from ...algebra.nodes import Expr
+from ...errors import Span, TensorCalcError
+from .. import syntax as s
+from ..printer import unparse
+from ..sites import Site, Survey
+from ..starts import Starts
+from ..subscripts import has_lookup
 from .inequalities import first_solution
-from .printer import unparse
-from .sites import Site, Survey
-from .starts import Starts
-from .subscripts import has_lookup
 
 
 class LookupCheck(NamedTuple):

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ..algebra.indices import Dim
-from ..errors import TensorCalcError
-from . import syntax as s
+from ...algebra.indices import Dim
+from ...errors import TensorCalcError
+from .. import syntax as s
+from ..printer import unparse
+from ..text.mistakes import underscored
 from .extents import Rule
-from .mistakes import underscored
-from .printer import unparse
-from .sizes import Inference
+from .inference import Inference
 from .windows import Tie
 
 

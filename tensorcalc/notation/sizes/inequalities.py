@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
-from ..algebra.conditions import Cond
-from ..algebra.indices import Dim, Index
-from ..errors import TensorCalcError
+from ...algebra.conditions import Cond
+from ...algebra.indices import Dim, Index
+from ...errors import TensorCalcError
 
 Row: TypeAlias = tuple[int, ...]
 """The coefficient of each index and then a constant, whose total must be >= 0."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from . import syntax as s
+from .. import syntax as s
+from ..printer import unparse
 from .mistakes import line_with, reduction_named, spare_indices
-from .printer import unparse
 from .tokens import HEADS
 
 FORMULAS = {

@@ -6,10 +6,10 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ..algebra.functions import BUILTINS
-from ..errors import Span, TensorCalcError
-from . import limits
-from .syntax import NORMALISATIONS, REDUCTIONS
+from ...algebra.functions import BUILTINS
+from ...errors import Span, TensorCalcError
+from .. import limits
+from ..syntax import NORMALISATIONS, REDUCTIONS
 
 KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
 HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")

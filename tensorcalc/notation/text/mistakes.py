@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import Span, TensorCalcError
-from . import syntax as s
-from .printer import unparse
+from ...errors import Span, TensorCalcError
+from .. import syntax as s
+from ..printer import unparse
 from .tokens import HEADS, KEYWORDS, TRANSPOSE, Token
 
 _DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]{0,80}\])")

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Affine, Dim, Fact, Index, atoms_in
-from . import syntax as s
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Affine, Dim, Fact, Index, atoms_in
+from .. import syntax as s
 from .inequalities import first_solution
 
 

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ..algebra.conditions import compare
-from ..algebra.indices import Dim, Index, last
-from ..errors import Span, TensorCalcError
-from . import syntax as s
+from ...algebra.conditions import compare
+from ...algebra.indices import Dim, Index, last
+from ...errors import Span, TensorCalcError
+from .. import syntax as s
+from ..names import Names
+from ..sites import Survey, dim_of, set_dim
+from ..starts import Starts
 from .extents import Bound, Rule
-from .names import Names
-from .sites import Survey, dim_of, set_dim
-from .starts import Starts
 from .windows import Reading, Tie, Window
 
 

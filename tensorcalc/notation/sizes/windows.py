@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ..algebra.conditions import decide
-from ..algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, last
-from ..errors import Span, TensorCalcError
-from . import syntax as s
+from ...algebra.conditions import decide
+from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, last
+from ...errors import Span, TensorCalcError
+from .. import syntax as s
+from ..sites import Guard, Site, Survey, dim_of, set_dim
+from ..starts import Starts
+from ..subscripts import has_lookup, linear
 from .extents import Bound
 from .inequalities import related
-from .sites import Guard, Site, Survey, dim_of, set_dim
-from .starts import Starts
-from .subscripts import has_lookup, linear
 
 
 class Tie(NamedTuple):

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..errors import Span, TensorCalcError, nearest
-from . import limits
-from . import syntax as s
+from ...errors import Span, TensorCalcError, nearest
+from .. import limits
+from .. import syntax as s
 from .lacking import call_advice
 from .mistakes import line_with, reduction_named, unexpected, unnamed_matrix
 from .tokens import ALIASES, ELEMENTWISE, HEADS, TRANSPOSE, Token, plain, statements
