@@ -52,6 +52,11 @@ def definite(n):
     return normal(n, n) @ normal(n, n).T + np.eye(n)
 
 
+POTENTIAL = """
+r[a,b] = sqrt(sum[d]((x[a,d] - x[b,d])**2))
+E = sum[a,b: a!=b](q[a] * q[b] / r[a,b]) / 2
+g[a,d] = diff(E, x[a,d])
+"""
 SPECS = {
     "regression": (
         "L = sum[n](log(1 + exp(-y[n] * X[n,d] * w[d])))\ng[d] = diff(L, w[d])\nH[a,b] = diff(L, w[a], w[b])",
@@ -65,6 +70,14 @@ SPECS = {
         "y[i] = w[k] * pad(x[2*i+k-1]) * c[i]\nd[i] = x[i+1] - x[last-i]\nL = y[i]*y[i] + max[i](d[i])\n"
         "g[j] = diff(L, x[j])",
         {"x": normal(7), "w": normal(3), "c": normal(4)},
+    ),
+    "image": (
+        "h[o,i,j] = tanh(F[o,c,a,b] * x[c,2*i+a,j+b])\nL = h[o,i,j] * h[o,i,j]\ng[c,i,j] = diff(L, x[c,i,j])",
+        {"x": normal(2, 5, 4), "F": normal(2, 2, 3, 2)},
+    ),
+    "distances": (
+        "L = sum[n](logsumexp[k](-sum[d]((x[n,d] - m[k,d])**2)))\ng[k,d] = diff(L, m[k,d])",
+        {"x": normal(4, 3), "m": normal(2, 3)},
     ),
     "conditions": (
         "o[b,t] = softmax[s: s<=t](q[b,t] * q[b,s]) * v[b,s] + sum[s: s>t](v[b,s] / (q[b,s] - q[b,t]))\n"

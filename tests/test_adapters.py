@@ -1,11 +1,12 @@
 """Layers for PyTorch and JAX, problems for SciPy, and the examples that use them."""
 
+import pickle
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
-from libraries import SPECS, assert_same, definite, jax_in_double, normal
+from libraries import POTENTIAL, SPECS, assert_same, definite, jax_in_double, normal
 from scipy import optimize
 
 import tensorcalc as tc
@@ -26,9 +27,6 @@ LAYERS = {
     "lookup": ("y[n] = exp(E[word[n]])", ["y"], {"E": normal(3)}, {"word": np.array([2, 2, 0])}),
     "recurrence": (SPECS["recurrence"][0], ["L"], {"W": normal(2, 2), "x": normal(1, 3, 2)}, {}),
 }
-POTENTIAL = tc.parse(
-    "r[a,b] = sqrt(sum[d]((x[a,d] - x[b,d])**2))\nE = sum[a,b: a<b](1 / r[a,b])\ng[a,d] = diff(E, x[a,d])"
-)
 
 
 @pytest.mark.parametrize("name", LAYERS)
@@ -56,13 +54,39 @@ def test_a_jax_layer_passes_check_grads(name):
     check_grads(lambda *arrays: layer(**dict(zip(inputs, arrays))), tuple(inputs.values()), 1, modes=["rev"])
 
 
-def test_the_backward_pass_is_the_derived_one():
+def library_of(adapter):
+    """Its transformations, and its converter."""
+    if adapter is tc.as_jax:
+        return jax_in_double(), jax_in_double().numpy.asarray
+    torch = pytest.importorskip("torch")
+    return torch.func, torch.tensor
+
+
+@pytest.mark.parametrize("adapter", [tc.as_torch, tc.as_jax])
+def test_the_backward_pass_is_the_derived_one(adapter):
     """Autodiff gives NaN here, from the square root of the distance between a point and itself."""
-    torch, jax, x = pytest.importorskip("torch"), jax_in_double(), normal(3, 2)
-    expected = np.stack([POTENTIAL["g"](x=x), POTENTIAL["g"](x=2 * x)])
-    for adapter, library, convert in [(tc.as_torch, torch.func, torch.tensor), (tc.as_jax, jax, jax.numpy.asarray)]:
-        layer = adapter(POTENTIAL, "E")
-        assert_same(library.vmap(library.grad(lambda x, f=layer: f(x=x)))(convert(np.stack([x, 2 * x]))), expected)
+    (library, convert), spec, x, q = library_of(adapter), tc.parse(POTENTIAL), normal(3, 2), normal(3)
+    layer = adapter(spec, "E", q=q)
+    gradient = library.grad(lambda x: layer(x=x))
+    assert_same(
+        library.vmap(gradient)(convert(np.stack([x, 2 * x]))), np.stack([spec["g"](x=k * x, q=q) for k in (1, 2)])
+    )
+    expected = 2 * np.tensordot(spec["g"](x=x, q=q), spec.diff("g", "x")(x=x, q=q))
+    assert_same(library.grad(lambda x: (gradient(x) ** 2).sum())(convert(x)), expected)
+
+
+@pytest.mark.parametrize("adapter", [tc.as_torch, tc.as_jax])
+def test_a_layer_can_be_pickled(adapter):
+    library, convert = library_of(adapter)
+    layer = pickle.loads(pickle.dumps(adapter(tc.parse("function f\ny = a * f(x)"), "y", f="sin", a=2)))
+    assert_same(library.grad(lambda x: layer(x=x))(convert(np.array(1.0))), np.array(2 * np.cos(1)))
+
+
+@pytest.mark.parametrize("adapter", [tc.as_torch, tc.as_jax])
+def test_a_misspelt_fixed_name_is_refused_at_once(adapter):
+    library_of(adapter)
+    with pytest.raises(tc.TensorCalcError, match="Did you mean scale"):
+        adapter(tc.parse("y = scale * x"), "y", scael=2)
 
 
 def test_a_layer_takes_integer_tensors_and_scalars():
@@ -118,11 +142,3 @@ def test_examples(name, needs):
     pytest.importorskip(needs), pytest.importorskip("sklearn")
     score = runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))["main"]()
     assert score > (0.4 if name == "jax_layer" else 0.9)
-
-
-def test_a_torch_layer_keeps_excluded_entries_out_of_second_derivatives():
-    torch = pytest.importorskip("torch")
-    x = torch.tensor([[0.0], [2.0]], dtype=torch.float64, requires_grad=True)
-    (force,) = torch.autograd.grad(tc.as_torch(POTENTIAL, "E")(x=x), x, create_graph=True)
-    (force**2).sum().backward()
-    np.testing.assert_allclose(x.grad, [[0.25], [-0.25]])

@@ -1,10 +1,12 @@
 """Arrays of another library go in, and the same kind comes out."""
 
+import itertools
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
-from libraries import CONVERTERS, SPECS, assert_same, definite, jax_in_double, normal, on_host, torch_on
+from libraries import CONVERTERS, POTENTIAL, SPECS, assert_same, definite, jax_in_double, normal, on_host, torch_on
 
 import tensorcalc as tc
 
@@ -129,7 +131,7 @@ def test_vmap_and_autodiff(name, library):
     batch = np.stack([inputs[variable], 2 * inputs[variable]])
     expected = np.stack([function(**inputs | {variable: x}) for x in batch])
     assert_same(vmap(lambda x: function(**others, **{variable: x}))(convert(batch)), expected)
-    if name not in ("conditions", "matrices"):  # there, autodiff meets 1/0 and changes that are not symmetric
+    if name != "matrices":  # there, autodiff makes changes that are not symmetric
         second = spec.diff(function.name, variable)(**inputs).sum(tuple(range(expected.ndim - 1)))
         assert_same(grad(lambda x: function(**others, **{variable: x}).sum())(convert(batch[0])), second, rtol=1e-7)
 
@@ -176,25 +178,112 @@ def test_a_recurrence_is_a_scan_on_jax():
     assert long.count("tanh") == short.count("tanh")
 
 
-# On a GPU, large plans are fused or replayed as a graph
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_autodiff_leaves_excluded_entries_out(library):
+    """The distance between a point and itself is 0, and its reciprocal has no derivative."""
+    convert, _, vmap, grad = transforms(library)
+    modes = jax_in_double() if library == "jax" else sys.modules["torch"].func
+    spec, x, q = tc.parse(POTENTIAL), normal(3, 2), normal(3)
+    energy, batch = (lambda x, q=q: spec["E"](x=x, q=q)), np.stack([x, 2 * x])
+    for outer, inner in itertools.product([modes.jacfwd, modes.jacrev], repeat=2):
+        assert_same(outer(inner(energy))(convert(x)), spec.diff("g", "x")(x=x, q=q))
+    assert_same(grad(lambda b: vmap(energy)(b).sum())(convert(batch)), np.stack([spec["g"](x=x, q=q) for x in batch]))
+    shared = grad(lambda q: vmap(energy, (2, None))(convert(batch.transpose(1, 2, 0)), q).sum())(convert(q))
+    assert_same(shared, sum(spec.diff("E", "q")(x=x, q=q) for x in batch))
 
 
-@pytest.mark.parametrize(
-    ("name", "shapes"),
-    [
-        ("conditions", {"q": (8, 400), "v": (8, 400)}),
-        ("regression", {"X": (2**21, 3), "y": (2**21,)}),
-        ("recurrence", {"x": (5, 400, 3)}),
-    ],
-)
-def test_large_plans_on_cuda(name, shapes):
-    convert = torch_on("cuda")
+def test_excluded_entries_stay_out_of_compiled_autodiff():
+    spec, x, q = tc.parse(POTENTIAL), normal(3, 2), normal(3).astype(np.float32)
+    energy, expected = spec.compile("E"), spec["g"](x=x, q=q)
+    convert, jit, _, grad = transforms("jax")
+    assert_same(grad(jit(lambda x: energy(x=x, q=convert(q))))(convert(x)), expected)
+    convert, compiler, _, _ = transforms("torch")
+    tensor = convert(x, requires_grad=True)
+    compiler(lambda x, q: energy(x=x, q=q))(tensor, convert(q)).backward()
+    assert_same(tensor.grad, expected)
+
+
+def test_a_singular_matrix_counts_only_where_no_condition_excludes_it(convert):
+    spec = tc.parse("G[k,i,j] = inv(C[k,:,:])[i,j]\nL = sum[k,i: k!=1](G[k,i,i])\ng[k,i,j] = diff(L, C[k,i,j])")
+    function, C = spec.compile("L", "g"), normal(3, 2, 2)
+    C[1] = 0
+    assert_same(function(C=convert(C)), function(C=C))
+    C[0] = 1
+    if hasattr(convert(C), "compute"):
+        assert np.isnan(on_host(function(C=convert(C))[0]))
+    else:
+        with pytest.raises(tc.TensorCalcError, match="singular"):
+            function(C=convert(C))
+
+
+@pytest.mark.parametrize("library", ["torch", "jax"])
+def test_a_result_beyond_memory_is_refused(library):
+    with pytest.raises(tc.TensorCalcError, match="T has shape .* would take"):
+        tc.parse("T[i,j,k] = x[i] * x[j] * x[k]")["T"](x=CONVERTERS[library]()(np.ones(10**5)))
+
+
+# Large plans take other forms
+
+LARGE = {
+    "conditions": {"q": (8, 40), "v": (8, 40)},
+    "regression": {"X": (2000, 3), "y": (2000,)},
+    "windows": {"x": (9000,), "c": (4000,)},
+    "recurrence": {"x": (1500, 4, 3)},
+    "image": {"x": (3, 41, 45), "F": (2, 3, 3, 2)},
+    "distances": {"x": (40, 9), "m": (30, 9)},
+}
+
+
+def large(name):
     function, inputs = function_of(name)
-    if name == "conditions":
-        function = tc.parse(SPECS[name][0]).compile("o")
-    calls = [
-        inputs | {k: normal(*shape, seed=seed + n) / 2 for n, (k, shape) in enumerate(shapes.items())}
-        for seed in (0, 5)
-    ]
-    for results, given in [(function(**converted(given, convert)), given) for given in calls]:
-        assert_same(results, function(**given), rtol=1e-7, atol=1e-8)
+    return function, inputs | {k: normal(*shape, seed=n) / 2 for n, (k, shape) in enumerate(LARGE[name].items())}
+
+
+@pytest.mark.parametrize("library", ["torch", "jax", "cuda", "cupy"])
+@pytest.mark.parametrize("name", LARGE)
+def test_large_plans(name, library):
+    function, inputs = large(name)
+    given = converted(inputs, CONVERTERS[library]())
+    assert_same(function(**given), function(**inputs), rtol=1e-7, atol=1e-8)
+    assert_same(tuple(given.values()), tuple(inputs.values()))
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def fused(request, monkeypatch):
+    """A converter to tensors on which every plan is fused, and the graphs that were compiled."""
+    convert, graphs = torch_on(request.param), []
+    from tensorcalc.numeric.foreign import torch_speed
+
+    def record(graph, examples):
+        graphs.append(graph)
+        return graph if request.param == "cpu" else torch._inductor.compile(graph, examples)
+
+    torch = torch_speed.torch
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=record))
+    monkeypatch.setattr(torch_speed, "FUSED_DEVICES", [request.param])
+    monkeypatch.setattr(torch_speed, "FUSED_ENTRIES", 0)
+    return convert, graphs
+
+
+@pytest.mark.parametrize("name", ["regression", "lookups", "windows", "matrices"])
+def test_fused_plans(name, fused):
+    (convert, graphs), (function, inputs) = fused, function_of(name)
+    assert_same(function(**converted(inputs, convert)), function(**inputs))
+    assert graphs
+
+
+def test_a_fused_plan_still_excludes_and_refuses(fused):
+    convert, graphs = fused
+    lower, A, x = tc.parse("y[i] = sum[j: j<=i](A[i,j] * x[j])")["y"], normal(70, 70), np.append(normal(69), np.inf)
+    assert_same(lower(A=convert(A), x=convert(x))[:-1], np.tril(A)[:-1, :-1] @ x[:-1])
+    assert graphs
+    for text, bad, _, word in REFUSALS.values():
+        with pytest.raises(tc.TensorCalcError, match=word):
+            tc.parse(text)["y"](**converted(bad, convert))
+
+
+def test_a_plan_runs_unfused_if_the_compiler_fails(fused, monkeypatch):
+    torch, (function, inputs) = sys.modules["torch"], function_of("regression")
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda *_: 1 / 0))
+    with pytest.warns(UserWarning, match="unfused"):
+        assert_same(function(**converted(inputs, fused[0])), function(**inputs))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import TensorCalcError
 from ..numeric import Compiled
-from .derivatives import Additions, as_tuple
+from ..numeric.additions import Additions, as_tuple
 
 if TYPE_CHECKING:
     from ..spec import Spec

@@ -13,6 +13,7 @@ from ..errors import TensorCalcError, nearest
 from . import arrays
 from .accelerate import Accelerated
 from .cost import Estimate, in_units, memory_limit, size_in_bytes
+from .plan import Plan
 from .planner import Job, Planner
 from .runner import SMALLER, Runner, keep_freed_memory
 
@@ -52,7 +53,7 @@ class Compiled:
         self._planners: dict[Hashable, Planner] = {}
         self._jobs: dict[Hashable, Job] = {}
         self._runners: dict[Hashable, Runner] = {}
-        self.foreign: dict[Hashable, Any] = {}  # the runners for other libraries
+        self.foreign: dict[Hashable, Any] = {}  # the runners for other libraries, and the passes of their autodiff
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,9 +93,20 @@ class Compiled:
         return self.cached(self._runners, key, lambda: self._runner(inputs))(inputs)
 
     def plan(self, /, **inputs: Any) -> Estimate:
-        """The steps for these inputs, with their operation counts and peak memory. Nothing is computed."""
-        job, dtype = self._native(inputs)
+        """The steps for these inputs, with their operation counts and peak memory. Nothing is computed.
+
+        A tuple of whole numbers stands for an array of that shape.
+        """
+        job, dtype = self._native(self.examples(inputs))
         return Estimate(Accelerated(job.plan, dtype, self.backend).plan, dtype.itemsize)
+
+    def examples(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        """The keywords, with each shape that is given for a tensor as an array that takes no memory."""
+        found = self._spelt(inputs)
+        for name, value in found.items():
+            if name in self._tensors and isinstance(value, tuple) and all(type(n) is int and n >= 0 for n in value):
+                found[name] = np.broadcast_to(False, value) if len(value) == len(self.program.dims[name]) else value
+        return found
 
     def arguments(self, inputs: Mapping[str, Any]) -> Arguments:
         """Sort the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
@@ -177,13 +189,16 @@ class Compiled:
 
     def _runner(self, inputs: Mapping[str, Any]) -> Runner:
         job, dtype = self._native(inputs)
-        for name, value in job.plan.outputs:
-            self._refuse_beyond_memory(name, size_in_bytes(job.plan, value, dtype.itemsize), job.plan.shape(value))
+        self.refuse_large_results(job.plan, dtype.itemsize)
         fast = Accelerated(job.plan, dtype, self.backend)
         peak = Estimate(fast.plan, dtype.itemsize).peak_memory
         self._refuse_beyond_memory(self.names[0], peak, None)
         keep_freed_memory(peak)
         return Runner(self.program, job, fast.load(), fast.functions, dtype, inputs)
+
+    def refuse_large_results(self, plan: Plan, itemsize: int) -> None:
+        for name, value in plan.outputs:
+            self._refuse_beyond_memory(name, size_in_bytes(plan, value, itemsize), plan.shape(value))
 
     def _refuse_beyond_memory(self, name: str, size: int, shape: tuple[int, ...] | None) -> None:
         if size <= memory_limit():

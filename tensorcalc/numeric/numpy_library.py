@@ -82,9 +82,7 @@ _SUMS = {
     "gram": "gram({0}, {1})",
 }
 
-_MATRICES = {
-    "symmetric": "symmetric({0}, {1})",
-    "factor": "Factors({0}, {1}, {2}, {3})",
+FACTOR_METHODS = {
     "det": "{0}.det()",
     "logdet": "{0}.logdet()",
     "inv": "{0}.inv()",
@@ -92,6 +90,7 @@ _MATRICES = {
     "solve": "{0}.solve({1})",
     "solve_transposed": "{0}.solve({1}, transposed=True)",
 }
+_MATRICES = {"symmetric": "symmetric({0}, {1})", "factor": "Factors({0}, {1}, {2}, {3})", **FACTOR_METHODS}
 
 NUMPY = Library(
     "numpy",

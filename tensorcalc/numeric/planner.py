@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..algebra import graph
@@ -70,6 +71,11 @@ class Planner:
         bound = {name: program.binding(name, formula) for name, formula in formulas.items()}
         self.exprs = expand_functions([tensor.whole for tensor in self.tensors], bound)
         self.needs = needs_of(program, self.exprs)
+
+    @cached_property
+    def excludes(self) -> bool:
+        """Whether any condition, apart from a plain delta, leaves entries out."""
+        return any(not cond.pair for node in graph.walk([expr.node for expr in self.exprs]) for cond in node.conds)
 
     def require(self, given: Collection[str]) -> None:
         """Refuse a call that lacks an input or a function that the results depend on."""

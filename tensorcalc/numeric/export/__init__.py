@@ -34,7 +34,7 @@ def module(
     if backend not in DIALECTS:
         raise TensorCalcError(f"code cannot be written for {backend!r}", fix=f"Use one of {', '.join(DIALECTS)}.")
     compiled = Compiled(program, names)
-    arguments = compiled.arguments(given)
+    arguments = compiled.arguments(compiled.examples(given))
     for name in arguments.callables:
         fix = f"Bind {name} to a built-in's name or a formula; or leave it out, and pass the callables to evaluate."
         raise TensorCalcError("callables cannot be written into a module", program.span(name), fix)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ..emit import Emitter
 from ..foreign import portable
-from ..foreign.emitters import JaxEmitter, TorchEmitter
+from ..foreign.jax_emitter import JaxEmitter
 from ..foreign.tables import JAX, TORCH
+from ..foreign.torch_emitter import TorchEmitter
 from ..inplace import InPlaceEmitter
 from ..numpy_library import NUMPY
 from ..spelling import Library

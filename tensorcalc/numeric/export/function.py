@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ class Function:
         self.certain = dict.fromkeys(dim for name in self.required for dim in program.dims[name])
         self.rules = self._rules()
         known = {**self.certain, **dict.fromkeys(needs.dims)}
-        sizes = program.resolve_sizes({n: _shape(x) for n, x in examples.tensors.items()}, examples.sizes)
+        sizes = program.resolve_sizes({n: np.shape(x) for n, x in examples.tensors.items()}, examples.sizes)
         sizes = {dim: size for dim, size in sizes.items() if dim.fixed is not None} | {
             dim: sizes.get(dim, TYPICAL_SIZE) for dim in known
         }
@@ -247,11 +246,6 @@ def _popped(others: str, name: str, required: bool) -> str:
     normal = unicodedata.normalize("NFKC", name)
     key = repr(name) if normal == name else f"{name!r} if {name!r} in {others} else {normal!r}"
     return f"{others}.pop({key}{'' if required else ', None'})"
-
-
-def _shape(example: Any) -> tuple[int, ...]:
-    is_shape = isinstance(example, tuple) and all(type(n) is int for n in example)
-    return tuple(example if is_shape else map(int, np.shape(example)))
 
 
 def _excludes(step: plan.Step) -> bool:

@@ -2,5 +2,6 @@
 
 from .calling import call
 from .drivers import require
+from .passes import Pass
 
-__all__ = ["call", "require"]
+__all__ = ["Pass", "call", "require"]

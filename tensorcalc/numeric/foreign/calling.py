@@ -1,4 +1,4 @@
-"""A call with another library's arrays: the choice of library, dtype and device, and the checks on lookups."""
+"""A call with another library's arrays: the choice of library, dtype and device."""
 
 from __future__ import annotations
 
@@ -10,19 +10,21 @@ import numpy as np
 
 from ...errors import TensorCalcError
 from .. import arrays
-from ..planner import Job
-from ..runtime import Refused
 from .drivers import Driver, driver_of
+from .passes import Pass
+from .runner import Runner
 
 if TYPE_CHECKING:
     from ...notation import Program
     from ..compiled import Compiled
 
-LARGEST_POSITION = 2**31 - 1
 
+def call(compiled: Compiled, inputs: Mapping[str, Any], derive: bool = True) -> Any:
+    """The results, as arrays of the one library other than NumPy whose arrays are among the inputs.
 
-def call(compiled: Compiled, inputs: Mapping[str, Any]) -> Any:
-    """The results, as arrays of the one library other than NumPy whose arrays are among the inputs."""
+    Autodiff would multiply the zero signal of an excluded entry by that entry's derivative, which may be infinite.
+    So where there are conditions, the library is given the derived formulas instead, unless `derive` is off.
+    """
     if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
         from .dynamo import call_in_graph
 
@@ -37,10 +39,14 @@ def call(compiled: Compiled, inputs: Mapping[str, Any]) -> Any:
     device = driver.device(own)
     key = (id(job), driver, dtype, device)
     runner = compiled.cached(compiled.foreign, key, lambda: Runner(driver, program, job, dtype, device))
-    try:
+    if runner.too_large and driver.on_host(list(own.values())):
+        compiled.refuse_large_results(job.plan, dtype.itemsize)
+    followed = derive and not arguments.callables and driver.may_differentiate(list(own.values()))
+    if followed and compiled.planner(arguments.formulas).excludes:
+        function = Pass(compiled, tuple(tensors), arguments.sizes | arguments.formulas)
+        results = driver.derived(function, [runner.converted(name, x) for name, x in tensors.items()])
+    else:
         results = runner(tensors, arguments.callables)
-    except Refused as error:
-        raise TensorCalcError(str(error), runner.span(error)) from None
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -74,47 +80,3 @@ def _dtype(driver: Driver, reals: Sequence[Any]) -> Any:
         return driver.promoted(floating)
     integers = [np.dtype(int) for x in reals if driver.owns(x) and driver.kind(x) != "b"]
     return driver.named(arrays.common_dtype(integers + [x.dtype for x in reals if isinstance(x, np.ndarray)]).name)
-
-
-class Runner:
-    """Runs one job with one dtype on one device."""
-
-    def __init__(self, driver: Driver, program: Program, job: Job, dtype: Any, device: Any) -> None:
-        self.driver, self.program, self.job, self.dtype, self.device = driver, program, job, dtype, device
-        self.names = list(dict.fromkeys([*job.plan.inputs, *(check.name for check in job.lookup_checks)]))
-        self.function = driver.function(program, job.plan, dtype, device)
-        self.fast = driver.accelerated(self)
-
-    def __call__(self, tensors: Mapping[str, Any], callables: Mapping[str, Any]) -> Sequence[Any]:
-        given = [self._converted(name, tensors[name]) for name in self.names]
-        return self.run(given, callables) if callables else self.fast(given)
-
-    def _converted(self, name: str, value: Any) -> Any:
-        if name not in self.program.integers:
-            return self.driver.convert(value, self.dtype, self.device)
-        if not self.driver.owns(value):
-            positions = arrays.as_positions(name, np.asarray(value), self.program.span(name))
-            value = np.clip(positions, -LARGEST_POSITION, LARGEST_POSITION)  # JAX would wrap them to 32 bits
-        return self.driver.convert(value, None, self.device)
-
-    def run(self, given: Sequence[Any], callables: Mapping[str, Any], function: Any = None) -> Sequence[Any]:
-        """A pure function of the library's arrays. A lookup that is out of range never reaches the plan."""
-        driver, inputs, faults = self.driver, dict(zip(self.names, given)), []
-        for name, low, high, message, _ in self.job.lookup_checks:
-            low, high = -LARGEST_POSITION if low is None else low, LARGEST_POSITION if high is None else high
-            entries = inputs[name]
-            entries = entries if driver.kind(entries) == "f" else driver.positions(entries)
-            inputs[name] = driver.xp.clip(driver.positions(entries), low, max(low, high))
-            faults.append((((inputs[name] != entries) | (entries > high)).any(), message, name))
-        results = (function or self.function)(inputs, callables)
-        count = len(results) - len(self.job.entry_checks)
-        faults += [(n != 0, message, "") for n, (message, _) in zip(results[count:], self.job.entry_checks)]
-        results = results[:count]
-        for wrong, message, name in faults:
-            results = driver.checked(results, wrong, Refused(message, name), self.span)
-        return results
-
-    def span(self, error: Refused) -> Any:
-        """The place in the spec that a refusal points at."""
-        spans = {check[-2]: check[-1] for check in [*self.job.lookup_checks, *self.job.entry_checks]}
-        return spans.get(str(error)) or self.program.span(error.args[1])

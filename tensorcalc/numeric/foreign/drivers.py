@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, reduce
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...errors import TensorCalcError
-from .. import plan
 from ..emit import Emitter, load
 from ..plan import Plan
 from ..runtime import Refused
 from ..spelling import Library
 from . import portable
-from .emitters import CupyEmitter, JaxEmitter, TorchEmitter
+from .emitters import CupyEmitter
+from .jax_emitter import JaxEmitter
 from .tables import CUPY, JAX, TORCH
+from .torch_emitter import TorchEmitter
 
 if TYPE_CHECKING:
     from ...notation import Program
-    from .calling import Runner
+    from .passes import Pass
+    from .runner import Runner
 
 Arrays = Sequence[Any]
 Function = Callable[[Mapping[str, Any], Mapping[str, Any]], Arrays]
@@ -44,6 +47,7 @@ class Driver:
     module: str
     emitter: type[Emitter]
     library: Library
+    jits = False  # so that a check on values can only give NaN
 
     def __init__(self) -> None:
         self.xp = require(self.module)
@@ -74,27 +78,43 @@ class Driver:
     def positions(self, array: Any) -> Any:
         return array.astype(self.named("int64"))
 
-    def function(self, program: Program, whole: Plan, dtype: Any, device: Any) -> Function:
-        return loaded(self.emitter(whole, self.library), dtype=dtype, device=device)
+    def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
+        return loaded(self.emitter(whole, self.library), dtype, device, **routines)
 
     def accelerated(self, runner: Runner) -> Callable[[Arrays], Arrays]:
         """`runner.run` for calls without callables, by the fastest means that the library has."""
-        return lambda given: runner.run(given, {})
+        return partial(runner.run, callables={})
+
+    def stepwise(self) -> AbstractContextManager[Any]:
+        """A context in which every step sees concrete values."""
+        return nullcontext()
+
+    def has_nan(self, arrays: Arrays) -> bool:
+        """Whether the arrays are known to hold a NaN."""
+        return any(portable.truth(self.xp, self.xp.isnan(array).any()) for array in arrays)
+
+    def on_host(self, arrays: Arrays) -> bool:
+        """Whether a call with these arrays forms its results in this machine's main memory."""
+        return False
+
+    def may_differentiate(self, arrays: Arrays) -> bool:
+        """Whether the library's autodiff may be following these arrays."""
+        return False
+
+    def derived(self, function: Pass, arrays: Arrays) -> Arrays:
+        """The function's results, with derivatives that the library takes from the derived formulas."""
+        raise NotImplementedError
 
     def checked(self, results: Arrays, wrong: Any, refusal: Refused, span: Callable[[Refused], Any]) -> Arrays:
         return [portable.checked(self.xp, result, wrong, *refusal.args) for result in results]
 
 
-def loaded(emitter: Emitter, wrap: Callable[[Any], Any] = lambda function: function, **context: Any) -> Function:
-    function, inputs, functions = wrap(load(emitter)), list(emitter.plan.inputs), emitter.functions
-    last = [context[name] for name in emitter.context]
+def loaded(
+    emitter: Emitter, dtype: Any, device: Any, wrap: Callable[[Any], Any] = lambda function: function, **routines: Any
+) -> Function:
+    function, inputs, functions = wrap(load(emitter, routines)), list(emitter.plan.inputs), emitter.functions
+    last = (dtype, device)[: len(emitter.context)]
     return lambda given, callables: function(*[given[n] for n in inputs], *[callables[f] for f in functions], *last)
-
-
-def can_refuse(runner: Runner) -> bool:
-    """Whether a call checks any values."""
-    checks = (step for step in plan.every_step(runner.job.plan.steps) if isinstance(step, plan.Symmetric | plan.Linalg))
-    return bool(runner.job.lookup_checks or runner.job.entry_checks or any(checks))
 
 
 def one_device(devices: Mapping[str, Any]) -> Any:
@@ -139,15 +159,28 @@ class Torch(Driver):
         return array.long()
 
     def accelerated(self, runner: Runner) -> Callable[[Arrays], Arrays]:
-        if runner.device.type != "cuda":
-            return super().accelerated(runner)
-        from .cuda import accelerated
+        from .torch_speed import accelerated
 
-        return accelerated(runner) or super().accelerated(runner)
+        return accelerated(runner)
+
+    def on_host(self, arrays: Arrays) -> bool:
+        return all(array.device.type == "cpu" for array in arrays)
+
+    def may_differentiate(self, arrays: Arrays) -> bool:
+        torch = self.xp
+        if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
+            return True
+        return torch.is_grad_enabled() and any(array.requires_grad for array in arrays)
+
+    def derived(self, function: Pass, arrays: Arrays) -> Arrays:
+        from .torch_autodiff import derived
+
+        return derived(function, *arrays)
 
 
 class Jax(Driver):
     title, module, emitter, library = "JAX", "jax.numpy", JaxEmitter, JAX
+    jits = True
 
     def __init__(self) -> None:
         super().__init__()
@@ -168,17 +201,24 @@ class Jax(Driver):
         return self.xp.asarray(np.asarray(value, dtype or self.named("int64")))
 
     def accelerated(self, runner: Runner) -> Callable[[Arrays], Arrays]:
-        """Jitted. A check can then only give NaN, so a NaN in concrete results is run again, step by step, to raise."""
-        jitted = self.jax.jit(lambda given: runner.run(given, {}))
+        return self.jax.jit(super().accelerated(runner))  # type: ignore[no-any-return]
 
-        def run(given: Arrays) -> Arrays:
-            results: Arrays = jitted(given)
-            if not isinstance(results[0], self.jax.core.Tracer) and any(self.xp.isnan(x).any() for x in results):
-                with self.jax.disable_jit():
-                    runner.run(given, {})
-            return results
+    def stepwise(self) -> AbstractContextManager[Any]:
+        return self.jax.disable_jit()  # type: ignore[no-any-return]
 
-        return run if can_refuse(runner) else jitted
+    def has_nan(self, arrays: Arrays) -> bool:
+        return not self.may_differentiate(arrays) and super().has_nan(arrays)
+
+    def on_host(self, arrays: Arrays) -> bool:
+        return not self.may_differentiate(arrays) and all(d.platform == "cpu" for x in arrays for d in x.devices())
+
+    def may_differentiate(self, arrays: Arrays) -> bool:
+        return any(isinstance(array, self.jax.core.Tracer) for array in arrays)
+
+    def derived(self, function: Pass, arrays: Arrays) -> Arrays:
+        from .jax_autodiff import derived
+
+        return derived(function, *arrays)
 
 
 class Cupy(Driver):
@@ -191,8 +231,8 @@ class Cupy(Driver):
         with self._on(device):
             return super().convert(value, dtype, device)
 
-    def function(self, program: Program, whole: Plan, dtype: Any, device: Any) -> Function:
-        function = super().function(program, whole, dtype, device)
+    def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
+        function = super().function(program, whole, dtype, device, **routines)
 
         def on_device(given: Mapping[str, Any], callables: Mapping[str, Any]) -> Arrays:
             with self._on(device):
@@ -221,10 +261,13 @@ class Dask(Driver):
         array = value if self.owns(value) else self.xp.from_array(np.array(value), chunks=-1)
         return array if dtype is None else array.astype(dtype)
 
-    def function(self, program: Program, whole: Plan, dtype: Any, device: Any) -> Function:
+    def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
         from .stages import Graph
 
         return lambda given, callables: Graph(program, whole, dtype, given, callables).results()
+
+    def has_nan(self, arrays: Arrays) -> bool:
+        return False
 
     def checked(self, results: Arrays, wrong: Any, refusal: Refused, span: Callable[[Refused], Any]) -> Arrays:
         from .stages import guarded

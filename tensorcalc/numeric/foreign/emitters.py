@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from ...algebra.indices import Dim, Index, Sub, as_affine, indices_in
+from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, indices_in, rename
 from .. import plan
 from ..emit import Emitter
 from ..inplace import FreeingEmitter
 from ..plan import Operand, Value
 from ..spelling import atom, parenthesised
+
+MOST_TAPS = 32  # slices that are quicker than reading or writing a window by positions
+
+Point = Mapping[Index, Sub]
 
 _SCALING = ("negative", "multiply", "divide")
 
@@ -73,20 +76,57 @@ class PortableEmitter(Emitter):
         terms = terms or [self.spell("range", 1)]
         return " + ".join(terms if self.form(sub) == "0" else [*terms, atom(self.form(sub))])
 
+    def points(self, labels: Sequence[Index]) -> list[Point]:
+        shape = [self.plan.sizes[label.dim] for label in labels]
+        return [dict(zip(labels, map(Affine, position))) for position in np.ndindex(*shape)]
+
+    def at(self, operand: Operand, point: Point) -> Operand:
+        """The operand's slice at which some labels are fixed."""
+        labels = tuple(label for label in operand.labels if label not in point)
+        if labels == operand.labels:
+            return operand
+        part = Value(tuple(label.dim for label in labels))
+        slices = self.slices([rename(label, point) for label in operand.labels], operand.value.dims)
+        self.names[part] = f"{self.name(operand.value)}[{', '.join(slices or ())}]"
+        return Operand(part, labels)
+
+    def taps(self, subs: Sequence[Sub], dims: Sequence[Dim]) -> list[tuple[Point, list[Sub]]]:
+        """The subscripts as a few that slices can spell, one for each value of a window's short labels; or none."""
+        ranked = (sorted(indices_in([sub]), key=lambda label: self.volume([label])) for sub in subs)
+        short = list(dict.fromkeys(label for labels in ranked for label in labels[:-1]))
+        if short and (self.plan.general or self.volume(short) > MOST_TAPS):
+            return []
+        taps = [(point, [rename(sub, point) for sub in subs]) for point in self.points(short)]
+        return taps if taps and self.slices(taps[0][1], dims) is not None else []
+
     def view(self, step: plan.View) -> str:
         source = step.args[0].value
         if self.slices(step.subs, source.dims) is not None:
             return super().view(step)
-        text, places, labels, _ = self.indexed(self.name(source), step.subs, source.dims)
-        return self.transposed(self.spell("gather", text, ", ".join(places)), labels, step.out.labels)
+        if taps := self.taps(step.subs, source.dims):
+            parts = [f"{self.name(source)}[{', '.join(self.slices(subs, source.dims) or ':')}]" for _, subs in taps]
+            labels = [*taps[0][0], *indices_in(taps[0][1])]
+            text = self.spell("reshape", self.spell("stack", f"[{', '.join(parts)}]"), self.shape(labels))
+        else:
+            text, places, labels, _ = self.indexed(self.name(source), step.subs, source.dims)
+            text = self.spell("gather", text, ", ".join(places))
+        return self.transposed(text, labels, step.out.labels)
 
     def place(self, step: plan.Place) -> str:
         (base, _), term = step.args
-        slices = self.slices(step.subs, base.dims)
-        if slices is not None:
-            signed = self.signed(step.sign, self.aligned(term, indices_in(step.subs)))
-            index = parenthesised(map(_slice_object, slices)) if slices else "..."
-            return self.spell("place", self.name(base), index, signed, ", ".join(slices) or "...")
+        if not (taps := self.taps(step.subs, base.dims)):
+            return self.by_positions(step)
+        text = self.name(base)
+        for point, subs in taps:
+            text = self.by_slices(step, text, subs, self.at(term, point))
+        return text
+
+    def by_slices(self, step: plan.Place, base: str, subs: Sequence[Sub], term: Operand) -> str:
+        slices = ", ".join(self.slices(subs, step.out.value.dims) or ["..."])
+        return self.spell("place", base, slices, self.signed(step.sign, self.aligned(term, indices_in(subs))))
+
+    def by_positions(self, step: plan.Place) -> str:
+        (base, _), term = step.args
         text, places, labels, order = self.indexed(self.name(base), step.subs, base.dims)
         text = self.spell("scatter", text, parenthesised(places), self.signed(step.sign, self.array(term, labels)))
         return self.permuted(text, [order.index(axis) for axis in range(len(order))])
@@ -119,95 +159,5 @@ class PortableEmitter(Emitter):
         self.line(f"{self.name(step.out.value)} = {self.spell('branch', self.name(step.args[0].value), exactly)}")
 
 
-def _slice_object(text: str) -> str:
-    return f"slice({', '.join(end or 'None' for end in text.split(':'))})" if ":" in text else text
-
-
 class CupyEmitter(FreeingEmitter, PortableEmitter):
     pass
-
-
-class TorchEmitter(FreeingEmitter, PortableEmitter):
-    context = ("dtype", "device")
-
-    def map(self, step: plan.Map) -> str | None:
-        if step.op == "polygamma" and self.name(step.args[0].value) == "1":  # PyTorch's own is good to only 9 digits
-            return f"torch.special.zeta(2, {self.aligned(step.args[1], step.out.labels)})"
-        if step.op in ("maximum", "minimum"):
-            return self.spell(step.op, *(self.array(arg, step.out.labels) for arg in step.args))
-        return super().map(step)
-
-    def fold(self, step: plan.Fold) -> str:
-        if step.op != "prod":
-            return super().fold(step)
-        (source,) = step.args
-        text = self.name(source.value)
-        for axis in reversed(range(len(source.labels))):
-            text = text if source.labels[axis] in step.out.labels else self.spell("prod", text, axis)
-        return text
-
-    def pad(self, step: plan.Pad) -> str:
-        widths = parenthesised(self.form(width) for pair in step.widths[::-1] for width in pair)
-        return self.spell("pad", self.name(step.args[0].value), widths)
-
-    def gather(self, step: plan.Gather) -> str:
-        if any(place.labels for place in step.args[1:]):
-            return super().gather(step)
-        # PyTorch would read a position with no axes back from the device.
-        source, _, _ = self.looked_up(step.args[0], step.axes, step.args[1:])
-        return self.spell("gather", source, ", ".join(self.listed(place, ()) for place in step.args[1:])) + "[0]"
-
-    def listed(self, place: Operand, labels: Sequence[Index]) -> str:
-        """Positions as a tensor with at least one axis."""
-        text = self.aligned(place, labels)
-        if place.value.kind == "number":
-            return f"({self.spell('range', 1)} + {text})"
-        return text if place.labels else f"{text}[None]"
-
-    def scatter(self, step: plan.Scatter) -> str:
-        base, term, *positions = step.args
-        target, _, labels = self.looked_up(base, step.axes, positions)
-        moving = [label for label in labels if label not in base.labels or label in step.axes]
-        places = parenthesised(self.listed(place, moving) for place in positions)
-        text = self.spell("scatter", target, places, self.signed(step.sign, self.array(term, labels)))
-        return self.transposed(text, [*step.axes, *(i for i in base.labels if i not in step.axes)], base.labels)
-
-    def loop(self, step: plan.Loop) -> None:
-        """Slices come from `unbind`, as autograd would form a whole array for the gradient of each x[t]."""
-        slices = [plan.Slice(inner, Value(outer.dims), 0) for inner, outer, _ in step.slices]
-        for (_, rows, _), (_, outer, axis) in zip(slices, step.slices):
-            self.line(f"{self.name(rows)} = {self.name(outer)}.unbind({axis})")
-        super().loop(replace(step, slices=slices))
-
-
-class JaxEmitter(PortableEmitter):
-    def place(self, step: plan.Place) -> str:
-        """XLA would copy the array to transpose it, so its axes stay where they are if indexing allows that."""
-        (base, _), term = step.args
-        _, places, labels, order = self.indexed("", step.subs, base.dims)
-        axes = order[: len(places)]
-        if self.slices(step.subs, base.dims) is not None or (axes[0] and axes[-1] - axes[0] < len(axes)):
-            return super().place(step)
-        index = ", ".join(places[axes.index(axis)] if axis in axes else ":" for axis in range(axes[-1] + 1))
-        return self.spell("scatter", self.name(base), index, self.signed(step.sign, self.aligned(term, labels)))
-
-    def loop(self, step: plan.Loop) -> None:
-        def names(values: Sequence[Value]) -> str:
-            return parenthesised(map(self.name, values))
-
-        advance, state, now = self.fresh("advance"), self.fresh("state"), self.fresh("now")
-        self.line(f"def {advance}({state}, {now}):")
-        self.depth += 1
-        for values, source in (([c.inner for c in step.carries], state), ([s.inner for s in step.slices], now)):
-            if values:
-                self.line(f"{names(values)} = {source}")
-        self.block(step.steps, step.results)
-        self.line(f"return {names([c.next for c in step.carries])}, {names([s.inner for s in step.stacks])}")
-        self.depth -= 1
-        scanned = parenthesised(
-            self.permuted(self.name(outer), [axis, *(a for a in range(len(outer.dims)) if a != axis)])
-            for _, outer, axis in step.slices
-        )
-        options = f"length={self.size(step.dim)}" + ", reverse=True" * (not step.forward)
-        initial = names([carry.initial for carry in step.carries])
-        self.line(f"_, {names(step.writes)} = jax.lax.scan({advance}, {initial}, {scanned}, {options})")

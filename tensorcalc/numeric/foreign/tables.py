@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from ..numpy_library import FACTOR_METHODS
 from ..spelling import Library
 from . import portable
 
@@ -51,6 +52,7 @@ _COMMON = {
     "reshape": "{0}.reshape({1})",
     "pad": "xp.pad({0}, {1})",
     "gather": "{0}[{1}]",
+    "place": "added({0}, np.s_[{1}], {2})",
     "branch": "branch(xp, xp.isnan({0}).any(), {1}, {0})",
     # Sums
     "sum": "{0}.sum({1})",
@@ -64,12 +66,7 @@ _COMMON = {
     # Matrices
     "symmetric": "symmetric(xp, {0}, {1})",
     "factor": "Factors(xp, {0}, {2}, {3}, linalg)",
-    "det": "{0}.det()",
-    "logdet": "{0}.logdet()",
-    "inv": "{0}.inv()",
-    "adjugate": "{0}.adjugate()",
-    "solve": "{0}.solve({1})",
-    "solve_transposed": "{0}.solve({1}, transposed=True)",
+    **FACTOR_METHODS,
 }
 
 _ON_DEVICE = "dtype=dtype, device=device"
@@ -91,9 +88,15 @@ _TORCH = {
     "scalar": "{0}.clone()",
     "transpose": "{0}.permute{1}",
     "pad": "xp.nn.functional.pad({0}, {1})",
-    "place": "added({0}, {1}, {2})",
     "scatter": "{0}.index_put({1}, {2}, accumulate=True)",
     "factor": "Factors(xp, {0}, {2}, {3})",
+    # Written over a temporary
+    **{f"{name}_into": f"{{0}}.{name}_()" for name in (*_SAME_NAME, "negative", "square", "sigmoid", "relu")},
+    **{
+        f"{name}_into": f"xp.{name[:3]}({{0}}, {{1}}, out={{out}})"
+        for name in ("add", "subtract", "multiply", "divide")
+    },
+    "where_into": "{1}.masked_fill_(~{0}, {2})",
 }
 
 _JAX = {
@@ -106,7 +109,7 @@ _JAX = {
     "broadcast": "xp.broadcast_to({0}, {1})",
     "max": "{0}.max({1}, initial=-xp.inf)",
     "min": "{0}.min({1}, initial=xp.inf)",
-    "place": "{0}.at[{3}].add({2})",
+    "place": "{0}.at[{1}].add({2})",
     "scatter": "{0}.at[{1}].add({2})",
 }
 
@@ -115,14 +118,13 @@ _CUPY = {
     "stop_gradient": "{0}.copy()",
     "broadcast": "xp.broadcast_to({0}, {1}).copy()",
     "mT": "{0}.swapaxes(-2, -1)",
-    "place": "added({0}, {1}, {2})",
     "scatter": "scattered(xp, {0}, {1}, {2})",
 }
 
 
 def _library(name: str, alias: str, imports: Mapping[str, str], own: Mapping[str, str]) -> Library:
     templates = {op: re.sub(r"\bxp\b", alias, text) for op, text in {**_COMMON, **own}.items()}
-    return Library(name, imports, templates, portable)
+    return Library(name, {"np": "import numpy as np", **imports}, templates, portable)
 
 
 TORCH = _library("torch", "torch", {"torch": "import torch"}, _TORCH)

@@ -1,4 +1,4 @@
-"""The derivatives that the adapters add to a spec."""
+"""Derivatives that are added to a spec for another library: an optimiser's, or those of a layer's passes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any
 
 from ..notation import Program, read
-from ..numeric import Compiled
+from .compiled import Compiled
 
 
 class Additions:

@@ -1,0 +1,35 @@
+"""A pass as a `jax.custom_vjp`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from ..numeric.foreign import Pass
+
+Arrays = tuple[Any, ...]
+
+
+def _value(function: Pass, *arrays: Any) -> Arrays:
+    return tuple(map(jnp.asarray, function(*arrays)))
+
+
+def _forward(function: Pass, *primals: Any) -> tuple[Arrays, tuple[dict[int, None], Arrays]]:
+    arrays = tuple(primal.value for primal in primals)
+    wanted = [primal.perturbed and jnp.issubdtype(primal.value.dtype, jnp.floating) for primal in primals]
+    # The variables travel as keys, which JAX keeps as structure and does not trace.
+    return _value(function, *arrays), (dict.fromkeys(function.variables(wanted)), arrays)
+
+
+def _backward(function: Pass, saved: tuple[dict[int, None], Arrays], cotangents: Arrays) -> Arrays:
+    variables, arrays = saved
+    zero = jax.custom_derivatives.SymbolicZero
+    seeds = [jnp.zeros(c.shape, c.dtype) if isinstance(c, zero) else c for c in cotangents]
+    gradients = dict(zip(variables, function.vjp(list(variables))(*arrays, *seeds))) if variables else {}
+    return tuple(gradients[n].astype(x.dtype) if n in gradients else None for n, x in enumerate(arrays))
+
+
+layer = jax.custom_vjp(_value, nondiff_argnums=(0,))
+layer.defvjp(_forward, _backward, symbolic_zeros=True)
