@@ -1,6 +1,8 @@
 """Results that a careless simplification, or a careless chain rule, would turn into NaN or noise."""
 
 # ruff: noqa: E501
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, logsumexp, softmax
@@ -121,10 +123,12 @@ def test_a_ratio_is_not_split_into_powers_that_leave_float32(distance):
     np.testing.assert_allclose(slope, -12 * (s / r) ** 12 / r, rtol=1e-5)
 
 
-def test_an_exclusion_survives_being_read_at_a_constant():
+@pytest.mark.parametrize("row", ["0", "k[n]"])
+def test_an_exclusion_survives_being_read_at_a_constant_or_a_lookup(row):
     """δ[a,0] with b != 0 still excludes the diagonal when it is added to a term that has a != b."""
-    text = "E = sum[i,j: i!=j](1 / sum[d]((X[i,d] - X[j,d])**2))\ns = diff(E, X[0,d]) * diff(E, X[0,d])\n"
+    text = f"E = sum[i,j: i!=j](1 / sum[d]((X[i,d] - X[j,d])**2))\ns = diff(E, X[{row},d]) * diff(E, X[{row},d])\n"
     spec = tc.parse(text + "g[a,c] = diff(s, X[a,c])\nH[a,c,b,d] = diff(s, X[a,c], X[b,d])")
+    g, H = (partial(spec[name], **({"k": [2, 0, 2]} if "k" in row else {})) for name in "gH")
     step = 1e-6 * np.arange(6).reshape(3, 2)
-    change = (spec["g"](X=points + step) - spec["g"](X=points - step)) / 2
-    np.testing.assert_allclose(np.tensordot(spec["H"](X=points), step), change, rtol=1e-6, atol=1e-14)
+    change = (g(X=points + step) - g(X=points - step)) / 2
+    np.testing.assert_allclose(np.tensordot(H(X=points), step), change, rtol=1e-6, atol=1e-14)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .indices import (
@@ -120,6 +121,7 @@ def _excludes(bound: Affine, other: Affine | None, sign: int, slack: int) -> boo
     return _always_nonnegative(combine([(bound, sign), *([(other, -1)] if other else [])], -slack))
 
 
+@lru_cache(4096)
 def decide(cond: Cond, given: Cond | None = None) -> bool | None:
     """The truth of a condition if it is provably the same wherever `given` holds, else None."""
     op, form = cond

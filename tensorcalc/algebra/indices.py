@@ -121,7 +121,8 @@ def rename(sub: Sub, renaming: Renaming) -> Sub:
     """The subscript with its indices replaced, all at once."""
     if isinstance(sub, Index):
         return renaming.get(sub, sub)
-    return combine(((_rename_atom(atom, renaming), a) for atom, a in sub.terms), sub.const)
+    terms = tuple([(_rename_atom(atom, renaming), a) for atom, a in sub.terms])
+    return sub if terms == sub.terms else combine(terms, sub.const)
 
 
 def _rename_atom(atom: Atom, renaming: Renaming) -> Sub | Atom:

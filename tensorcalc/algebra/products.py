@@ -11,7 +11,7 @@ from typing import Any
 from . import identities, reads, sums
 from .canonical import close
 from .conditions import Cond, compare, conjunction, in_range
-from .indices import Dim, Index, Lookup, Renaming, Sub, atoms_in, indices_in
+from .indices import Affine, Dim, Index, Lookup, Renaming, Sub, atoms_in, combine, indices_in
 from .nodes import ZERO, Expr, Product, Rational, Size, Sum
 from .powers import Factor, Powers
 
@@ -156,7 +156,7 @@ def _contract(powers: Powers, summed: list[Index]) -> Expr:
         pieces = [term for term in terms if _has_delta(term, summed)] + [plain]
         return sums.add(*[product([(piece, 1), *others], powers.conds, summed) for piece in pieces])
 
-    factors, conds = powers.factors, powers.conds
+    factors, conds = powers.factors, _freed(powers.conds, summed)
     items: list[Expr | Cond] = [*powers.exponents, *conds]
     uses = {item: set(item.indices) for item in items}
     parts: list[Factor] = []
@@ -171,6 +171,21 @@ def _contract(powers: Powers, summed: list[Index]) -> Expr:
         conds = [cond for cond in conds if cond not in inner_conds]
         parts.append((_closed(inner, inner_conds, own) if inner or inner_conds else size(own[0].dim), 1))
     return parts[0][0] if len(parts) == 1 and not factors and not conds else product(parts + factors, conds)
+
+
+def _freed(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:
+    """The conds, in free indices where an equation allows: Σ_n δ[i, k[n]] δ[j, k[n]] is δ[i,j] Σ_n δ[i, k[n]].
+
+    In sight of the whole product, such a delta contracts, and an exclusion keeps a pole from meeting the sum's zero.
+    """
+    conds = list(conds)
+    for position, (op, form) in enumerate(conds):
+        if op != ">=" and touches(conds[position], summed):
+            equations = [other.form for k, other in enumerate(conds) if other.op == "==" and k != position]
+            forms = (combine([(form, 1), (equation, sign)]) for equation in equations for sign in (1, -1))
+            moved = (compare(difference, op, Affine(0)) for difference in forms)
+            conds[position] = next((cond for cond in moved if not touches(cond, summed)), conds[position])
+    return conds
 
 
 def _connected(summed: list[Index], uses: list[set[Index]]) -> tuple[list[Index], set[Index]]:

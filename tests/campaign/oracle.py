@@ -208,7 +208,9 @@ class Oracle:
             for _ in range(name.count("'")):
                 (value,) = torch.autograd.grad(value.sum(), x, create_graph=True)
             return value
-        if name in ("relu", "abs", "sign", "step", "maximum", "minimum"):
+        if name in ("sign", "step") and frame.refuses(x.abs() < NEAR):  # a sum that is 0 may round either way
+            raise Unsuitable
+        if name in ("relu", "abs", "maximum", "minimum"):
             require_clear_kink(x - args[0] if len(args) == 2 else x, frame)
         match name:
             case "polygamma":
