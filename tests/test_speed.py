@@ -4,6 +4,7 @@ import multiprocessing
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from importlib.util import find_spec
 
 import numpy as np
@@ -12,7 +13,8 @@ import threadpoolctl
 
 import tensorcalc as tc
 from benchmarks.workloads import WORKLOADS
-from tensorcalc.numeric import accelerate, blocking, grouping, sinking, threads
+from tensorcalc.numeric import threads
+from tests.forcing import forced_blocks
 
 needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="Numba is not installed")
 BACKENDS = ["numpy", pytest.param("numba", marks=needs_numba)]
@@ -64,17 +66,6 @@ def two_threads(monkeypatch):
         yield
 
 
-def force_blocks(monkeypatch):
-    """Have the smallest arrays treated as the largest are."""
-    monkeypatch.setattr(blocking, "_HANDOVER", 0)
-    monkeypatch.setattr(blocking, "_repeated", lambda *_: -1e-9)
-    monkeypatch.setattr(blocking._Sweep, "saving", float("inf"))
-    monkeypatch.setattr(blocking, "LARGEST_BYTES", 256)
-    monkeypatch.setattr(accelerate, "LARGEST_BYTES", 256)
-    monkeypatch.setattr(grouping, "_WORTH_RECOMPUTING", 0)
-    monkeypatch.setattr(accelerate, "sunk", lambda whole, _: sinking.sunk(whole, lambda _: 0))
-
-
 def listed(result):
     return list(result) if isinstance(result, tuple) else [result]
 
@@ -91,26 +82,61 @@ def workload_inputs(name, scale):
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("kind", KINDS)
-def test_blocks_keep_the_numbers(kind, backend, monkeypatch, two_threads):
+def test_blocks_keep_the_numbers(kind, backend, two_threads):
     text, names, shapes = KINDS[kind]
     rng = np.random.default_rng(0)
     inputs = {name: rng.integers(4, size=s) if name == "id" else rng.normal(size=s) for name, s in shapes.items()}
     expected = tc.parse(text).compile(*names.split())(**inputs)
-    force_blocks(monkeypatch)
     function = tc.parse(text).compile(*names.split(), backend=backend)
-    results = listed(function(**{name: np.asfortranarray(array) for name, array in inputs.items()}))
-    assert "blocks" in str(function.plan(**inputs)) or kind in ("an empty axis", "a batch that mixes in time")
+    with forced_blocks():
+        results = listed(function(**{name: np.asfortranarray(array) for name, array in inputs.items()}))
+        assert "blocks" in str(function.plan(**inputs)) or kind in ("an empty axis", "a batch that mixes in time")
     assert_same(tuple(results), expected)
     assert not any(np.shares_memory(a, b) for k, a in enumerate(results) for b in results[:k])
 
 
+STENCILS = {
+    "neighbours of a computed array": ("L = sum[i: i<last]((x[i+1] - x[i]**2)**2 + exp(x[i]))", {"x": (23,)}),
+    "a window": ("y[i] = w[k] * x[i+k]\nL = sum[i](sin(y[i]))", {"x": (29,), "w": (3,)}),
+    "a padded window": (
+        "y[i] = w[k] * pad(x[i+k-2]) * e[i]\nL = sum[i](sin(y[i]))",
+        {"x": (19,), "w": (4,), "e": (19,)},
+    ),
+    "ends and a strip": ("L = x[0]**2 + sin(x[last]) + sum[i: i<3](exp(x[i])) + sum[i](x[i]**3)", {"x": (17,)}),
+    "two stages": (
+        "a[i] = tanh(pad(x[i+1]) - x[i])\nb[i] = tanh(a[i] - pad(a[i-2]))\nL = sum[i](b[i]**2)",
+        {"x": (31,)},
+    ),
+    "mostly padding": ("L = sum[i](sin(pad(x[i-9]) * e[i]) + pad(x[i+1])**3)", {"x": (14,), "e": (14,)}),
+    "far apart": ("L = sum[i: i<9](sin(x[i] * x[i+11]))", {"x": (22,)}),
+    "backwards": ("L = sum[i: i>0](sin(x[last-i] * x[i-1]))", {"x": (13,)}),
+    "two axes": (
+        "L = sum[i,j: i<last, j>0](cos(x[i+1,j] - x[i,j-1]) * w[i]) + x[i,i] * w[i]",
+        {"x": (9, 9), "w": (9,)},
+    ),
+    "a short first axis": ("L = sum[c,i: i>1](tanh(sum[d](M[c,d] * x[d,i-2]) * x[c,i]))", {"x": (2, 21), "M": (2, 2)}),
+}
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize("kind", STENCILS)
+def test_bands_keep_the_numbers(kind, backend, two_threads):
+    text, shapes = STENCILS[kind]
+    at = ",".join("pq"[: len(shapes["x"])])
+    spec, rng = tc.parse(f"{text}\ng[{at}] = diff(L, x[{at}])"), np.random.default_rng(0)
+    inputs = {name: rng.normal(size=shape) for name, shape in shapes.items()}
+    expected, function = spec["g"](**inputs), spec.compile("g", backend=backend)
+    with forced_blocks():
+        assert "overlapping blocks" in str(function.plan(**inputs))
+        assert_same(function(**inputs), expected, 1e-14)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_workloads_agree_with_their_hand_derivations(name, backend, monkeypatch, two_threads):
-    if backend == "numpy":
-        force_blocks(monkeypatch)
+def test_workloads_agree_with_their_hand_derivations(name, backend, two_threads):
     workload, inputs = WORKLOADS[name], workload_inputs(name, 0.05)
-    results = tc.parse(workload.spec).compile(*workload.outputs, backend=backend)(**inputs)
+    with forced_blocks() if backend == "numpy" else nullcontext():
+        results = tc.parse(workload.spec).compile(*workload.outputs, backend=backend)(**inputs)
     assert_same(results, workload.hand(**inputs), 1e-4 if "float32" in name else 1e-9)
 
 

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import plan, threads
-from .blocking import LARGEST_BYTES, BlockRunner, Blocks, blocked, dtype_of
+from .bands import banded
+from .blocking import LARGEST_BYTES, blocked
+from .blocks import BlockRunner, Blocks, dtype_of
 from .cost import size_in_bytes
 from .emit import load
 from .inplace import InPlaceEmitter, is_choice
@@ -44,11 +46,15 @@ class Accelerated:
         def compiled(step: Step) -> bool:
             return fuser is not None and fuser.fusable(step)
 
+        def within(body: Plan) -> Plan:
+            return self._improved(body, nested=True)
+
         if not nested:
             whole = replace(whole, steps=sunk(whole, lambda loop: 32 if compiled(loop) else 4096))
+            whole = replace(whole, steps=banded(whole, itemsize, within))
         sizes = (size_in_bytes(whole, value, itemsize) for step in whole.steps for value in step.writes)
-        if not nested or max(sizes) > 2 * LARGEST_BYTES:
-            whole = replace(whole, steps=blocked(whole, itemsize, lambda body: self._improved(body, True), compiled))
+        if not nested or max(sizes, default=0) > 2 * LARGEST_BYTES:
+            whole = replace(whole, steps=blocked(whole, itemsize, within, compiled))
         return replace(whole, steps=fuser.fused(whole.steps, [value for _, value in whole.outputs])) if fuser else whole
 
     def load(self) -> Callable[..., Any]:
@@ -100,6 +106,15 @@ class _Emitter(InPlaceEmitter):
         self.targets = {value: axis for (_, value), axis in zip(whole.outputs, cut) if axis is not None}
         self._given = {value: self.fresh("out") for value in self.targets}
         self._unwritten = dict(self._given)
+        # An output that is made by additions in place starts in its given array.
+        self._starts = {value: value for value in self.targets}
+        for step in reversed(whole.steps):
+            if (
+                isinstance(step, plan.Place | plan.Scatter)
+                and step.out.value in self._starts
+                and self.lifetimes.donor(step)
+            ):
+                self._starts[step.args[0].value] = self._starts.pop(step.out.value)
 
     def load(self) -> Callable[..., Any]:
         return load(self, self.routines)
@@ -115,10 +130,18 @@ class _Emitter(InPlaceEmitter):
 
     def map(self, step: plan.Map) -> str | None:
         template = self.library.templates.get(f"{step.op}_into", "")
-        if step.out.value not in self.targets or "out={out}" not in template or is_choice(step):
+        if step.out.value not in self._starts or "out={out}" not in template or is_choice(step):
             return super().map(step)
         args = (self.aligned(arg, step.out.labels) for arg in step.args)
-        return template.format(*args, out=self._unwritten.pop(step.out.value))
+        return template.format(*args, out=self._unwritten.pop(self._starts[step.out.value]))
+
+    def fill(self, step: plan.Fill) -> str:
+        new = super().fill(step)
+        if step.out.value not in self._starts:
+            return new
+        target = self._unwritten.pop(self._starts[step.out.value])
+        self.line(f"{target}[...] = {self.aligned(step.args[0], step.out.labels)}")
+        return target
 
     def contract(self, step: plan.Contract) -> str:
         """For Z @ Z.T, NumPy computes a triangle on one thread and mirrors it slowly: no gain unless Z is wide."""
@@ -158,6 +181,6 @@ class _Emitter(InPlaceEmitter):
 
     def blocks(self, step: Blocks) -> None:
         cut = step.axes[len(step.inputs) :]
-        bodies = {n: _Emitter(body, self.dtype, cut).load() for n, body in step.bodies.items()}
+        bodies = {body: _Emitter(body, self.dtype, cut).load() for body in dict.fromkeys(b.body for b in step.blocks)}
         call = self._routine(BlockRunner(step, bodies, self.dtype), list(map(self.name, step.inputs)))
         self.line(f"{parenthesised(map(self.name, step.outputs))} = {call}")

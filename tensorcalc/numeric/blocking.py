@@ -1,50 +1,27 @@
-"""Runs sweeps over large arrays a block at a time, on several threads: in cache, and in bounded memory."""
+"""Chooses the sweeps over large arrays that run a block at a time, by the time and memory that it saves."""
 
 from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import pairwise
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable, Mapping, Sequence
 
 from . import plan, threads
+from .blocks import CACHED_BYTES, Block, Blocks, divided
 from .builder import NOTHING
 from .cost import operations, peak_memory, size_in_bytes
 from .cuts import Piece, combination, cuts_of, loop_cuts
 from .grouping import Cut, Flow, recomputed, sweeps
 from .plan import Plan, Step, Value
 
-CACHED_BYTES = 1 << 20  # the best size for the largest array of a block
 LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
 
 # Rough times on one core, in nanoseconds. Only their ratios matter.
 _ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
-_BUFFER = 512  # NumPy copies the rows of a broadcast into a buffer, unless they are as long as this
 _LONG_STEP = 80_000  # the steps of a loop in Python are this long on average before threads help
 _SHORT_ROW = 64  # starting a row takes as long as this many entries
 _SLOWNESS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sqrt", "divide", "where"], 2)
 _SLOWNESS |= dict.fromkeys(["sigmoid", "softplus", "power", "sin", "cos", "erf", "lgamma", "digamma"], 8)
-
-
-@dataclass(eq=False, slots=True)
-class Blocks(plan.Routine):
-    """`count` blocks of nearly equal length, along an axis of `length`. `bodies` has a plan for each block length.
-
-    Each input and output is cut along its entry in `axes`. An output with none is put together by its `combiners`.
-    """
-
-    axes: list[int | None]
-    combiners: list[str]
-    shapes: list[tuple[int, ...]]
-    length: int
-    count: int
-    shares: int
-    bodies: dict[int, Plan]
 
 
 def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: Callable[[Step], bool]) -> list[Step]:
@@ -56,7 +33,7 @@ def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: 
     results = [value for _, value in whole.outputs]
 
     def grouped(steps: Sequence[Step]) -> tuple[Flow, list[list[Step]], dict[Step, Cut]]:
-        flow = Flow(steps, results, lambda value: math.prod(whole.shape(value)))
+        flow = Flow(steps, results, whole.volume)
         return flow, *sweeps(flow, {step: _useful_cuts(whole, flow, step, compiled) for step in steps})
 
     if all(sum(_time(whole, step)) < _HANDOVER / 4 for step in whole.steps):
@@ -88,7 +65,7 @@ def _time(whole: Plan, step: Step) -> tuple[float, float]:
         return whole.sizes[step.dim] * sum(t for t, _ in times), whole.sizes[step.dim] * sum(t for _, t in times)
     if isinstance(step, plan.View | plan.Fill | plan.Fallback):
         return 0, 0
-    sizes = [math.prod(whole.shape(operand.value)) for operand in (step.out, *step.args)]
+    sizes = [whole.volume(operand.value) for operand in (step.out, *step.args)]
     if isinstance(step, plan.Contract | plan.Gram):
         return operations(whole, step) * _BLAS_OPERATION, sum(sizes) * _ENTRY / 2
     if isinstance(step, plan.Linalg):
@@ -194,6 +171,7 @@ class _Sweep:
         # Spare shares let a thread that is free relieve one that is held up, but each has its own partial results.
         shares = min(self.count, threads.cores() * (4 if partials < CACHED_BYTES // 8 else 1))
         busy = min(shares, threads.cores()) * peak_memory(bodies[max(bodies)], self.itemsize)
+        cut = len(inputs) + len(axes) - axes.count(None)
         return Blocks(
             NOTHING,
             (),
@@ -205,55 +183,6 @@ class _Sweep:
             axes=[*(axis for _, axis in piece.given), *axes],
             combiners=[combination(writer[value]) for value, axis in zip(self.outputs, axes) if axis is None],
             shapes=list(map(whole.shape, self.outputs)),
-            length=self.length,
-            count=self.count,
+            blocks=[Block(bodies[len(stretch)], [stretch] * cut) for stretch in divided(self.length, self.count)],
             shares=shares,
-            bodies=bodies,
         )
-
-
-class BlockRunner:
-    """Runs `Blocks`. A body takes a block of each input and cut output, and returns the block's partial results.
-
-    The blocks are dealt into fixed shares, so the order of additions does not depend on the threads that are free.
-    """
-
-    def __init__(self, step: Blocks, bodies: Mapping[int, Callable[..., Any]], dtype: np.dtype[Any]) -> None:
-        self.dtype, self.combiners = dtype, [getattr(np, name) for name in step.combiners]
-        given, made = step.axes[: len(step.inputs)], step.axes[len(step.inputs) :]
-        self.layouts = [
-            None if axis is None else (shape, dtype_of(value, dtype))
-            for value, shape, axis in zip(step.outputs, step.shapes, made)
-        ]
-        axes = [*given, *(axis for axis in made if axis is not None)]
-        blocks = [
-            (bodies[stop - start], [... if a is None else (slice(None),) * a + (slice(start, stop),) for a in axes])
-            for start, stop in _divided(step.length, step.count)
-        ]
-        self.shares = [blocks[start:stop] for start, stop in _divided(step.count, step.shares)]
-
-    def __call__(self, *inputs: Any) -> list[Any]:
-        np.setbufsize(_BUFFER)  # until the caller's np.errstate ends
-        outputs = [layout and np.empty(*layout) for layout in self.layouts]
-        arrays = [*inputs, *(output for output in outputs if output is not None)]
-        parts = threads.run_all([partial(self._share, blocks, arrays) for blocks in self.shares])
-        totals = iter(self._combined(iter(parts)))
-        return [next(totals) if output is None else output for output in outputs]
-
-    def _share(self, blocks: Sequence[tuple[Callable[..., Any], list[Any]]], arrays: Sequence[Any]) -> list[Any]:
-        return self._combined(body(*[x[at] for x, at in zip(arrays, parts)], self.dtype) for body, parts in blocks)
-
-    def _combined(self, parts: Iterator[Sequence[Any]]) -> list[Any]:
-        totals = list(next(parts))
-        for part in parts:
-            totals = [op(a, b, out=a if a.ndim else None) for op, a, b in zip(self.combiners, totals, part)]
-            del part
-        return totals
-
-
-def dtype_of(value: Value, real: np.dtype[Any]) -> np.dtype[Any]:
-    return {"integer": np.dtype(np.intp), "boolean": np.dtype(bool)}.get(value.kind, real)
-
-
-def _divided(length: int, count: int) -> Iterator[tuple[int, int]]:
-    return pairwise([length * k // count for k in range(count + 1)])

@@ -31,7 +31,7 @@ def operations(whole: Plan, step: Step) -> int:
     if isinstance(step, plan.Factor | plan.Linalg):
         shape = whole.shape(step.args[0].value)
         if len(step.args) == 2:
-            return 2 * shape[-1] * math.prod(whole.shape(step.out.value))
+            return 2 * shape[-1] * whole.volume(step.out.value)
         return round(math.prod(shape) * shape[-1] * (_CUBIC[step.op] if isinstance(step, plan.Linalg) else 2 / 3))
     operands = (step.out,) if isinstance(step, plan.Gather) else (*step.args, step.out)
     labels = {label for operand in operands for label in operand.labels}
@@ -43,7 +43,7 @@ def operations(whole: Plan, step: Step) -> int:
 
 
 def size_in_bytes(whole: Plan, value: Value, itemsize: int) -> int:
-    return math.prod(whole.shape(value)) * {"real": itemsize, "integer": 8, "boolean": 1}.get(value.kind, 0)
+    return whole.volume(value) * {"real": itemsize, "integer": 8, "boolean": 1}.get(value.kind, 0)
 
 
 def peak_memory(whole: Plan, itemsize: int, steps: Sequence[Step] | None = None, results: Sequence[Value] = ()) -> int:

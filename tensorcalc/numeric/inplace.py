@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from ..algebra.indices import Dim, Index, Sub, indices_in
@@ -122,9 +121,7 @@ class FreeingEmitter(Emitter):
         freed: set[Value] = set()
         for step in steps:
             self.step(step)
-            large = [
-                home for home in lifetimes.deaths.get(step, ()) if math.prod(self.plan.shape(home)) > FREED_ENTRIES
-            ]
+            large = [home for home in lifetimes.deaths.get(step, ()) if self.plan.volume(home) > FREED_ENTRIES]
             dead = [value for home in large for value in lifetimes.tenants[home] if value not in freed]
             if dead and step is not steps[-1]:
                 freed.update(dead)

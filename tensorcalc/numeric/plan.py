@@ -6,6 +6,7 @@ within its step. An operand that lacks a label is broadcast along it.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -302,6 +303,9 @@ class Plan:
 
     def shape(self, value: Value) -> tuple[int, ...]:
         return tuple([self.sizes[dim] for dim in value.dims])
+
+    def volume(self, value: Value) -> int:
+        return math.prod(self.shape(value))
 
 
 def free_values(steps: Sequence[Step], results: Sequence[Value] = ()) -> list[Value]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -37,7 +36,7 @@ def sunk(whole: Plan, least: Callable[[plan.Loop], int]) -> list[Step]:
 
         def is_movable(value: Value, axis: int) -> bool:
             alone = value in order and inner_uses[value] == uses[value]
-            return alone and math.prod(whole.shape(slices[value, axis])) >= enough
+            return alone and whole.volume(slices[value, axis]) >= enough
 
         while movable := [key for key in slices if is_movable(*key)]:
             value, axis = max(movable, key=lambda key: order[key[0]])

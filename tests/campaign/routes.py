@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import tensorcalc as tc
 
+from ..forcing import forced_blocks
 from .text import bindings, spec_text
 from .tree import Diff, walk
 
@@ -88,6 +89,7 @@ def on_dask(case):
 
 ROUTES = {
     "values": compiled,
+    "blocks": forced_blocks()(compiled),
     "printed": printed,
     "code": exported,
     "torch": lambda case: compiled(case, to_torch),

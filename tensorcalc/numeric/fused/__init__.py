@@ -11,7 +11,7 @@ import numba
 import numpy as np
 
 from .. import plan
-from ..blocking import dtype_of
+from ..blocks import dtype_of
 from ..builder import NOTHING
 from ..grouping import Flow, needed, schedule
 from ..plan import Plan, Step, Value
@@ -48,11 +48,8 @@ class Fuser:
         self.plan, self.itemsize, self.translator = whole, itemsize, Translator(whole)
         self.products = len(whole.steps) < _LONG_PLAN
 
-    def size(self, value: Value) -> int:
-        return math.prod(self.plan.shape(value))
-
     def fusable(self, step: Step, looped: bool = False) -> bool:
-        if numba.config.DISABLE_JIT or any(self.size(value) == 0 for value in (*step.reads, *step.writes)):
+        if numba.config.DISABLE_JIT or any(self.plan.volume(value) == 0 for value in (*step.reads, *step.writes)):
             return False
         if isinstance(step, plan.Loop):
             return all(isinstance(part, PASSIVE) or self.fusable(part, looped=True) for part in step.steps)
@@ -86,7 +83,7 @@ class Fuser:
                 parts.append(
                     replace(step, steps=self.fused(step.steps, step.results)) if isinstance(step, plan.Loop) else step
                 )
-        flow = Flow(needed(parts, results), results, self.size)
+        flow = Flow(needed(parts, results), results, self.plan.volume)
         done: list[Step] = []
         for group in schedule(flow, dict.fromkeys(origins, True), lambda *_: True):
             if group[0] not in origins:

@@ -1,0 +1,28 @@
+"""Has the smallest arrays treated as the largest are, so that small cases run in blocks and bands."""
+
+from contextlib import ExitStack, contextmanager
+from unittest.mock import patch
+
+from tensorcalc.numeric import accelerate, bands, blocking, grouping, sinking, threads
+
+
+@contextmanager
+def forced_blocks():
+    changes = [
+        (threads, "cores", lambda: 2),
+        (blocking, "_HANDOVER", 0),
+        (blocking, "_repeated", lambda *_: -1e-9),
+        (blocking._Sweep, "saving", float("inf")),
+        (blocking, "LARGEST_BYTES", 256),
+        (accelerate, "LARGEST_BYTES", 256),
+        (accelerate, "sunk", lambda whole, _: sinking.sunk(whole, lambda _: 0)),
+        (grouping, "_WORTH_RECOMPUTING", 0),
+        (bands, "CACHED_BYTES", 8),
+        (bands, "_SHORTEST_AXIS", 3),
+        (bands, "_MARGINS_IN_AXIS", 0),
+        (bands, "_LEAST_PASSES", 0),
+    ]
+    with ExitStack() as stack:
+        for change in changes:
+            stack.enter_context(patch.object(*change))
+        yield
