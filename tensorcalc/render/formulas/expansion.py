@@ -10,14 +10,15 @@ from enum import IntEnum
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.identities import argument, is_call
-from ...algebra.indices import Affine
+from ...algebra.indices import Affine, Lookup
 from ...algebra.nodes import ONE, Expr, Named, Node, Product, Sum
 from ...algebra.powers import Powers
 from ...calculus import expand_power
 from .names import Names
-from .terms import Term, body_of, collected, flat, is_bracket, is_helper, least_size, magnitude
+from .terms import Term, body_of, bulk, collected, flat, is_bracket, is_helper, least_size, magnitude
 
 MOST_TERMS = 40
+MOST_BULK = 96
 FEW_TERMS = 8
 HIGHEST_POWER = 3
 DEEPEST_MEAN = 3
@@ -56,7 +57,7 @@ class Expander:
         term = term._replace(conds=tuple(cond for cond in term.conds if least_size(cond) != 1))
         brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
         choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]
-        if math.prod(map(len, choices)) > MOST_TERMS:
+        if _is_too_long(term, choices):
             brackets, choices = {}, []
         rest = term._replace(factors={base: p for base, p in term.factors.items() if base not in brackets})
         products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
@@ -104,7 +105,7 @@ class CancellingExpander(Expander):
 
     def _cancels(self, node: Node) -> bool:
         summed = [child.node for child in node.children if child.node.op != "softmax"]
-        if not (isinstance(node, Product) and node.bound and len(summed) == 1 and isinstance(summed[0], Sum | Named)):
+        if not (isinstance(node, Product) and node.bound and len(summed) == 1 and self._may_deviate(summed[0])):
             return False
         if node not in self._zeros:
             terms = self._plain.terms(node.whole, Depth.ALL)
@@ -112,6 +113,12 @@ class CancellingExpander(Expander):
                 terms = self._latest_opened(terms) if len(terms) <= FEW_TERMS else terms
             self._zeros[node] = not terms
         return self._zeros[node]
+
+    def _may_deviate(self, node: Node) -> bool:
+        """Whether the node is a sum or a definition of the user's."""
+        if isinstance(node, Sum):
+            return node in self.names.definitions.forward_nodes
+        return isinstance(node, Named) and not is_helper(node)
 
     def _latest_opened(self, terms: list[Expr]) -> list[Expr]:
         """The terms with the last of the definitions that they read written out."""
@@ -122,11 +129,18 @@ class CancellingExpander(Expander):
         return collected(piece for body in bodies for piece in self._plain.terms(body, Depth.ALL))
 
 
+def _is_too_long(term: Term, choices: list[list[Expr]]) -> bool:
+    """Whether a term would have too many terms or factors, multiplied out with these terms for its brackets."""
+    count = math.prod(map(len, choices))
+    inside = sum(bulk(pieces) * count // len(pieces) for pieces in choices if pieces)
+    return count > MOST_TERMS or inside + count * (len(term.factors) + len(term.conds) - len(choices)) > MOST_BULK
+
+
 def _joined(terms: list[Expr]) -> list[Expr]:
     """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
-    guarded = [flat(expr) for expr in terms if flat(expr).conds]
-    outlines = {_outline(term) for term in guarded}
-    for term in guarded if len(guarded) > 1 else ():
+    guarded = {expr: flat(expr) for expr in terms if flat(expr).conds}
+    outlines = set(map(_outline, guarded.values()))
+    for expr, term in guarded.items() if len(guarded) > 1 else ():
         for cond in term.conds:
             rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
             for other, union in _neighbours(cond):
@@ -134,17 +148,23 @@ def _joined(terms: list[Expr]) -> list[Expr]:
                     continue
                 solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
                 for spelling in [rest, *map(rest.renamed, solved)]:
-                    pair = {term.expr(), spelling._replace(conds=(*rest.conds, other)).expr()}
-                    if len(pair) == 2 and pair.issubset(terms):
+                    partner = spelling._replace(conds=(*rest.conds, other)).expr()
+                    if partner != expr and partner in terms:
                         merged = rest._replace(conds=(*rest.conds, *union)).expr()
-                        return _joined(collected([merged, *(t for t in terms if t not in pair)]))
+                        return _joined(collected([merged, *(t for t in terms if t not in (expr, partner))]))
     return terms
 
 
 def _outline(term: Term) -> Hashable:
-    """What equal terms have in common whatever their indices are called, and is quick to compare."""
-    conds = sorted((cond.op, abs(cond.form.const), len(cond.form.terms)) for cond in term.conds)
-    return magnitude(term.coef), frozenset(base.node for base in term.factors), tuple(conds)
+    """What equal terms have in common whatever their summed indices are called, and is quick to compare."""
+
+    def outline(cond: Cond) -> Hashable:
+        const, atoms = cond.form
+        if cond.op != ">=":
+            return cond.op, abs(const), len(atoms)
+        return const, frozenset((a, type(x) if x in term.bound or isinstance(x, Lookup) else x) for x, a in atoms)
+
+    return magnitude(term.coef), frozenset(base.node for base in term.factors), frozenset(map(outline, term.conds))
 
 
 def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:

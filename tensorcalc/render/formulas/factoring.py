@@ -12,12 +12,13 @@ from ...algebra import build
 from ...algebra.conditions import Cond
 from ...algebra.indices import Dim, Index
 from ...algebra.nodes import Apply, Expr, Input, Sum
-from .terms import Term, body_of, bracket, collected, flat, is_bracket, length, magnitude
+from .terms import Term, body_of, bracket, bulk, collected, flat, inverse, is_bracket, length, magnitude
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
 LONGEST_TERM = 16
 FEW_TERMS = 6
+FEW_FACTORS = 24
 
 Key = tuple[Expr, bool] | Cond | Dim
 """Something to take out: a factor above or below the line, a condition, or just the sum over an index."""
@@ -37,7 +38,7 @@ def factored(terms: Sequence[Expr]) -> Expr:
     sizes = [len(flat(term).factors) for term in terms]
     if sum(sizes) > MOST_FACTORS or max(sizes) > LONGEST_TERM:
         return total(terms)
-    return total(_shortest(collected(terms), 3 if len(terms) <= FEW_TERMS else 1, nested=False))
+    return total(_shortest(collected(terms), 3 if _are_few(terms) else 1, nested=False))
 
 
 def total(terms: Sequence[Expr]) -> Expr:
@@ -52,6 +53,10 @@ def enclosed(expr: Expr) -> Expr:
     """The expression as a factor. A product would open a plain sum to get at its deltas."""
     has_conds = isinstance(expr.node, Sum) and any(term.node.conds for term in expr.node.children)
     return bracket(expr) if has_conds else expr
+
+
+def _are_few(terms: Sequence[Expr]) -> bool:
+    return len(terms) <= FEW_TERMS and bulk(terms) <= FEW_FACTORS
 
 
 def _length(terms: Sequence[Expr]) -> int:
@@ -69,7 +74,7 @@ def _shortest(terms: list[Expr], tries: int = 1, nested: bool = True) -> list[Ex
     steps = filter(None, (_taken_out(terms, opened, *found) for found in _ranked(opened)[: tries + 2]))
     forms = [_shortest(step, 1, nested) for step in itertools.islice(steps, tries)]
     forms = [terms, *(form for form in forms if _length(form) < _length(terms) - (nested and len(form) > 1))]
-    if len(terms) <= FEW_TERMS:
+    if _are_few(terms):
         fractions = [form for form in _over_one_denominator(terms, opened) if _length(form) < _length(terms)]
         forms += [_shortest(form, 1, nested) for form in fractions]
     return min(forms, key=_length)
@@ -120,9 +125,12 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
         rests.append(rest.renamed({index: fresh[place] for index, place in places.items()}))
     conds = tuple(cond for cond in rests[0].conds if all(cond in rest.conds for rest in rests))
     rests = [rest._replace(conds=tuple(cond for cond in rest.conds if cond not in conds)) for rest in rests]
-    common = [] if isinstance(key, Cond | Dim) else [(build.substitute(key[0], fresh), power)]
-    if common and not _may_leave(common[0][0], power, rests):
+    common = {} if isinstance(key, Cond | Dim) else {build.substitute(key[0], fresh): power}
+    if not all(_may_leave(base, power, rests) for base in common):
         return None
+    shared = [(b, p) for b, p in rests[0].factors.items() if all(rest.factors.get(b) == p for rest in rests)]
+    shared = [(b, p) for b, p in shared if _may_leave(b, p, rests)]
+    rests = [rest.times(inverse(shared)) for rest in rests]
     inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr()))))
     makes_pair = any(index in opened[offer.term].unpaired() for offer in offers for index in offer.places)
     if (
@@ -132,14 +140,15 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
         and _widest_bracket(inner) > max(_rank(terms[offer.term]) for offer in offers)
     ):
         return None  # A B x + C D x is plainer than a bracket with more indices than any of them
-    joined = build.product([*common, (enclosed(inner), 1)], conds, fresh.values())
+    joined = build.product([*common.items(), *shared, (enclosed(inner), 1)], conds, fresh.values())
     taken = {offer.term for offer in offers}
     result = collected([*(term for at, term in enumerate(terms) if at not in taken), joined])
     return result if len(result) < len(terms) else None
 
 
 def _rank(term: Expr) -> int:
-    return max(len(item.indices) for item in [term, *flat(term).factors])
+    items: list[Expr | Cond] = [term, *flat(term).factors, *flat(term).conds]
+    return max(len(item.indices) for item in items)
 
 
 def _widest_bracket(expr: Expr) -> int:

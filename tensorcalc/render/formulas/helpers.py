@@ -13,7 +13,7 @@ from .shortening import Shortener
 from .terms import body_of, is_helper, length, nesting, own_length, printed_inside
 
 FEW_HELPERS = 40
-FEW_NODES = 100
+SHORT_DRAFT = 64
 LAYERS = 3
 MANY_LAYERS = 8
 LONG_LINE = 16
@@ -39,7 +39,7 @@ POLICIES = (
     Policy(LONG_LINE, 3, LONG_LINE),
     Policy(LONG_LINE // 2, 3, 2),
 )
-"""From one long line to one line a layer. The larger the graph, the fewer are tried, from the end."""
+"""From one long line to one line a layer."""
 
 
 class Draft(NamedTuple):
@@ -79,12 +79,18 @@ def drafts(definitions: Definitions, roots: Sequence[str]) -> list[Draft]:
 
 
 def _best(survey: Survey) -> Draft:
-    """The shortest draft, except that a chain of several layers is worth some length to see layer by layer."""
-    policies = POLICIES[-1:] if survey.is_large else POLICIES[-2:] if len(survey.nodes) > FEW_NODES else POLICIES
-    weights = dict.fromkeys(map(survey.inlined, policies), 1.0)
-    weights[survey.inlined(POLICIES[-1])] = 0.8 ** max(survey.layers + 1 - LAYERS, 0)
-    scored = [(_with_repeats_named(survey.draft(inlined)), weight) for inlined, weight in weights.items()]
-    return min(scored, key=lambda pair: pair[0].score() * pair[1])[0]
+    """The draft with one line a layer, unless that is short and one with longer lines is shorter still.
+
+    A chain of several layers is worth some length to see layer by layer.
+    """
+    inlined = survey.inlined(POLICIES[-1])
+    layered = _with_repeats_named(survey.draft(inlined))
+    if survey.is_large or layered.score() > SHORT_DRAFT:
+        return layered
+    weight = 0.8 ** max(survey.layers + 1 - LAYERS, 0)
+    choices = dict.fromkeys(map(survey.inlined, POLICIES))
+    tried = [layered if choice == inlined else _with_repeats_named(survey.draft(choice)) for choice in choices]
+    return min(tried, key=lambda draft: draft.score() * (weight if draft is layered else 1))
 
 
 class Survey:

@@ -47,12 +47,35 @@ class Pattern(NamedTuple):
         """What any term that it matches must hold."""
         return [base.node for base in self.anchor.factors if not is_constant(base.node)]
 
+    @property
+    def is_single(self) -> bool:
+        """Whether it is a power of one factor."""
+        return len(self.nodes) == 1 and not self.others and not self.anchor.bound
+
 
 class Match(NamedTuple):
-    """The terms of a sum with a name put in, and how many factors fewer they have."""
+    """The term `named`, which reads a name, equals the `target` plus the `others`."""
 
-    gain: int
-    terms: list[Expr]
+    named: Term
+    target: Expr
+    others: list[Term]
+
+    @property
+    def gain(self) -> int:
+        """How many factors the name saves."""
+        return sum(_count(flat(term)) for term in [self.target, *map(Term.expr, self.others)]) - _count(self.named)
+
+    def fits(self, terms: list[Expr]) -> bool:
+        left = set(terms) - {self.target}
+        for other in map(Term.expr, self.others):
+            if other not in left:
+                return False
+            left.remove(other)
+        return True
+
+    def applied(self, terms: list[Expr]) -> list[Expr]:
+        others = set(map(Term.expr, self.others))
+        return collected(self.named.expr() if term == self.target else term for term in terms if term not in others)
 
 
 class Matcher:
@@ -61,37 +84,44 @@ class Matcher:
     A root is named where only whole powers of its radicand stand if it `is_real`: otherwise it could be NaN there.
     """
 
-    def __init__(self, lookup: Callable[[list[Node]], Iterable[Pattern]], is_real: Callable[[str], bool]) -> None:
-        self.lookup, self.is_real = lookup, is_real
-        self._rooted: set[Expr] = set()
+    def __init__(
+        self, terms: list[Expr], lookup: Callable[[list[Node]], Iterable[Pattern]], is_real: Callable[[str], bool]
+    ) -> None:
+        self.terms, self.lookup, self.is_real = terms, lookup, is_real
+        self._rooted = {base for term in terms for base, p in flat(term).factors.items() if p.denominator > 1}
+        self._known: dict[tuple[Expr, bool], list[list[Match]]] = {}
 
-    def namings(self, terms: list[Expr]) -> list[list[Expr]]:
+    def namings(self) -> list[list[Expr]]:
         """The terms with the names that save factors; also with those that save none; and with neither kind.
 
         In each, a single factor such as a root takes its name last.
         """
-        self._rooted = {base for term in terms for base, p in flat(term).factors.items() if p.denominator > 1}
-        saving = self._named(terms, 1)
-        stages = dict.fromkeys(map(tuple, [saving, self._named(saving, 0), terms]))
+        saving = self._named(self.terms, 1)
+        stages = dict.fromkeys(map(tuple, [saving, self._named(saving, 0), self.terms]))
         return [self._named(list(stage), -math.inf, single=True) for stage in stages]
 
     def _named(self, terms: list[Expr], least_gain: float, single: bool = False) -> list[Expr]:
-        while match := max(self._matches(terms, single), key=lambda match: match.gain, default=None):
-            if match.gain < least_gain:
-                break
-            terms = match.terms
-        return terms
+        while True:
+            choices = [matches for target in terms for matches in self._matches(target, single)]
+            firsts = [next((match for match in matches if match.fits(terms)), None) for matches in choices]
+            best = max(filter(None, firsts), key=lambda match: match.gain, default=None)
+            if best is None or best.gain < least_gain:
+                return terms
+            terms = best.applied(terms)
 
-    def _matches(self, terms: list[Expr], single: bool) -> Iterator[Match]:
-        for target in terms:
-            term = flat(target)
+    def _matches(self, target: Expr, single: bool) -> list[list[Match]]:
+        """For each pattern, the ways in which its anchor lies in the target. One is enough if that is all of it."""
+        if (target, single) not in self._known:
+            term, found = flat(target), []
             for pattern in self.lookup([base.node for base in term.factors]):
-                if single == (len(pattern.nodes) == 1 and not pattern.others and not pattern.anchor.bound):
+                if pattern.is_single == single and len(pattern.others) < len(self.terms):
                     bindings = itertools.islice(_bindings(list(pattern.anchor.factors), term, {}), MOST_BINDINGS)
-                    matches = (self._match(terms, target, term, pattern, binding) for binding in bindings)
-                    yield from itertools.islice(filter(None, matches), 1)
+                    matches = filter(None, (self._match(target, term, pattern, binding) for binding in bindings))
+                    found.append(list(itertools.islice(matches, None if pattern.others else 1)))
+            self._known[target, single] = found
+        return self._known[target, single]
 
-    def _match(self, terms: list[Expr], target: Expr, term: Term, pattern: Pattern, binding: Binding) -> Match | None:
+    def _match(self, target: Expr, term: Term, pattern: Pattern, binding: Binding) -> Match | None:
         anchor, axes = pattern.anchor, pattern.value.indices
         if any(index not in binding for index in (*axes, *anchor.bound)):
             return None
@@ -100,7 +130,7 @@ class Matcher:
             return None
         piece = anchor.renamed(binding)
         power = _power(piece, term, whole=bool(pattern.others or summed or piece.conds))
-        ranges = [cond for index in axes for cond in in_range(binding[index], index.dim)]
+        ranges = (cond for index in axes for cond in in_range(binding[index], index.dim))
         if not power or not all(implied(cond, term.conds) for cond in (*piece.conds, *ranges)):
             return None
         rooted = [base for base, p in piece.factors.items() if p.denominator > 1 and not is_constant(base.node)]
@@ -112,12 +142,8 @@ class Matcher:
         value = build.substitute(pattern.value, binding)
         if rest.uses(summed) or build.touches(value, summed):
             return None
-        others = [rest.times([(build.substitute(other, binding), 1)]).expr() for other in pattern.others]
-        if not all(other in terms and other != target for other in others) or len(set(others)) < len(others):
-            return None
-        named = rest.times([(value, power)])
-        gain = sum(_count(flat(other)) for other in others) + _count(term) - _count(named)
-        return Match(gain, collected(named.expr() if t == target else t for t in terms if t not in others))
+        others = [rest.times([(build.substitute(other, binding), 1)]) for other in pattern.others]
+        return Match(rest.times([(value, power)]), target, others)
 
 
 def _goes_with(cond: Cond, summed: list[Index]) -> bool:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Container, Iterator, MutableMapping, Seque
 
 from ...algebra import build, graph
 from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
-from .expansion import CancellingExpander, Depth
+from .expansion import MOST_BULK, CancellingExpander, Depth
 from .factoring import enclosed, factored, total
 from .names import Names, opened_core
 from .patterns import Matcher, Pattern
-from .terms import bracket, flat, is_helper, length, nesting
+from .terms import bracket, bulk, flat, is_helper, length, nesting
 
 FEW_TERMS = 12
 DEEPEST = 12  # brackets within brackets; what lies deeper gets a line of its own
@@ -62,10 +62,12 @@ class Shortener:
         expansions: list[list[Expr]] = []
         for depth in Depth:
             terms = self.expander.terms(expr, depth)
+            if depth and bulk(terms) > MOST_BULK:
+                return
             if terms in expansions and not self.nearby:
                 continue
             expansions.append(terms)
-            for named in Matcher(functools.partial(self._patterns, depth), self.names.is_upstream).namings(terms):
+            for named in Matcher(terms, functools.partial(self._patterns, depth), self.names.is_upstream).namings():
                 if named not in seen:
                     seen.append(named)
                     yield named

@@ -16,6 +16,9 @@ from ...algebra.powers import Factor, Powers
 from ...algebra.products import open_contraction
 
 BRACKET = Label("()")
+REMEMBERED = 4096  # the forms that are tried for one formula have most of their products in common
+
+_product = functools.lru_cache(REMEMBERED)(build.product)
 
 
 class Term(NamedTuple):
@@ -43,7 +46,7 @@ class Term(NamedTuple):
                 return cls(powers.coef, powers.exponents, tuple(dict.fromkeys(powers.conds)), tuple(bound))
 
     def expr(self) -> Expr:
-        return build.scale(build.product(self.factors.items(), self.conds, self.bound), self.coef)
+        return build.scale(_product(tuple(self.factors.items()), self.conds, self.bound), self.coef)
 
     def times(self, factors: Iterable[Factor], coef: Rational = 1) -> Term:
         powers = Powers(conds=self.conds)
@@ -71,10 +74,15 @@ class Term(NamedTuple):
         return [i for i in self.bound if uses.count(i) < 2 and not any(subs.count(i) > 1 for subs in traces)]
 
 
-@functools.lru_cache(maxsize=2048)
+@functools.lru_cache(REMEMBERED)
 def flat(expr: Expr) -> Term:
     """`Term.of`, remembered. Equal expressions then share summed indices, so the two must not be multiplied."""
     return Term.of(expr)
+
+
+def bulk(terms: Iterable[Expr]) -> int:
+    """The number of factors and conditions in some terms, which is what it costs to work on them."""
+    return sum(len(term.factors) + len(term.conds) for term in map(flat, terms))
 
 
 def magnitude(value: Rational) -> Rational:
