@@ -1,6 +1,7 @@
 """Compare tensorcalc with the oracle on generated specs, and print each disagreement, reduced."""
 
 import argparse
+import gc
 import signal
 import sys
 import time
@@ -60,6 +61,7 @@ def main():
     args = parser.parse_args()
     seeds = range(*map(int, args.seeds.split(":"))) if ":" in args.seeds else list(map(int, args.seeds.split(",")))
     torch.set_num_threads(1)
+    gc.set_threshold(50_000)  # with PyTorch and JAX loaded, each full collection is slow
 
     counts, faults = Counter(), {}
     for seed in seeds:
@@ -82,7 +84,8 @@ def main():
                 alike.append(seed)
                 if len(alike) <= args.examples:
                     report(seed, case, route, found, not args.no_reduce)
-                break  # the later routes most often repeat it
+                if route == "values":
+                    break  # the other routes would repeat it
     for kind, alike in faults.items():
         print(f"{len(alike):5} {kind}: seeds {','.join(map(str, alike[:12]))}")
     print(", ".join(f"{route} {counts[route]}" for route in ROUTES if counts[route]))

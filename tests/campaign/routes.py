@@ -4,6 +4,7 @@ import re
 import traceback
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import tensorcalc as tc
@@ -11,6 +12,8 @@ import tensorcalc as tc
 from ..forcing import forced_blocks
 from .text import bindings, spec_text
 from .tree import Diff, walk
+
+parsed = lru_cache(1)(tc.parse)  # the routes of a case share its derivation
 
 
 @dataclass(frozen=True)
@@ -32,14 +35,14 @@ def names(case):
 
 
 def compiled(case, convert=np.copy, **options):
-    function = tc.parse(spec_text(case)).compile(*names(case), **options)
+    function = parsed(spec_text(case)).compile(*names(case), **options)
     return named(case, function(**arrays(case, convert), **bindings(case)))
 
 
 def printed(case):
     """Each derivative's formula, put in place of its statement."""
     text, results = spec_text(case), {}
-    spec = tc.parse(text)
+    spec = parsed(text)
     for statement in case.statements:
         name, shape = statement.tensor.name, list(statement.tensor.shape)
         if statement.tensor in case.outputs and any(isinstance(node, Diff) for node in walk(statement.body)):
@@ -53,7 +56,7 @@ def printed(case):
 
 def exported(case, backend="numpy", convert=np.copy):
     module = {"__name__": "exported"}
-    exec(tc.parse(spec_text(case)).code(*names(case), backend=backend, **bindings(case)), module)
+    exec(parsed(spec_text(case)).code(*names(case), backend=backend, **bindings(case)), module)
     return named(case, module["evaluate"](**arrays(case, convert)))
 
 
