@@ -29,7 +29,7 @@ class SpecFile(pytest.File):
         except TensorCalcError as error:
             raise self.CollectError(str(error)) from None
         for name in program.derivatives:
-            check = partial(run, program, {}, names=[name], claims=False)
+            check = partial(run, program, {}, names=[name], claims=[])
             yield Check.from_parent(self, name=name, check=check, span=program.span(name))
         for number, claim in enumerate(program.claims):
             check = partial(run, program, {}, names=[], claims=[number])

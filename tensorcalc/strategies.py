@@ -12,7 +12,7 @@ import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from .checking.kinds import (
+from .checking.inputs.kinds import (
     Kind,
     between,
     negative,
@@ -24,8 +24,8 @@ from .checking.kinds import (
     simplex,
     symmetric,
 )
-from .checking.narrowing import Narrowing
-from .checking.space import Space
+from .checking.inputs.narrowing import Narrowing
+from .checking.inputs.space import Space
 from .errors import TensorCalcError
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def inputs(spec: Spec, /, **narrowed: Any) -> st.SearchStrategy[dict[str, Any]]:
     narrowing = Narrowing.of(program, narrowed, seed=0)
     space = Space(program, [*program.inputs, *program.definitions], narrowing, seed=0, derive=False)
     with np.errstate(all="ignore"):
-        rng = space.rng(0)
+        rng = space.rng("layouts")
         wanted = [dict.fromkeys(space.sizing.free, 2), *itertools.islice(space.sizing.layouts(rng), _LAYOUTS)]
         fitted = [sizes for layout in wanted if (sizes := space.sizing.fitted(layout, rng)) is not None]
         firsts = [next(space.at(sizes, rng)) for sizes in fitted]

@@ -103,6 +103,12 @@ def test_diagnosis(spec, text, words):
         ("shape x[2], y[3]\nL = sum[i](x[i]) + sum[j](y[j])", "diff(L, x[i]) == y[i] / y[i]"),
         ("L = x * stop_gradient(x)", "diff(L, x) == 2 x"),
         ("L = sum[i](x[i]**2)", "diff(L, x[i]) == 2 x[i] + 0 x[i-1]"),
+        ("L = sum[i](x[i]**2)", "diff(L, x[i]) == 2 x[i] + sum[j: j!=i](1 / (x[j] - x[j]))"),
+        ("L = log(maximum(sigmoid(x), 1e-7))", "diff(L, x) == 1 - sigmoid(x)"),
+        ("L = maximum(x, y + 40)", "diff(L, x) == 0"),
+        ("L = maximum(x, -1000)", "diff(L, x) == 1"),
+        ("L = sum[i: i<100](x[i])", "L == sum[i](x[i])"),
+        ("y[t] = x[t] + pad(x[t-12])", "y[t] == x[t]"),
     ],
 )
 def test_errors_that_hide_in_a_corner_are_found(spec, text):
@@ -122,6 +128,22 @@ def test_one_part_in_ten_thousand_at_any_scale(scale):
     ]:
         assert claim(spec, "diff(L, x[i]) == " + text.replace("C", "1"), **narrowed).holds
         assert claim(spec, "diff(L, x[i]) == " + text.replace("C", "1.0001"), **narrowed).verdict == "refuted"
+
+
+def test_a_bound_beyond_the_sizes_tried_is_noted():
+    assert "no size above" in claim("L = sum[i: i<5000](x[i])", "L == sum[i](x[i])").notes[0]
+
+
+@pytest.mark.parametrize(
+    ("spec", "text", "narrowed"),
+    [
+        ("y = 0.1 + 0.2 - 0.3", "y == 0", {}),
+        ("y = 1e8 + x - 1e8", "y == x", {}),
+        ("y[i] = exp(x[i]) / (1 + exp(x[i]))**2", "y[i] == sigmoid(x[i]) * sigmoid(-x[i])", {"x": [1, 400]}),
+    ],
+)
+def test_the_limits_of_float64_are_no_refutation(spec, text, narrowed):
+    assert claim(spec, text, **narrowed).holds
 
 
 def test_rounding_in_a_saturated_function_is_no_refutation():
@@ -179,6 +201,9 @@ def test_the_textbook_error():
         "y = log(-1 - x**2)\nd = diff(y, x)",
         "y = sqrt(-exp(x))\nclaim y == y",
         "y[i,j] = x[i]\nd[i,j] = diff(y[i,j], s)",
+        "y = sum[i](pad(x[i+12]))\nclaim y == 0",
+        "y[i] = x[i]\nclaim y[i] == x[i] + sum[j: j!=i](log(-1 - x[j]**2))",
+        "y = exp(-1000 - x**2)\nclaim y == -y",
     ],
 )
 def test_no_valid_input_is_undecided(text):
@@ -252,14 +277,13 @@ def test_a_mended_claim_has_only_the_specs_names():
     assert result.diagnosis == ["it holds only at size 1"]
 
 
-def test_examples_names_and_progress():
-    program, calls = tc.parse(f"{SCAN}\nclaim dw == e[t] * h[t-1]").program, []
-    report = run(program, {}, names=["dw", "L"], examples=7, progress=lambda *call: calls.append(call))
+def test_examples_and_names():
+    program = tc.parse(f"{SCAN}\nclaim dw == e[t] * h[t-1]").program
+    report = run(program, {}, names=["dw", "L"], examples=7)
     assert [(result.label, result.examples) for result in report.results] == [
         ("dw", 7),
         ("claim dw == e[t] * h[t-1]", 7),
     ]
-    assert calls == [(0, 2, "dw"), (1, 2, "claim 1"), (2, 2, "")]
 
 
 def test_reports_as_json_and_html():

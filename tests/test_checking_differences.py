@@ -9,7 +9,7 @@ import tensorcalc as tc
 from tensorcalc.algebra import build, nodes
 from tensorcalc.algebra.functions import BUILTINS
 from tensorcalc.calculus import rules, sweeps
-from tensorcalc.checking import functions
+from tensorcalc.checking.reference import functions
 
 SLIGHTLY = Fraction(10_001, 10_000)
 
@@ -64,7 +64,7 @@ def assert_refuted(text, **narrowed):
 
 @pytest.fixture
 def unshrunk(monkeypatch):
-    monkeypatch.setattr("tensorcalc.checking.shrinking.shrunk", lambda space, judge, mismatch: mismatch)
+    monkeypatch.setattr("tensorcalc.checking.derivatives.shrunk", lambda space, judge, mismatch: mismatch)
 
 
 def test_every_function_has_a_reference():

@@ -91,6 +91,23 @@ def test_a_wrong_function_is_diagnosed(name, function, words):
     assert str(REGRESSION[name]) in str(failure.value)
 
 
+def test_a_random_function_does_not_match():
+    rng = np.random.default_rng(0)
+    with pytest.raises(AssertionError, match="different results for the same inputs"):
+        tc.testing.assert_matches(REGRESSION, "dW", lambda X, r, N: X.T @ (r * rng.uniform(0, 2, r.shape)) / N)
+
+
+@pytest.mark.parametrize(("dtype", "wrong"), [(np.float32, 1.001), (np.float16, 1.05)])
+def test_the_tolerance_follows_the_precision_of_the_result(dtype, wrong):
+    def slope(x, factor=1):
+        return (factor * (1 - np.tanh(np.float32(4 * x)) ** 2)).astype(dtype)
+
+    spec = tc.parse("g[i] = diff(sum[j](tanh(4 x[j])) / 4, x[i])")
+    tc.testing.assert_matches(spec, "g", slope, x=tc.strategies.between(-1.2, 1.2))
+    with pytest.raises(AssertionError, match="refuted"):
+        tc.testing.assert_matches(spec, "g", lambda x: slope(x, wrong))
+
+
 def test_a_function_gets_unknown_functions_and_whole_lookups():
     spec = tc.parse("function f\nL = sum[n](f(x[at[n]]))\ng[i] = diff(L, x[i])")
     tc.testing.assert_matches(spec, "g", lambda f, x, at: np.bincount(at, f[1](x[at]), len(x)))
@@ -101,6 +118,12 @@ def test_a_function_gets_unknown_functions_and_whole_lookups():
 def test_a_parameter_that_the_spec_lacks_is_refused():
     with pytest.raises(tc.TensorCalcError, match="Did you mean X"):
         tc.testing.assert_matches(REGRESSION, "dW", lambda x: x)
+
+
+@pytest.mark.parametrize("rtol", [-1, np.inf, "1e-3"])
+def test_a_bad_tolerance_is_refused(rtol):
+    with pytest.raises(tc.TensorCalcError, match="rtol"):
+        tc.testing.assert_matches(REGRESSION, "dW", lambda dW: dW, rtol=rtol)
 
 
 def test_the_plugin_makes_a_test_of_each_derivative_and_claim(tmp_path):

@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import tensorcalc as tc
-from tensorcalc.checking.literal import Evaluation, Point, downstream
+from tensorcalc.checking.dependence import downstream
+from tensorcalc.checking.reference import Evaluation, Point
 from tests.campaign import routes
 from tests.campaign.generator import generate
 from tests.campaign.text import bindings, spec_text

@@ -1,4 +1,8 @@
-"""Checks: derivatives against finite differences of the spec as written, and claims proved, tested or refuted."""
+"""Checks: derivatives against finite differences of the spec as written, and claims proved, tested or refuted.
+
+`reference` evaluates the spec, `inputs` finds where to, and `diagnosis` explains a mismatch. A *judge* compares two
+things at one sample: there is one for `differences`, for `claims`, and for a user's `implementation`.
+"""
 
 from .report import Counterexample, Report, Result
 from .runner import check, run

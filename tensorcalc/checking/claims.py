@@ -15,29 +15,18 @@ from ..errors import TensorCalcError
 from ..notation import Program, unparse
 from ..notation import syntax as s
 from ..notation.summation import free_indices, implicit
-from .comparison import (
-    SWAMPED,
-    UNDEFINED,
-    Agreement,
-    Judge,
-    Mismatch,
-    Outcome,
-    Sweep,
-    Unusable,
-    counterexample,
-    lost_in_rounding,
-    rounding,
-    worst,
-)
-from .diagnosis import special_cases, witnesses
-from .fields import TooLarge, largest
-from .literal import Evaluation, Point
-from .mending import Mender
-from .narrowing import Narrowing
+from .comparison import UNDEFINED, Agreement, Judge, Mismatch, Outcome, Sweep, Unusable, compare, worst
+from .dependence import upstream
+from .diagnosis.cases import special_cases, witnesses
+from .diagnosis.mending import Mender
+from .diagnosis.shrinking import counterexample, shrunk
+from .inputs.narrowing import Narrowing
+from .inputs.sizes import at_any_size
+from .inputs.space import Sample, Space
 from .proof import proves
+from .reference import Evaluation, Point
+from .reference.fields import Array, TooLarge
 from .report import Result
-from .sizes import at_any_size
-from .space import Sample, Space, upstream
 
 _HOLES = Unusable("the right side is undefined there")
 _SIDES = ("the left side", "the right side")
@@ -49,14 +38,14 @@ class Misfit(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class ClaimCheck:
-    """The check of one claim. `verify(space, name)` gives the failure, if any, of a derivative that it relies on."""
+    """The check of one claim. `verify(space, name)` gives the verdict on a derivative that it relies on."""
 
     program: Program
     number: int
     narrowing: Narrowing
     seed: int
     examples: int
-    verify: Callable[[Space, str], Result | None]
+    verify: Callable[[Space, str], Result]
 
     @functools.cached_property
     def claim(self) -> s.Claim:
@@ -110,27 +99,26 @@ class ClaimCheck:
                 raise Misfit("it makes sense only at size 1, along axis {1} of {0}".format(*stuck[0]))
         judge = functools.partial(compare_sides, space)
         sweep = Sweep.of(space, judge, space.samples(self.examples), self.examples)
-        if not sweep.agreed and sweep.obstacle == _HOLES.reason:
+        if not sweep.enough and sweep.obstacle == _HOLES.reason:
             judge = functools.partial(judge, strict=True)
             sweep = Sweep.of(space, judge, space.samples(self.examples), self.examples)
         for name in space.derivatives:
-            failure = self.verify(space, name)
-            if failure is not None and (failure.verdict == "refuted" or not sweep.mismatch):
+            basis = self.verify(space, name)
+            if basis.verdict == "refuted" or not (basis.holds or sweep.mismatch):
                 shown = {left: "its left side", right: "its right side"}.get(name, name)
-                reason = f"it relies on {shown}, which is {failure.summary}"
-                return dataclasses.replace(failure, label=label, verdict="undecided", reason=reason)
+                reason = f"it relies on {shown}, which is {basis.summary}"
+                return dataclasses.replace(basis, label=label, verdict="undecided", reason=reason)
         if sweep.mismatch:
             return self._refuted(space, functools.partial(judge, careful=False), sweep).noting(*notes)
         result = sweep.result(label, "the two sides agree").noting(*notes)
+        restrictions = space.open.restrictions(space.domain)
         if result.holds and proves(space.program, left, right):
             reason = f"the two sides have one normal form, for all {'such ' * bool(notes)}sizes"
-            reason += ", wherever both are defined" * bool(space.restrictions())
-            return dataclasses.replace(result, verdict="proved", reason=reason)
-        return result.noting(*space.restrictions())
+            reason += ", wherever both are defined" * bool(restrictions)
+            return dataclasses.replace(result, verdict="proved", reason=reason, notes=notes)
+        return result.noting(*restrictions)
 
     def _refuted(self, space: Space, judge: Judge, sweep: Sweep) -> Result:
-        from .shrinking import shrunk
-
         assert sweep.mismatch
         left, right = space.names
         statements, formula = self._right_formula()
@@ -174,37 +162,27 @@ class ClaimCheck:
 
 
 def compare_sides(space: Space, sample: Sample, strict: bool = False, careful: bool = True) -> Outcome:
-    """If `strict`, a right side that divides by zero where the left has a value is wrong, not merely undefined.
+    """If `strict`, a right side that divides by zero where the left has a value is wrong, not merely undefined."""
 
-    Once the claim is known to be false, there is no need to be `careful` about false alarms.
-    """
-
-    def sides(point: Point, derived: Any, noise: np.random.Generator | None = None) -> Any:
+    def sides(point: Point, noise: np.random.Generator | None = None) -> Array:
+        derived = sample.derived if noise is None else space.derive(point)
         evaluation = Evaluation(space.program, point, derived, noise=noise)
-        return [evaluation.array(name) for name in space.names]
+        return np.array([evaluation.array(name) for name in space.names])
 
-    left, right = sides(sample.point, sample.derived)
-    defined = np.isfinite(left) & np.isfinite(right)
-    gap = np.abs(left - right)
-    wrong = defined & (gap > 1e-10 * (np.abs(left) + np.abs(right)))
-    if wrong.any():
-        slack = rounding(space, sample.point, [left, right], lambda p, rng: np.array(sides(p, space.derive(p), rng)))
-        wrong &= gap > slack.sum(axis=0)
-    if wrong.any() and careful and space.derivatives:
-        plain = wrong & (gap > 1e-6 * largest(left))
-        wrong &= ~lost_in_rounding(space, space.names, sample, gap)
-        if plain.any() and not wrong.any():
-            return SWAMPED
-    if wrong.any():
-        return worst(sample, wrong, left, right)
+    left, right = both = sides(sample.point)
+    defined = np.isfinite(both).all(axis=0)
+    allowed = 1e-10 * (np.abs(left) + np.abs(right))
+    outcome = compare(space, sample, space.names, np.where(defined, both, np.nan), sides, allowed, careful)
+    if not isinstance(outcome, Agreement):
+        return outcome
     if (holes := np.isfinite(left) & ~defined).any():
         return worst(sample, holes, left, right) if strict and not sample.hazards.outside else _HOLES
-    return Agreement() if defined.any() or not defined.size else UNDEFINED
+    return outcome if defined.any() or not defined.size else UNDEFINED
 
 
 def _widths(space: Space) -> dict[tuple[str, int], int] | None:
     """The greatest size that is drawn for each axis of each input, or None if no sizes fit."""
-    rng, dims = space.rng(2), space.program.dims
+    rng, dims = space.rng("sweep"), space.program.dims
     layouts = [space.sizing.fitted(wanted, rng) for wanted in itertools.islice(space.sizing.layouts(rng), 4)]
     if not (fitting := [sizes for sizes in layouts if sizes is not None]):
         return None

@@ -10,9 +10,11 @@ import numpy as np
 
 from ..notation import syntax as s
 from .comparison import UNDEFINED, Agreement, Mismatch, Outcome, Unusable, rounding, worst
-from .fields import Array, Field, TooLarge, contract, largest
-from .literal import Evaluation, Point, Scope, index_names
-from .space import Sample, Space
+from .inputs.space import Sample, Space
+from .reference import Evaluation, Point
+from .reference.differences import index_names, total
+from .reference.fields import Array, Field, TooLarge, contract, largest
+from .reference.tensors import Scope
 
 _STEP = object()
 _RUNGS = 1.5 ** -np.arange(5.0)
@@ -42,7 +44,7 @@ class Differences:
     def __init__(self, space: Space, name: str) -> None:
         self.space, self.name, self.statement = space, name, space.program.definitions[name]
         self.indices = index_names(self.statement.target)
-        self.rng = space.rng(5)
+        self.rng = space.rng("directions")
         self.groups: list[list[str]] = []
         if name not in space.program.starts:
             for variable in (v for node in self.statement.walk() if isinstance(node, s.Diff) for v in node.variables):
@@ -163,7 +165,7 @@ class _Comparison:
         known = {} if point else self.sample.plain
         evaluation = Evaluation(judge.space.program, point or self.sample.point, known, step, least, noise)
         if self.weights:
-            field = evaluation.total(judge.statement.body, self.over, self.weights, Scope())
+            field = total(evaluation, judge.statement.body, self.over, self.weights, Scope())
         else:
             field = evaluation.tensor(judge.name).renamed(dict(enumerate(judge.indices)))
         return np.asarray(field.filled({**self.axes, _STEP: len(_RUNGS)}).array)

@@ -9,19 +9,21 @@ from collections.abc import Callable
 
 
 class ProgressLine:
-    """Inside `with`, shows what it was last told, once a second, on a terminal or in a notebook. It is then wiped."""
+    """Inside `with`, shows which of `total` checks is running, on a terminal or in a notebook. It is then wiped."""
 
-    def __init__(self) -> None:
-        self._text = "checking"
+    def __init__(self, total: int) -> None:
+        self._text, self._started, self._total = "checking", 0, total
         self._finished = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
-    def __call__(self, done: int, total: int, label: str) -> None:
-        self._text = f"checking {label[:40]} ({done + 1} of {total})"
+    def start(self, label: str) -> None:
+        self._started += 1
+        self._text = f"checking {label[:40]} ({self._started} of {self._total})"
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> ProgressLine:
         if sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules):
             self._thread.start()
+        return self
 
     def __exit__(self, *error: object) -> None:
         self._finished.set()

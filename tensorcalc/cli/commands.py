@@ -36,7 +36,7 @@ def derive(args: Namespace) -> bool:
     if not names and not program.claims:
         fix = "Add a line such as dW[i,j] = diff(L, W[i,j]), or name the tensors to print."
         raise TensorCalcError("the spec has no derivative", fix=fix)
-    report = None if args.no_check else _check(args, spec, given, names=names, claims=not args.names)
+    report = None if args.no_check else _check(args, spec, given, names=names, claims=[] if args.names else None)
     parts = []
     usual = formulas(program, names)
     for name, explicit in formulas(program, names, explicit=True).items():

@@ -1,8 +1,8 @@
-"""What makes a point a poor one to check at."""
+"""What makes a point a poor one to check at, and which pieces of its functions it tries."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Hazards:
     overflow: bool = False  # an exponential whose square is out of range, or nearly
     kinks: int = 0
     cusps: int = 0  # roots of zero, which have a value but no derivative
+    pieces: set[tuple[int, int]] = field(default_factory=set)  # the id of a piecewise call, and a side of its kink
 
     def of_domain(self, argument: Field, result: Field) -> Field:
         self.outside += np.count_nonzero(np.isnan(result.array)) / max(np.size(result.array), 1)
@@ -38,6 +39,10 @@ class Hazards:
     def of_kink(self, gap: Field, expected: int = 0) -> None:
         size = np.abs(gap.array)
         self.kinks += int(np.count_nonzero(size <= 1e-4 * largest(size))) - expected
+
+    def of_pieces(self, call: object, gap: Field) -> None:
+        self.of_kink(gap)
+        self.pieces |= {(id(call), side) for side in (-1, 1) if np.any(side * gap.array > 0)}
 
     def of_condition(self, numbers: Field) -> None:
         self.strain += float(np.ceil(np.log10(max(largest(numbers.array) / 100, 1))))

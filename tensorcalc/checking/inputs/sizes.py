@@ -8,14 +8,15 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..algebra.indices import Dim
-from ..errors import TensorCalcError
-from ..notation import Program
-from ..notation import syntax as s
+from ...algebra.indices import Dim
+from ...errors import TensorCalcError
+from ...notation import Program
+from ...notation import syntax as s
 from .narrowing import Narrowing
 
 Sizes: TypeAlias = dict[Dim, int]
 
+LONGEST_BOUND = 128
 _MOST_DISTINCT = 10
 _GROWTH = (0, 2, 4, 7, 11, 16, 24, 36, 64, 128, 512, 2048)
 
@@ -37,8 +38,12 @@ class Sizing:
             if not isinstance(sub, s.Index | s.Colon)
         }
         self.free = sorted(program.free_dims, key=lambda dim: dim not in self.used)
-        conditions = [part for node in nodes if isinstance(node, s.Compare | s.Delta) for part in node.walk()]
-        self.reach = min(max((int(part.value) for part in conditions if isinstance(part, s.Number)), default=0), 40)
+        self.bounds = dict.fromkeys(self.free, 0)  # what each size must pass for a condition or a pad to matter
+        for node in (node for node in nodes if isinstance(node, s.Compare | s.Delta | s.Pad)):
+            bound = max((int(part.value) for part in node.walk() if isinstance(part, s.Number)), default=0)
+            own = {part.dim for part in node.walk() if isinstance(part, s.Index | s.Size | s.Last) and part.dim}
+            for dim in self.free if own & program.derived_sizes.keys() else own & self.bounds.keys():
+                self.bounds[dim] = max(self.bounds[dim], bound)
 
     def layouts(self, rng: np.random.Generator) -> Iterator[Sizes]:
         """Sizes to start from: rising, all 1, falling, then shuffled, past every bound or with some at 1."""
@@ -55,7 +60,8 @@ class Sizing:
         yield layout([1])
         yield layout(distinct(2 + 2 * (count < 2))[::-1])
         while True:
-            yield layout(rng.permutation(distinct(2 + self.reach + 3 * (count < 3))).tolist())
+            shuffled = layout(rng.permutation(distinct(2 + 3 * (count < 3))).tolist())
+            yield {dim: size + min(self.bounds[dim], LONGEST_BOUND) for dim, size in shuffled.items()}
             yield layout([1 if rng.random() < 0.3 else size for size in rng.permutation(distinct(2))])
 
     def fitted(self, wanted: Sizes, rng: np.random.Generator) -> Sizes | None:
@@ -81,7 +87,7 @@ class Sizing:
         program = self.program
         try:
             given = program.resolve_sizes(shapes, self.narrowing.sizes, ())
-            sizes = program.complete_sizes(wanted | given)
+            sizes = program.complete_sizes(wanted | given, self.used)
             program.check_ranges(self.names, sizes)
             rng = np.random.default_rng(0)
             lookups = {name: shape for name, shape in shapes.items() if name in program.integers}

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from .fields import Array
-from .functions import Smooth
+from ..reference.fields import Array
+from ..reference.functions import Smooth
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

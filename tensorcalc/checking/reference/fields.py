@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -48,6 +49,9 @@ def constant(value: Any) -> Field:
     return Field(np.float64(value))
 
 
+NAN, ZERO = constant(np.nan), constant(0)
+
+
 def largest(array: Any) -> float:
     """The greatest finite magnitude, or 0."""
     return float(np.max(np.abs(array), initial=0, where=np.isfinite(array)))
@@ -70,6 +74,11 @@ def apply(function: Callable[..., Any], *fields: Field) -> Field:
     affordable(sizes.values())
     labels = tuple(sizes)
     return Field(function(*[field.along(labels) for field in fields]), labels)
+
+
+def chain(function: Callable[[Any, Any], Any], fields: Sequence[Field]) -> Field:
+    """An elementwise function of two fields, applied from left to right."""
+    return functools.reduce(functools.partial(apply, function), fields)
 
 
 def fold(function: Callable[..., Any], field: Field, over: Mapping[Any, int], **options: Any) -> Field:

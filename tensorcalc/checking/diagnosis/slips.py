@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from ..errors import nearest
-from ..notation import Program, unparse
-from ..notation import syntax as s
-from .space import statements, upstream
+from ...errors import nearest
+from ...notation import Program, unparse
+from ...notation import syntax as s
+from ..dependence import statements, upstream
 
 
 class Slips:

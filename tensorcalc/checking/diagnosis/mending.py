@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from ..errors import TensorCalcError
-from ..notation import Program, unparse
-from ..notation import syntax as s
+from ...errors import TensorCalcError
+from ...notation import syntax as s
+from ...notation import unparse
+from ..dependence import upstream
+from ..inputs.space import Sample, Space
+from ..reference import Evaluation
+from ..reference.fields import Array, TooLarge
+from ..reference.functions import PIECEWISE, SMOOTH
 from . import edits
-from .diagnosis import Factor, close, factor, ratio
 from .edits import Edit, Site, free_indices, plus, renamed, times
-from .fields import Array, TooLarge
-from .functions import PIECEWISE, SMOOTH
-from .literal import Evaluation
-from .space import Sample, Space, upstream
+from .factors import Factor, close, factor, ratio
 
 _MOST_EVALUATIONS = 8000
 
@@ -146,7 +148,7 @@ class Mender:
             placed([*factors, *self._reads()], lambda site: not isinstance(site.parent, s.Add)),
         ):
             if c := self._fitted(site, site.node, plus(site.node, part)):
-                term = part if c == Factor(1) else c.of(part)  # type: ignore[arg-type]
+                term = part if c == Factor(Fraction(1)) else c.of(part)
                 what = "missing terms" if isinstance(term, s.Add) else "a missing term"
                 yield Edit(f"{what} {unparse(term)}{c.legend}", site, plus(site.node, term))
             elif site.parent is not None:  # inside a function or a power, where no fit is linear
@@ -184,7 +186,7 @@ class Mender:
             return (node.replace(name=name) if own else node).map(apart)
 
         try:
-            program: Program = space.program.extended(list(map(apart, formula)))
+            program = space.program.extended(list(map(apart, formula)))
             if not set(program.needs([name])) <= set(space.inputs):
                 return None
             evaluations = []

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import TensorCalcError, nearest
-from ..notation import Program
-from ..notation import syntax as s
-from ..numeric import Compiled
-from ..numeric.arrays import as_array
-from .fields import Array, largest
+from ...errors import TensorCalcError
+from ...notation import Program
+from ...notation import syntax as s
+from ...numeric import Compiled
+from ...numeric.arrays import as_array
+from ..reference.fields import Array, largest
 from .kinds import Kind, Shape, mirrored
 
 
@@ -25,6 +25,7 @@ class Bound:
     def __init__(self, name: str, given: Any) -> None:
         self.name, self.given = name, given
         self._compiled = functools.cache(self._compile)
+        self(np.ones(1))  # refuses a bad binding now
 
     def _compile(self, order: int) -> Compiled:
         x, y = (s.Read(self.name + letter, (s.Index(self.name + "i"),)) for letter in "xy")
@@ -50,20 +51,13 @@ class Narrowing:
 
     @classmethod
     def of(cls, program: Program, narrowed: Mapping[str, Any], seed: int) -> Narrowing:
-        kinds, shapes, sizes, constant = {}, {}, {}, set()
-        rng = np.random.default_rng(seed)
-        unknown = [name for name, formula in program.functions.items() if formula is None]
-        for keyword, value in narrowed.items():
-            name = program.spelling(keyword)
-            if name in unknown:
-                kinds[name] = _among([Bound(name, value)])
-                kinds[name].random(rng, ())[0](np.ones(1))  # refuses a bad binding now
-                constant.add(name)
-            elif name in program.sizes:
-                sizes[name] = _size(name, value)
-            elif name not in program.inputs:
-                raise _no_such_input(name, [*program.inputs, *unknown, *program.sizes])
-            elif isinstance(value, Kind):
+        if not narrowed:
+            return cls()
+        tensors, sizes, formulas, callables = Compiled(program, list(program.dims)).arguments(narrowed)
+        rng, constant, shapes = np.random.default_rng(seed), {*formulas, *callables}, {}
+        kinds = {name: _among([Bound(name, value)]) for name, value in (formulas | callables).items()}
+        for name, value in tensors.items():
+            if isinstance(value, Kind):
                 kinds[name] = value
             elif callable(value):
                 kinds[name] = _by_shape(name, value, seed)
@@ -92,20 +86,6 @@ class Narrowing:
         """The same without what fixes a size."""
         kinds = {name: kind for name, kind in self.kinds.items() if not any(self.shapes.get(name, ()))}
         return Narrowing(kinds, constant=self.constant.intersection(kinds))
-
-
-def _size(name: str, value: Any) -> int:
-    number = as_array(name, value, None)
-    if number.ndim or not 0 <= number < np.inf or number % 1:
-        fix = f"Pass a whole number that is not negative, such as {name}=3."
-        raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", fix=fix)
-    return int(number)
-
-
-def _no_such_input(name: str, known: Sequence[str]) -> TensorCalcError:
-    close = nearest(name, known)
-    fix = f"Did you mean {close}?" if close else f"It has {', '.join(known) or 'none'}."
-    return TensorCalcError(f"{name} is not an input, a size or an unknown function of this spec", fix=fix)
 
 
 def _is_strategy(value: Any) -> bool:

@@ -7,17 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from .comparison import Judge, Mismatch, judged
-from .kinds import Choose, Kind, Shape
-from .literal import Point
-from .search import simplest
-from .sizes import Sizes
-from .space import Sample, Space
+from ..comparison import Judge, Mismatch, judged
+from ..inputs.kinds import Choose, Kind, Shape
+from ..inputs.sizes import Sizes
+from ..inputs.space import Sample, Space
+from ..reference import Point
+from ..report import Counterexample
 
 _MOST_CHOSEN = 60
 
 
+def counterexample(space: Space, mismatch: Mismatch, name: str, sides: tuple[str, str]) -> Counterexample:
+    """The mismatch in the user's terms. It has the axes of the tensor `name`."""
+    program, point = space.program, mismatch.sample.point
+    indices = tuple(program.index_names[name])
+    sizes = {index: point.sizes[dim] for index, dim in zip(indices, program.dims[name])}
+    sizes |= {size: point.sizes[dim] for size, dim in program.sizes.items() if dim in space.sizing.used}
+    return Counterexample(space.arguments(point), sizes, mismatch.entry, mismatch.left, mismatch.right, indices, sides)
+
+
 def shrunk(space: Space, judge: Judge, mismatch: Mismatch) -> Mismatch:
+    from ..inputs.search import simplest  # Hypothesis is slow to import
+
     def mismatch_at(sample: Sample) -> Mismatch | None:
         outcome = judged(judge, sample)
         return outcome if isinstance(outcome, Mismatch) else None
@@ -33,7 +44,8 @@ def shrunk(space: Space, judge: Judge, mismatch: Mismatch) -> Mismatch:
     def at_sizes(chosen: Sizes) -> Mismatch | None:
         wanted = {dim: chosen.get(dim, found.sizes[dim]) for dim in space.sizing.free}
         samples = [
-            itertools.islice(space.at(sizes, space.rng(4)), 4) for sizes in space.sizing.completed(wanted, shapes)
+            itertools.islice(space.at(sizes, space.rng("shrinking")), 4)
+            for sizes in space.sizing.completed(wanted, shapes)
         ]
         return next(filter(None, map(mismatch_at, itertools.chain(*samples))), None)
 
@@ -54,11 +66,7 @@ def shrunk(space: Space, judge: Judge, mismatch: Mismatch) -> Mismatch:
     if few and (simple := simplest(choose_values, at_point, tries=40, calls=80)):
         return simple
     for digits in (0, 1, 2):
-        rounded = {
-            name: np.round(value, digits)
-            for name, value in sample.point.values.items()
-            if name in space.open and name in space.inputs
-        }
+        rounded = {name: np.round(sample.point.values[name], digits) for name in space.open.tensors}
         if simple := at_point(sample.point._replace(values={**sample.point.values, **rounded})):
             return simple
     return mismatch
