@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 from ...algebra.indices import Sub, as_affine, indices_in
 from .. import plan
 from ..builder import SHORT_ROW, union
 from ..plan import Operand, Value
-from ..spelling import parenthesised
-from .emitters import PortableEmitter
+from ..spelling import atom, parenthesised
+from .emitters import Point, PortableEmitter
 
 FUSED_ENTRIES = 4096  # in a step, below which the plainest form does as well and compiles sooner
 
@@ -18,21 +20,51 @@ class JaxEmitter(PortableEmitter):
     def is_large(self, operands: Sequence[Operand]) -> bool:
         return not self.plan.general and self.volume(union(operands)) >= FUSED_ENTRIES
 
+    @cached_property
+    def outer(self) -> dict[Value, plan.Map]:
+        """The steps that broadcast smaller arrays against each other, as x[a] - x[b] does, and the squares of those."""
+        found: dict[Value, plan.Map] = {}
+        for step in self.plan.steps:
+            if isinstance(step, plan.Map) and self.is_large([step.out]) and step.out.value not in self.gaps:
+                spreads = all(len(arg.labels) < len(step.out.labels) for arg in step.args)
+                if spreads or (step.op == "square" and step.reads[0] in found):
+                    found[step.out.value] = step
+        return found
+
+    def recomputed(self, operand: Operand, point: Point) -> Operand:
+        """Like `at`, but an outer operation is done again on slices: XLA would form one that two sums read."""
+        step, part = self.outer.get(operand.value), self.at(operand, point)
+        if step and part is not operand:
+            own = {mine: point[label] for mine, label in zip(step.out.labels, operand.labels) if label in point}
+            labels = [label for label in step.out.labels if label not in own]
+            args = [self.aligned(self.recomputed(arg, own), labels) for arg in step.args]
+            self.names[part.value] = atom(self.spell(step.op, *args))
+        return part
+
     def contract(self, step: plan.Contract) -> str:
-        """XLA forms both operands of a dot whole, which pays only in a product of matrices."""
-        labels = union(step.args)
-        if not self.is_large(step.args) or all(len(arg.labels) < len(labels) for arg in step.args):
+        """XLA forms both operands of a dot whole, which pays only in a product of matrices, or of arrays at hand."""
+        small, large = sorted(step.args, key=lambda arg: len(arg.labels))
+        if not self.is_large(step.args) or not set(small.labels) <= set(large.labels):
             return super().contract(step)
-        over = [label for label in labels if label not in step.out.labels]
+        kept = step.out.labels
+        over = [label for label in large.labels if label not in kept]
         if self.volume(over) <= SHORT_ROW:
-            sides = ([self.at(arg, point) for arg in step.args] for point in self.points(over))
-            return " + ".join(" * ".join(self.aligned(side, step.out.labels) for side in pair) for pair in sides)
-        if not any(label in step.out.labels for label in min(step.args, key=lambda arg: len(arg.labels)).labels):
+            pairs = ([self.at(arg, point) for arg in step.args] for point in self.points(over))
+            return " + ".join(" * ".join(self.aligned(arg, kept) for arg in pair) for pair in pairs)
+        short = [label for label in kept if large.value in self.outer and self.volume([label]) <= SHORT_ROW][:1]
+        if not short and set(small.labels).isdisjoint(kept):
             return super().contract(step)
-        labels = list(max(step.args, key=lambda arg: len(arg.labels)).labels)
-        product = " * ".join(self.aligned(arg, labels) for arg in step.args)
-        total = self.spell("sum", f"({product})", parenthesised(map(labels.index, over)))
-        return self.transposed(total, [label for label in labels if label not in over], step.out.labels)
+        labels = [label for label in large.labels if label not in short]
+        pairs = ([self.recomputed(arg, point) for arg in step.args] for point in self.points(short))
+        products = (" * ".join(self.aligned(arg, labels) for arg in pair) for pair in pairs)
+        sums = [self.spell("sum", f"({product})", parenthesised(map(labels.index, over))) for product in products]
+        text = self.spell("stack", f"[{', '.join(sums)}]") if short else sums[0]
+        return self.transposed(text, [*short, *(label for label in labels if label in kept)], kept)
+
+    def fallback(self, step: plan.Fallback) -> None:
+        """XLA forms whatever a branch reads, taken or not. So the branch does its outer operations for itself."""
+        again = [self.outer[value] for value in plan.free_values(step.steps) if value in self.outer]
+        super().fallback(replace(step, steps=[*sorted(again, key=self.plan.steps.index), *step.steps]))
 
     def by_slices(self, step: plan.Place, base: str, subs: Sequence[Sub], term: Operand) -> str:
         """An update is a pass of its own, so one of much of an array is written as the addition of a padded term."""
