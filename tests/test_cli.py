@@ -194,3 +194,10 @@ def test_a_closed_pipe_ends_quietly():
     with process("derive", EXAMPLES / "rnn_step.tc", "--no-check") as running:
         running.stdout.close()
         assert (running.stderr.read(), running.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize(("stream", "file", "status"), [("stdout", "step.tc", 0), ("stdin", "-", 2)])
+def test_a_stream_that_was_closed_from_the_start_is_empty(run, monkeypatch, stream, file, status):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, stream, None)
+        assert main(["derive", file, "--no-check"]) == status

@@ -15,7 +15,7 @@ BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 2, 130, 141
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return 0 if all is well, 1 if a check failed, or 2 for bad input."""
-    files.spell_out_symbols(sys.stdout, sys.stderr)
+    files.prepare_streams()
     try:
         args = _arguments(sys.argv[1:] if argv is None else argv)
         succeeded = args.run(args)

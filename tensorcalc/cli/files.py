@@ -67,6 +67,8 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise TensorCalcError(f"cannot write {path}: {error.strerror}") from None
 
@@ -78,15 +80,18 @@ def print_source(source: str) -> None:
     sys.stdout.write(source)
 
 
-def spell_out_symbols(*streams: IO[str]) -> None:
-    """Have the streams write in ASCII what their encoding lacks: Wᵀ as W^T, β as beta."""
+def prepare_streams() -> None:
+    """Make a closed standard stream an empty one, and have the others write in ASCII what their encoding lacks."""
     codecs.register_error("tensorcalc.spell", _spell)
-    for stream in streams:
+    sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())
+    sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))
+    for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="tensorcalc.spell")
 
 
 def _spell(error: UnicodeError) -> tuple[str, int]:
+    """Wᵀ as W^T, β as beta."""
     assert isinstance(error, UnicodeEncodeError)
     char, previous = error.object[error.start], error.object[error.start - 1] if error.start else " "
     plain, words = unicodedata.normalize("NFKD", char)[0], unicodedata.name(char, "").split()
