@@ -101,12 +101,12 @@ def prefix(operation: Any, x: Any, axis: int) -> Any:
     return result
 
 
-def gram(z: Any, weights: Any) -> Any:
+def gram(z: Any, weights: Any, overwrite: bool = False) -> Any:
     """z.T @ diag(weights) @ z. If the weights have one sign, BLAS computes just one triangle."""
     negative = bool((weights < 0).any())
     if negative and not (weights <= 0).all():
         return z.T @ (z * weights[:, None])
-    root = z * np.sqrt(np.abs(weights))[:, None]
+    root = np.multiply(z, np.sqrt(np.abs(weights))[:, None], out=z if overwrite else None)
     result = root.T @ root
     return np.negative(result, out=result) if negative else result
 
@@ -205,8 +205,8 @@ class Factors:
         return inverse
 
     def solve(self, b: Any, transposed: bool = False) -> Any:
-        """inv(A) @ b, or inv(A).T @ b."""
-        if not self.factorised() or not b.size or self.has_zero_pivot():
+        """inv(A) @ b, or inv(A).T @ b. For many columns, a product with the inverse is the quicker."""
+        if not self.factorised() or not 0 < b.size <= self.matrix.size or self.has_zero_pivot():
             self.inverse = self.inv() if self.inverse is None else self.inverse
             return (self.inverse.T if transposed else self.inverse) @ b
         if self.lu is None:

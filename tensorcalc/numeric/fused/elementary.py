@@ -9,6 +9,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from .tracing import Number, fma, select
 
 _LN2_HIGH = 355 / 512  # so short that its product with any exponent is exact
@@ -20,9 +22,10 @@ class _Format(NamedTuple):
     bias: int
     exp_terms: int
     log_terms: int
+    erf_terms: int
 
 
-_FORMATS = {64: _Format(52, 1023, 12, 10), 32: _Format(23, 127, 6, 4)}
+_FORMATS = {64: _Format(52, 1023, 12, 10, 18), 32: _Format(23, 127, 6, 4, 10)}
 
 
 def _polynomial(x: Number, coefficients: Sequence[float]) -> Number:
@@ -96,6 +99,18 @@ def log1p(x: Number) -> Number:
 
 def softplus(x: Number) -> Number:
     return select(x > 0, x, 0) + log1p(exp(-abs(x)))
+
+
+def erf(x: Number) -> Number:
+    """Its series up to 1. Beyond, 1 - exp(-x²) Q((x - 3) / (x + 3)), where Q interpolates at Chebyshev points."""
+    terms = _FORMATS[x.width].erf_terms
+    series = [(-1) ** n * 2 / (math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)) for n in range(terms)]
+    places = np.polynomial.chebyshev.chebpts1(terms) * 5 / 12 - 1 / 12  # from 1 to 6, where erf is 1 when rounded
+    scaled = [math.erfc(u) * math.exp(u * u) for u in 3 * (1 + places) / (1 - places)]
+    fit = np.polynomial.Chebyshev.fit(places, scaled, terms - 1).convert(kind=np.polynomial.Polynomial)
+    size = select(abs(x) > 6, 6, abs(x))
+    far = 1 - exp(-size * size) * _polynomial((size - 3) / (size + 3), list(fit.coef.real))
+    return select(size < 1, size * _polynomial(size * size, series), far).call("llvm.copysign", x)
 
 
 def sign(x: Number) -> Number:

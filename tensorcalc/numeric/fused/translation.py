@@ -16,7 +16,7 @@ from .tiles import is_packed
 PASSIVE = plan.View | plan.Range | plan.Count | plan.Number
 """The steps that need no statement: they become subscripts and constants of others."""
 
-_OWN = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "softplus")
+_OWN = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "softplus", "erf")
 VECTORISED = {
     **{op: op + "({0})" for op in (*_OWN, "abs", "real")},
     **{op: "{0} " + op + " {1}" for op in ("==", "!=", ">=")},
@@ -38,7 +38,7 @@ VECTORISED = {
     "clip": "minimum(maximum({0}, {1}), {2})",
     "stop_gradient": "{0}",
 }
-SCALAR = {op: f'{{0}}.call("{op}")' for op in ("sin", "cos", "tan", "sinh", "cosh", "atan", "erf")}
+SCALAR = {op: f'{{0}}.call("{op}")' for op in ("sin", "cos", "tan", "sinh", "cosh", "atan")}
 SCALAR["power"] = '{0}.call("pow", {1})'
 """Calls to the C library. NumPy is as fast or faster at these, so they are fused only to keep a loop whole."""
 
