@@ -1,9 +1,9 @@
-"""Has the smallest arrays treated as the largest are, so that small cases run in blocks and bands."""
+"""Has the smallest arrays treated as the largest are, so that small cases run in blocks, bands and legs."""
 
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from tensorcalc.numeric import accelerate, bands, blocking, grouping, sinking, threads
+from tensorcalc.numeric import accelerate, bands, blocking, grouping, relay, sinking, threads
 
 
 @contextmanager
@@ -17,6 +17,8 @@ def forced_blocks():
         (accelerate, "LARGEST_BYTES", 256),
         (accelerate, "sunk", lambda whole, _: sinking.sunk(whole, lambda _: 0)),
         (grouping, "_WORTH_RECOMPUTING", 0),
+        (relay, "LEG", 1),
+        (relay, "_FEWEST_ROUNDS", 0.7),
         (bands, "CACHED_BYTES", 8),
         (bands, "_SHORTEST_AXIS", 3),
         (bands, "_MARGINS_IN_AXIS", 0),

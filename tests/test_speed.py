@@ -6,14 +6,16 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from importlib.util import find_spec
+from itertools import accumulate
 
 import numpy as np
 import pytest
+import scipy.special
 import threadpoolctl
 
 import tensorcalc as tc
 from benchmarks.workloads import WORKLOADS
-from tensorcalc.numeric import threads
+from tensorcalc.numeric import relay, threads
 from tests.forcing import forced_blocks
 
 needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="Numba is not installed")
@@ -131,6 +133,38 @@ def test_bands_keep_the_numbers(kind, backend, two_threads):
         assert_same(function(**inputs), expected, 1e-14)
 
 
+def in_order(step, x):
+    return np.array(list(accumulate(x, step, initial=np.ones(x.shape[1:])))[1:])
+
+
+@pytest.mark.parametrize(
+    ("body", "step", "joins"),
+    [
+        ("h[t-1,i] / 3 + x[t,i]", lambda h, x: h / 3 + x, True),
+        ("sin(sum[j](h[t-1,j]) / 4 + x[t,i])", lambda h, x: np.sin(h.sum() / 4 + x), True),
+        ("0.85 * h[t-1,i] + x[t,i]", lambda h, x: 0.85 * h + x, True),
+        ("h[t-1,i] + x[t,i]", lambda h, x: h + x, False),
+        ("tanh(5 * h[t-1,i] + 1.5 * x[t,i])", lambda h, x: np.tanh(5 * h + 1.5 * x), False),
+        ("h[t-1,i] / 3 + log(x[t,i] + 3)", lambda h, x: h / 3 + np.log(x + 3), False),
+    ],
+    ids=["forgets", "mixes", "forgets slowly", "never forgets", "keeps its sign", "turns to NaN"],
+)
+def test_legs_give_the_loop_in_order(body, step, joins, monkeypatch):
+    x, fallbacks, start = np.random.default_rng(0).normal(size=(3001, 2)), [], relay.RelayRunner.__init__
+
+    def spy(self, step, legs, in_order, dtype):
+        start(self, step, legs, lambda *args: fallbacks.append(step) or in_order(*args), dtype)
+
+    monkeypatch.setattr(relay.RelayRunner, "__init__", spy)
+    forwards, backwards = f"h[-1,i] = 1\nh[t,i] = {body}", f"h[last+1,i] = 1\nh[t,i] = {body.replace('t-1', 't+1')}"
+    with np.errstate(invalid="ignore"):
+        expected = in_order(step, x)
+    np.testing.assert_allclose(tc.parse(forwards)["h"](x=x), expected, rtol=1e-12)
+    np.testing.assert_allclose(tc.parse(backwards)["h"](x=x[::-1])[::-1], expected, rtol=1e-12)
+    assert "legs" in str(tc.parse(forwards).compile("h").plan(x=x))
+    assert len(fallbacks) == (0 if joins else 2)
+
+
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workloads_agree_with_their_hand_derivations(name, backend, two_threads):
@@ -210,6 +244,7 @@ def test_fused_functions_are_accurate_over_their_whole_range(dtype):
     references = {name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "tanh", "sign", "sqrt")}
     references |= {"sigmoid": lambda x: 1 / (1 + np.exp(-x)), "softplus": lambda x: np.logaddexp(0, x)}
     references |= {"relu": lambda x: np.maximum(x, 0), "step": lambda x: np.heaviside(x, 0)}
+    references["erf"] = lambda x: scipy.special.erf(x.astype(float))
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     magnitudes = np.exp(rng.uniform(np.log(info.smallest_subnormal), np.log(info.max) - 1, 4000))
     edges = [0, 1, np.inf, np.nan, info.max, info.tiny, np.log(info.max) - 1e-3]

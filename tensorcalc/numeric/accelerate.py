@@ -18,6 +18,7 @@ from .emit import load
 from .inplace import InPlaceEmitter, is_choice
 from .numpy_library import NUMPY
 from .plan import Operand, Plan, Step, Value
+from .relay import Relay, RelayRunner, relayed
 from .sinking import sunk
 from .spelling import parenthesised
 
@@ -55,7 +56,9 @@ class Accelerated:
         sizes = (size_in_bytes(whole, value, itemsize) for step in whole.steps for value in step.writes)
         if not nested or max(sizes, default=0) > 2 * LARGEST_BYTES:
             whole = replace(whole, steps=blocked(whole, itemsize, within, compiled))
-        return replace(whole, steps=fuser.fused(whole.steps, [value for _, value in whole.outputs])) if fuser else whole
+        if fuser:
+            whole = replace(whole, steps=fuser.fused(whole.steps, [value for _, value in whole.outputs]))
+        return replace(whole, steps=relayed(whole, itemsize))
 
     def load(self) -> Callable[..., Any]:
         function, count = _Emitter(self.plan, self.dtype).load(), len(self._given.outputs)
@@ -182,5 +185,12 @@ class _Emitter(InPlaceEmitter):
     def blocks(self, step: Blocks) -> None:
         cut = step.axes[len(step.inputs) :]
         bodies = {body: _Emitter(body, self.dtype, cut).load() for body in dict.fromkeys(b.body for b in step.blocks)}
-        call = self._routine(BlockRunner(step, bodies, self.dtype), list(map(self.name, step.inputs)))
+        self._run(step, BlockRunner(step, bodies, self.dtype))
+
+    def relay(self, step: Relay) -> None:
+        legs, in_order = (_Emitter(part, self.dtype).load() for part in (step.legs, step.in_order))
+        self._run(step, RelayRunner(step, legs, in_order, self.dtype))
+
+    def _run(self, step: plan.Routine, runner: Callable[..., Any]) -> None:
+        call = self._routine(runner, list(map(self.name, step.inputs)))
         self.line(f"{parenthesised(map(self.name, step.outputs))} = {call}")
