@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from random import Random
 
 import torch
@@ -14,7 +15,7 @@ import torch
 from .generator import generate
 from .oracle import Unsuitable, evaluate
 from .reduction import reduced
-from .routes import ROUTES, fault
+from .routes import ROUTES, difference, fault
 from .text import bindings, spec_text
 
 ORACLE_SECONDS, ROUTE_SECONDS = 2, 60
@@ -40,6 +41,16 @@ def disagreement(case, route):
         return fault(case, route, evaluate(case))
     except Unsuitable:
         return None
+
+
+def is_noise(case, expected):
+    """Whether the reference disagrees with itself when the inputs move by a few units in the last place."""
+    data = {name: x * (1 + 1e-15) if x.dtype.kind == "f" else x for name, x in case.data.items()}
+    try:
+        again = evaluate(replace(case, data=data))
+    except Unsuitable:
+        return True
+    return difference({tensor.name: again[tensor.name] for tensor in case.outputs}, expected, 0.1) is not None
 
 
 def report(seed, case, route, found, reduce):
@@ -73,12 +84,17 @@ def main():
             counts["unsuitable"] += 1
             continue
         counts["compared"] += 1
+        taken = []
         for route, _, every in (entry.partition("/") for entry in args.routes.split(",")):
             if seed % int(every or 1):
                 continue
             counts[route] += 1
+            taken.append(route)
             with within(ROUTE_SECONDS, TimeoutError):
                 found = fault(case, route, expected)
+            if found and found.kind == "wrong number" and is_noise(case, expected):
+                counts.update({"unsuitable": 1, "compared": -1, **dict.fromkeys(taken, -1)})
+                break
             if found:
                 alike = faults.setdefault(f"[{route}] {found.kind}", [])
                 alike.append(seed)

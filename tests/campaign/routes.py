@@ -116,12 +116,17 @@ def fault(case, route, expected):
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{place.filename.rpartition('/')[2]}:{place.name}"
         return Fault(f"{type(error).__name__} in {where}", f"(line {place.lineno}) {error}"[:800])
+    return difference(results, expected)
+
+
+def difference(results, expected, share=1):
+    """How some results stray from the expected ones by more than this share of the tolerance, or None."""
     scale = max(abs(value).max(initial=1) for value in expected.values())
     for name, result in results.items():
         got, want = np.asarray(result), expected[name]
         if got.shape != want.shape:
             return Fault("wrong shape", f"{name} has shape {got.shape}, not {want.shape}")
-        if not np.allclose(got, want, rtol=1e-7, atol=1e-9 * scale):
+        if not np.allclose(got, want, rtol=1e-7 * share, atol=1e-9 * scale * share):
             kind = "wrong number" if np.isfinite(got).all() else "not finite"
             return Fault(
                 kind, f"{name} is {got.ravel()[:6]}, not {want.ravel()[:6]}: off by {abs(got - want).max():.3g}"
