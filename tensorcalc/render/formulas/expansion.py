@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Hashable
 from enum import IntEnum
+from fractions import Fraction
 
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, compare, in_range
@@ -180,7 +181,13 @@ def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:
 
 
 def _merged_powers(term: Term) -> Term:
-    """x * x**(p - 1) is x**p."""
+    """x * x**(p - 1) is x**p, and a * (a / b)**5 / b is (a / b)**6."""
+    for base, exponent in term.factors.items():
+        if isinstance(base.node, Product) and not base.node.bound and exponent.denominator == 1 and exponent > 1:
+            parts = Powers([(base, 1)]).factors
+            if (by := math.floor(min(Fraction(term.factors.get(part, 0)) / p for part, p in parts))) > 0:
+                factors = term.times((part, -by * p) for part, p in parts).factors
+                term = term._replace(factors=factors | {base: exponent + by})
     for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and is_call(base.node, "pow")]:
         x, exponent = build.opened(base).children
         lowered = -sum(part.coef for part in build.summands(exponent) if part.node is ONE.node)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...algebra import build
 from ...algebra.indices import Dim
-from ...algebra.nodes import Expr, Node, Sum, Tensor
+from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
 from .habits import Habits, name_of
 from .terms import Term, body_of, is_bracket, is_helper, reads_in, running
 
@@ -83,6 +83,8 @@ class Headings:
         for base in (base for base, exponent in term.factors.items() if exponent % 2 == 1):
             if isinstance(base.node, Sum):
                 sign *= self._leading_sign(min(build.summands(base), key=self.habits.precedence))
+            elif isinstance(base.node, Product) and base.node.bound and term.factors[base] == -1:
+                sign *= self._leading_sign(base)
             else:
                 sign *= self.sign(base.node)
         return sign

@@ -225,10 +225,13 @@ def _with_repeats_named(draft: Draft) -> Draft:
     tops = [body.node for body in [*draft.roots.values(), *map(draft.body, helpers)]]
     nodes = graph.walk(tops, printed_inside)
     counts, repeats = Counter(tops), set()
+    named = {helper.body.node for helper in helpers if helper not in draft.bodies and helper.body == helper.body.node.whole}
 
     def pays(node: Node, size: int) -> bool:
         count = counts[node]
-        return size > 2 and (count - 1) * size > count + 2 and len(node.dims) <= HIGHEST_RANK
+        if node in named:
+            return size > 1 and count > 1
+        return size > 2 and (count - 1) * size >= count + 2 + isinstance(node, Product) and len(node.dims) <= HIGHEST_RANK
 
     for node in reversed(nodes):
         repeats.update([node] if not isinstance(node, Tensor) and pays(node, length(node)) else [])

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...algebra import build
-from ...algebra.conditions import Cond
-from ...algebra.indices import Index
-from ...algebra.nodes import Expr, Rational, Sum
+from ...algebra.conditions import Cond, compare, in_range
+from ...algebra.indices import Index, Lookup
+from ...algebra.nodes import Expr, Product, Rational, Sum
 from ...notation import syntax as s
 from . import calls
 from .arithmetic import Signed, added, multiplied, negated
-from .scope import Given
-from .terms import Term, length, magnitude
+from .scope import Given, Scope
+from .terms import Term, length, looked_up, magnitude, reads_in
 
 if TYPE_CHECKING:
     from .writing import Writer
@@ -31,7 +31,8 @@ class ProductWriter:
     """Writes a term whose conditions are all needed. One that stands `alone` would rather not start with a minus."""
 
     def __init__(self, writer: Writer, term: Term, given: Given, alone: bool) -> None:
-        self.writer, self.scope, self.term, self.given, self.alone = writer, writer.scope, term, given, alone
+        self.writer, self.scope, self.given, self.alone = writer, writer.scope, given, alone
+        self.term, self.positions = _with_positions(term, writer.scope)
         self.negative = term.coef < 0
 
     def write(self) -> Signed:
@@ -39,7 +40,7 @@ class ProductWriter:
         bases = scope.sheet.habits.factors(term.factors, scope.open)
         appearing = dict.fromkeys([*(index for base in bases for index in base.indices), *term.bound])
         bound = [index for index in appearing if index in term.bound]
-        with scope.binding(bound, bases, term.conds):
+        with scope.reading(self.positions), scope.binding(bound, bases, term.conds):
             deltas = {cond: scope.delta(cond, self.given) for cond in term.conds}
             conds = [cond for cond, delta in deltas.items() if delta is None]
             outer = [cond for cond in conds if not build.touches(cond, bound)]
@@ -68,7 +69,7 @@ class ProductWriter:
             read = self.scope.sheet.habits.facing(base, bases[:position], self.scope.open, self.term.bound)
             if exponents[base].denominator > 1 or base.coef != 1:
                 written[base] = writer.expression(read, under)
-            elif isinstance(base.node, Sum):
+            elif isinstance(base.node, Sum | Product):
                 brackets[base] = writer.terms(base, under)
                 self._turn(base, brackets, brackets[base][0].negative)
             else:
@@ -118,6 +119,19 @@ class ProductWriter:
         return s.Reduce("sum", scope.listed(indices), body, compares)
 
 
+def _with_positions(term: Term, scope: Scope) -> tuple[Term, dict[Lookup, Index]]:
+    """sum[e: dst[e]>=0, dst[e]<N](m[dst[e]]) as sum[v,e: dst[e]==v](m[v]), and the index that each lookup becomes."""
+    positions: dict[Lookup, Index] = {}
+    reads = (read for base in term.factors for read in reads_in(base)) if term.conds else ()
+    for sub, dim in dict.fromkeys(axis for read in reads for axis in scope.axes(read)):
+        lookup, ends = looked_up(sub), in_range(sub, dim)
+        if lookup and len(ends) == 2 and set(ends) <= set(term.conds) and build.touches(ends[0], term.bound):
+            positions[lookup] = index = Index(dim)
+            conds = (compare(sub, "==", index), *(cond for cond in term.conds if cond not in ends))
+            term = term._replace(conds=conds, bound=(*term.bound, index))
+    return term, positions
+
+
 def _is_paired(index: Index, parts: Sequence[_Part]) -> bool:
     return sum(index in part.indices for part in parts if not part.below) > 1
 
@@ -125,7 +139,7 @@ def _is_paired(index: Index, parts: Sequence[_Part]) -> bool:
 def _may_turn(terms: list[Signed], alone: bool) -> bool:
     """Whether a bracket should take the minus sign before it: (y - t) may, but (1 - h**2) stays as it is."""
     negatives = sum(term.negative for term in terms)
-    is_complement = isinstance(terms[0].body, s.Number) and isinstance(terms[-1].body, s.Pow)
+    is_complement = isinstance(terms[0].body, s.Number) and isinstance(terms[-1].body, s.Pow | s.Call)
     return 2 * negatives > len(terms) or (alone and 2 * negatives == len(terms) and not is_complement)
 
 

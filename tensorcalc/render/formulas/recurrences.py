@@ -35,14 +35,18 @@ class Start(NamedTuple):
         return compare(time, ">=" if self.forward else "<=", self.position(time.dim, self.steps))
 
 
+def shifts(read: Expr) -> list[tuple[int, int]]:
+    """Each time axis along which a read is at another step, and by how many."""
+    steps = [(axis, as_affine(sub).const) for axis, sub in enumerate(read.subs) if running(sub)]
+    return [(axis, shift) for axis, shift in steps if shift and read.node.dims[axis].time]
+
+
 def needed_starts(cycle: Mapping[Key, Expr]) -> dict[Key, Start]:
     """For each member of a cycle that is read at another step, how far outside its range."""
     starts: dict[Key, Start] = {}
     for read in (read for body in cycle.values() for read in reads_in(body) if isinstance(read, Expr)):
         key = key_of(read.node)
-        steps = [(axis, as_affine(sub).const) for axis, sub in enumerate(read.subs) if running(sub)]
-        steps = [(axis, shift) for axis, shift in steps if shift and read.node.dims[axis].time]
-        if key in cycle and len(steps) == 1:
+        if key in cycle and len(steps := shifts(read)) == 1:
             [(axis, shift)] = steps
             if abs(shift) > (starts[key].steps if key in starts else 0):
                 starts[key] = Start(axis, shift < 0, abs(shift))

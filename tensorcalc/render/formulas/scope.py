@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...algebra.conditions import Cond, conjunction, in_range
@@ -14,7 +14,7 @@ from ...notation.sizes import Bound
 from ...notation.subscripts import spelt
 from .habits import Place, name_of
 from .sizes import KNOWN, limit
-from .terms import implied, is_helper, reads_in, running
+from .terms import implied, is_helper, looked_up, reads_in, running
 
 if TYPE_CHECKING:
     from .sheet import Sheet
@@ -48,6 +48,7 @@ class Scope:
         self.sized: set[Index] = set()
         self.limited: dict[Index, set[Cond]] = {}
         """The indices of shifted subscripts, each with the bounds that these put on it."""
+        self._positions: dict[Lookup, Index] = {}
         self._compared: set[Index] = set()
         self._strays: set[Index] = set()  # shifted along an axis of another size
         self._windows: set[tuple[str, int, Sub]] = set()
@@ -79,6 +80,13 @@ class Scope:
         yield
         del self.open[len(self.open) - len(indices) :]
 
+    @contextlib.contextmanager
+    def reading(self, positions: Mapping[Lookup, Index]) -> Iterator[None]:
+        """Have tensors read at these indices in place of the lookups that equal them."""
+        outer, self._positions = self._positions, {**self._positions, **positions}
+        yield
+        self._positions = outer
+
     def share_letters(self, pairs: Iterable[tuple[Index, Index]]) -> None:
         """The index of a softmax is written as the outer one at which it is read."""
         for own, outer in pairs:
@@ -96,7 +104,12 @@ class Scope:
     # Ranges
 
     def axes(self, read: Expr | Lookup) -> Axes:
-        return list(zip(read.subs, self.sheet.program.dims[read.name] if isinstance(read, Lookup) else read.node.dims))
+        dims = self.sheet.program.dims[read.name] if isinstance(read, Lookup) else read.node.dims
+        return [(self._position(sub, dim), dim) for sub, dim in zip(read.subs, dims)]
+
+    def _position(self, sub: Sub, dim: Dim) -> Sub:
+        index = self._positions.get(lookup) if (lookup := looked_up(sub)) else None
+        return index if index and index.dim is dim else sub
 
     def lookups(self, subs: Iterable[Sub]) -> Axes:
         return [axis for atom in atoms_in(subs) if isinstance(atom, Lookup) for axis in self.axes(atom)]
@@ -213,13 +226,13 @@ class Scope:
         return None
 
     def conditions(self, conds: Sequence[Cond], given: Given, caps: Sequence[Index] = ()) -> tuple[s.Compare, ...]:
-        """The conditions, those that keep their lookups in range, and an upper bound for each of the `caps`."""
+        """The conditions, those that keep their lookups in range, and a bound for each of the `caps` they do not size."""
         lookups = self.lookups(cond.form for cond in conds)
         self._note(Site(lookups), (*given, *conds))
         conds = [*self.missing(lookups, (*given, *conds)), *conds]
         stated = [part for cond in conds for part in self.sizes.restated(cond)]
         needed = conjunction(stated) or stated
-        limits = [cond for index in caps for cond in self.sizes.limits(index.dim, index)]
+        limits = [cond for index in caps if (index, index.dim) not in lookups for cond in self.sizes.limits(index.dim, index)]
         compares = [self._compare(cond, may_end=cond not in limits) for cond in dict.fromkeys([*needed, *limits])]
         return tuple(sorted(compares, key=lambda c: (getattr(c.left, "name", "~"), not c.op.startswith(">"))))
 

@@ -15,7 +15,7 @@ from .arithmetic import Signed, added
 from .habits import Habits, letters_in, name_of
 from .headings import Headings
 from .helpers import Draft
-from .recurrences import Key, Start, assuming, key_of, needed_starts
+from .recurrences import Key, Start, assuming, key_of, needed_starts, shifts
 from .scope import Given, Scope
 from .sizes import KNOWN, Shapes, Sizes, shape_line
 from .terms import is_helper, reads_in, running
@@ -108,14 +108,23 @@ class Sheet:
 
         for group in list(graph.strongly_connected([top], helpers, self._done)):
             self._done.update(group)
-            tensors = [self.program.derived(key) if isinstance(key, str) else key for key in reversed(group)]
-            for node in tensors:
-                if is_helper(node):
-                    self.headings.add(node, self.bodies[node])
+            keys = self._in_order_of_work(group)
+            tensors = [self.program.derived(key) if isinstance(key, str) else key for key in keys]
+            for node in filter(is_helper, tensors):
+                self.headings.add(node, self.bodies[node])
             for node in tensors:
                 assert isinstance(node, Tensor)
                 lines = self._definition(node)
                 self._lines += [(node, line) for line in lines]
+
+    def _in_order_of_work(self, group: list[Key]) -> list[Key]:
+        """The members of a cycle, each after those that it reads at the same step."""
+
+        def same_step(key: Key) -> list[Key]:
+            reads = [read for read in reads_in(self.bodies[key]) if isinstance(read, Expr) and not shifts(read)]
+            return [read.node for read in reads if read.node in group]
+
+        return [key for part in graph.strongly_connected(reversed(group), same_step) for key in part]
 
     def _definition(self, node: Tensor) -> list[_Line]:
         """The statements of one tensor. A recurrence starts from zeros outside its range, or else from an element."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, MutableMapping, Sequence
 
 from ...algebra import build, graph
-from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
+from ...algebra.identities import is_call
+from ...algebra.nodes import Expr, Node, Product, Reduce, Sum, Tensor
 from .expansion import MOST_BULK, CancellingExpander, Depth
 from .factoring import enclosed, factored, total
 from .names import Names, opened_core
@@ -126,4 +128,21 @@ class Shortener:
             det = build.matrix("det", node.body, node.bound)
             inv = build.matrix("inv", node.body, node.bound, node.axes[-2:])
             return bracket(build.mul(bracket(self.shorten(det)), self.shorten(inv)))
+        if is_call(node, "step") and (tie := self._tie(node.body)):
+            return graph.rebuild(node, [tie])
         return graph.rebuild(node, [self.shorten(child) for child in node.children])
+
+    def _tie(self, gap: Expr) -> Expr | None:
+        """The gap between a maximum and one of its entries, with both reading the entries from one helper.
+
+        It must be exactly 0 at the maximum, and two spellings of the entries would be rounded differently.
+        """
+        parts = graph.below(gap.node) if isinstance(gap.node, Sum) else []
+        for extreme, entry in itertools.permutations(parts) if len(parts) == 2 else ():
+            if isinstance(extreme, Reduce) and is_helper(entry) and entry.body.node is extreme.body.node:
+                values = {entry.body.node: build.share(self.shorten(entry.body.node.whole))}
+                values[entry] = graph.replaced(entry.body, values)
+                values[extreme] = graph.rebuild(extreme, [graph.replaced(extreme.body, values)])
+                values[gap.node] = graph.rebuild(gap.node, [graph.replaced(c, values) for c in gap.node.children])
+                return graph.replaced(gap, values)
+        return None

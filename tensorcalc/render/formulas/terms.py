@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeGuard
 
 from ...algebra import build, graph
 from ...algebra.conditions import Cond, decide
-from ...algebra.indices import Dim, Index, Lookup, Renaming, Sub, as_affine, atoms_in, rename
+from ...algebra.indices import Affine, Dim, Index, Lookup, Renaming, Sub, as_affine, atoms_in, rename
 from ...algebra.nodes import ONE, Apply, Expr, Label, Named, Node, Product, Rational, Size, State, Sum, Tensor
 from ...algebra.powers import Factor, Powers
 from ...algebra.products import open_contraction
@@ -115,6 +115,14 @@ def running(sub: Sub) -> Index | None:
     """The index of a subscript that is one index and a constant."""
     [(atom, a), *others] = as_affine(sub).terms or [(None, 0)]
     return atom if isinstance(atom, Index) and a == 1 and not others else None
+
+
+def looked_up(sub: Sub) -> Lookup | None:
+    """The lookup that is all of a subscript."""
+    match sub:
+        case Affine(0, ((Lookup() as lookup, 1),)):
+            return lookup
+    return None
 
 
 def is_helper(node: Node) -> TypeGuard[Tensor]:
