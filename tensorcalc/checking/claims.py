@@ -15,7 +15,7 @@ from ..errors import TensorCalcError
 from ..notation import Program, unparse
 from ..notation import syntax as s
 from ..notation.summation import free_indices, implicit
-from .comparison import UNDEFINED, Agreement, Judge, Mismatch, Outcome, Sweep, Unusable, compare, worst
+from .comparison import UNDEFINED, Agreement, Judge, Mismatch, Outcome, Unusable, compare, worst
 from .dependence import upstream
 from .diagnosis.cases import special_cases, witnesses
 from .diagnosis.mending import Mender
@@ -27,6 +27,7 @@ from .proof import proves
 from .reference import Evaluation, Point
 from .reference.fields import Array, TooLarge
 from .report import Result
+from .sweep import Sweep
 
 _HOLES = Unusable("the right side is undefined there")
 _SIDES = ("the left side", "the right side")

@@ -7,13 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from ..notation import Program
 from ..notation import syntax as s
-from .comparison import TOO_LARGE, Sweep
+from .comparison import TOO_LARGE
 from .dependence import statements
 from .diagnosis.shrinking import counterexample, shrunk
-from .differences import Differences
+from .extrapolation import Differences
 from .inputs.sizes import at_any_size
 from .inputs.space import Sample, Space
 from .report import Result
+from .sweep import Sweep
 
 _EXAMPLES = 12
 

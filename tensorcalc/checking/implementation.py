@@ -15,7 +15,7 @@ import numpy as np
 
 from ..errors import TensorCalcError, nearest
 from ..notation import Program, unparse
-from .comparison import EXAMPLES, UNDEFINED, Mismatch, Outcome, Sweep, compare
+from .comparison import UNDEFINED, Mismatch, Outcome, compare
 from .diagnosis.cases import special_cases, witnesses
 from .diagnosis.factors import close
 from .diagnosis.results import mistakes
@@ -26,6 +26,7 @@ from .reference import Evaluation, Point
 from .reference.fields import Array, largest
 from .report import Result
 from .runner import whole_number
+from .sweep import EXAMPLES, Sweep
 
 _SINGLE, _DOUBLE = 2.0**-23, 2.0**-52
 
@@ -78,8 +79,8 @@ def _parameters(program: Program, function: Callable[..., Any]) -> tuple[list[st
         elif program.spelling(parameter.name) in known:
             (placed if parameter.kind is parameter.POSITIONAL_ONLY else named).append(parameter.name)
         elif parameter.default is parameter.empty:
-            close = nearest(parameter.name, known)
-            fix = f"Did you mean {close}?" if close else f"Name its parameters after the spec's: {', '.join(known)}."
+            guess = nearest(parameter.name, known)
+            fix = f"Did you mean {guess}?" if guess else f"Name its parameters after the spec's: {', '.join(known)}."
             raise TensorCalcError(f"the function takes {parameter.name}, which the spec does not have", fix=fix)
     return placed, named
 

@@ -11,7 +11,6 @@ import numpy as np
 from ..errors import TensorCalcError
 from ..notation import Program
 from .claims import ClaimCheck
-from .comparison import EXAMPLES
 from .dependence import statements
 from .derivatives import by_function, check_derivatives
 from .diagnosis.slips import Slips
@@ -19,6 +18,7 @@ from .inputs.narrowing import Narrowing
 from .inputs.space import Space
 from .progress import ProgressLine
 from .report import Report, Result
+from .sweep import EXAMPLES
 
 
 def check(program: Program, /, seed: int | None = None, examples: int | None = None, **narrowed: Any) -> Report:

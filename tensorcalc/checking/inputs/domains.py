@@ -47,7 +47,7 @@ class OpenInputs:
 
     def freed(self, share: float, rng: np.random.Generator, far: bool = False) -> Domain:
         """Any real values for a share of the tensors, scaled to reach both sides of the spec's thresholds."""
-        scales = [*((0.01, 10, 30, 100) if far else (1, 1, 0.25, 3))]
+        scales = [0.01, 10, 30, 100] if far else [1, 1, 0.25, 3]
         scales += [scale for number in self.numbers for scale in (1 / number, 2 * number)]
         common = rng.choice(scales)
         return {
