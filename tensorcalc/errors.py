@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 _CONTEXT = 60  # characters shown on each side of the mistake in a long line
@@ -11,12 +11,16 @@ _LONGEST = 2000  # characters in one line of a message
 
 
 class Span(NamedTuple):
-    """The characters text[start:end] of a whole source text, read from `file` if that is not empty."""
+    """The characters text[start:end] of a whole source text, read from `file` if that is not empty.
+
+    If the text is not in the notation, `reword` puts a message about it in the text's own terms.
+    """
 
     text: str
     start: int
     end: int
     file: str = ""
+    reword: Callable[[str], str] | None = None
 
     @property
     def line(self) -> int:
@@ -32,15 +36,19 @@ class Span(NamedTuple):
 
     def to(self, other: Span) -> Span:
         """From the start of this span to the end of the other."""
-        return Span(self.text, self.start, other.end, self.file)
+        return Span(self.text, self.start, other.end, self.file, self.reword)
+
+    def lines(self) -> tuple[str, str, str]:
+        """The text before the line where the span starts, that line, and the text after it."""
+        begin = self.text.rfind("\n", 0, self.start) + 1
+        line, end, after = self.text[begin:].partition("\n")
+        return self.text[:begin], line, end + after
 
     def excerpt(self) -> tuple[str, str]:
         """The line where the span starts, and the carets that go under it."""
-        stop = self.text.find("\n", self.start)
-        stop = len(self.text) if stop < 0 else stop
-        end = min(self.end, stop, self.start + 2 * _CONTEXT)
-        before = self.text[self.start - self.column + 1 : self.start].lstrip()
-        marked, after = self.text[self.start : end], self.text[end:stop].rstrip()
+        line, start = self.lines()[1], self.column - 1
+        end = start + min(self.end - self.start, 2 * _CONTEXT)
+        before, marked, after = line[:start].lstrip(), line[start:end], line[end:].rstrip()
         if len(before) > _CONTEXT + 3:
             before = "..." + before[-_CONTEXT:]
         if len(after) > _CONTEXT + 3:
@@ -56,6 +64,8 @@ class TensorCalcError(ValueError):
     """A refusal: its `cause` in the user's names, the `span` of text at fault if there is one, and the `fix`."""
 
     def __init__(self, cause: str, span: Span | None = None, fix: str = "") -> None:
+        if span and span.reword:
+            cause, fix = span.reword(cause), span.reword(fix)
         super().__init__(cause, span, fix)
         self.cause, self.span, self.fix = cause, span, fix
 

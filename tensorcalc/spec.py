@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 def parse(text: str) -> Spec:
     """Read a spec in the notation."""
-    return Spec(Program(notation.read(_text(text))))
+    return Spec(notation.parse(text))
 
 
 def parse_latex(text: str) -> Spec:
     """Read equations in index notation as they are pasted from a paper."""
-    return _from_latex(_text(text))
+    return _from_latex(text)
 
 
 def load(source: str | os.PathLike[str] | BinaryIO) -> Spec:
@@ -42,9 +42,11 @@ def load(source: str | os.PathLike[str] | BinaryIO) -> Spec:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TensorCalcError(f"{name} is not UTF-8 text (line {line})", fix="Save it as UTF-8.") from None
+    if "\0" in text:  # as in UTF-16 without a byte-order mark
+        raise TensorCalcError(f"{name} is not UTF-8 text", fix="Save it as UTF-8.")
     if name.lower().endswith(".tex"):
         return _from_latex(text, name)
-    return Spec(Program(notation.read(text, name)))
+    return Spec(notation.parse(text, name))
 
 
 def einsum(subscripts: str, *names: str, result: str = "result") -> Spec:
@@ -53,21 +55,14 @@ def einsum(subscripts: str, *names: str, result: str = "result") -> Spec:
 
 
 def _from_latex(text: str, file: str = "") -> Spec:
-    from .notation.latex import read_latex, reworded
+    from .notation import latex
 
-    statements = read_latex(text, file)
-    try:
-        return Spec(Program(statements))
-    except TensorCalcError as error:
+    def printed(statements: Sequence[notation.syntax.Node]) -> str:
         from .render.latex import latex
 
-        raise reworded(error, statements, latex) from None
+        return latex(statements)
 
-
-def _text(text: object) -> str:
-    if not isinstance(text, str):
-        raise TensorCalcError(f"a spec is text, not {type(text).__name__}", fix="To read a file, use tc.load(path).")
-    return text
+    return Spec(latex.parse(text, file, printed))
 
 
 class Spec:

@@ -1,5 +1,7 @@
 """What pasted LaTeX is read as, and what is refused."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -20,6 +22,11 @@ LAYOUT = [
     ("y_i = W_{ij} x_j\nL = y_i y_i\n + 2", "y[i] = W[i,j] * x[j]; L = y[i] * y[i] + 2"),
     (r"$\mathcal{L} = \mathbf{w}_i \boldsymbol\theta_i {\bf x}_j \vec{v}_j$", "L = w[i] * theta[i] * x[j] * v[j]"),
     (r"$L = ∑_i α_i (x_i − μ)^2$", "L = sum[i](alpha[i] * (x[i] - mu)**2)"),
+    ("\ufeffyᵢ = ∑ⱼ Wᵢⱼ 𝑥ⱼ²\rb ≔ （c ÷ d⁻¹）", "y[i] = sum[j](W[i,j] * x[j]**2); b = c / d**(-1)"),
+    ("$a = e\u0301 + x\u0302\\\xa0+ ∣b∣$ % a remark\r$c = d$", "a = é + x\u0302 + abs(b); c = d"),
+    (r"{\displaystyle y=\sum _{i}x_{i}}", "y = sum[i](x[i])"),
+    ("y = sum_i x_i ln x_i + a sin b", "y = sum[i](x[i] * log(x[i])) + a * sin(b)"),
+    (r"Up to $2^32$ or $1e-5$: $a = b^2 3$", "a = b**2 * 3"),
     (r"$a = \underbrace{(b + c)}_{\text{both}} \textcolor{red}{d}$", "a = (b + c) * d"),
     ("% symmetric \\Sigma\n$a = \\Sigma_{ii}$ % a remark", "symmetric Sigma; a = Sigma[i,i]"),
     ("% tensorcalc: skip\n\\[ a = \\int f \\] \\[ b = c \\]", "b = c"),
@@ -192,6 +199,43 @@ def test_refusal(latex, marked, message):
         tc.parse_latex(latex)
     assert refusal.value.span.written == marked
     assert message in f"{refusal.value.cause} {refusal.value.fix}"
+
+
+@pytest.mark.parametrize(
+    ("habit", "ours"),
+    [
+        ("y = x^10 + z^-1", "y = x^{10} + z^{-1}"),
+        ("y = np.exp(x**2)", r"y = \exp(x^2)"),
+        (r"y_i = \sum_j W_ij x_j", r"y_i = \sum_j W_{ij} x_j"),
+        ("y_i = W[i][j] x[j]", "y_i = W_{i,j} x_{j}"),
+        ("y = 0,5 x + 0{,}125", "y = 0.5 x + 0.125"),
+        (r"y = \\frac{a}{b}", r"y = \frac{a}{b}"),
+        ("y = ½ √x", r"y = \frac{1}{2} \sqrt{x}"),
+    ],
+)
+def test_a_habit_from_elsewhere_gets_its_line_in_latex(habit, ours):
+    with pytest.raises(tc.TensorCalcError) as refusal:
+        tc.parse_latex(f"${habit}$")
+    assert refusal.value.fix == f"Write the line as\n    ${ours}$"
+
+
+@pytest.mark.parametrize(
+    ("latex", "inputs", "said"),
+    [
+        (r"y_i = x_i \;\;\; (3)", {}, r"\tag{3}"),
+        ("h_t = h_{t-1} + h_{t+1}", {}, "both ways, h_{t-1} and h_{t+1}"),
+        (r"y_i = \theta_{ij} + \theta_i", {}, r"as in \theta_{i,j}"),
+        (r"y = \frac{\partial (x_i x_i)}{\partial x_i}", {}, r"\frac{\partial y_{i}}{\partial x_{i}}"),
+        ("y = x_i x_i", {"x": 1.0}, "reads it as x_{i}"),
+        ("y_i = x_i - x_{i-1}", {"x": [1.0]}, r"\operatorname{pad}(x_{i-1})"),
+        ("y_i = x", {"x": 1.0}, "\n    % shape y[3]"),
+    ],
+)
+def test_refusals_speak_latex_when_reading_and_at_a_call(latex, inputs, said):
+    with pytest.raises(tc.TensorCalcError) as refusal:
+        tc.parse_latex(latex)["y"](**inputs)
+    assert said in str(refusal.value)
+    assert str(pickle.loads(pickle.dumps(refusal.value))) == str(refusal.value)
 
 
 @pytest.mark.parametrize("equation", [r"s_t = \beta s_{t-1} + r_t", r"s_i^{(t)} = A_{ij} s_j^{(t+1)} + r_i^{(t)}"])

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorcalc as tc
+from tensorcalc.notation.characters import cleaned
 from tensorcalc.notation.latex.vocabulary import spelt_out
 from tests import test_latex_in as tables
 from tests.campaign import text
@@ -57,7 +58,7 @@ def test_any_text_gives_valid_notation_or_a_refusal_with_a_fix(latex):
         spec = tc.parse_latex(latex)
     except tc.TensorCalcError as error:
         assert error.fix
-        assert not latex or error.span.text == latex
+        assert not latex or error.span.text == cleaned(latex)
     else:
         assert list(tc.parse(str(spec))) == list(spec)
 
@@ -77,6 +78,10 @@ def test_any_text_gives_valid_notation_or_a_refusal_with_a_fix(latex):
         "x" + "_{x" * 1500 + "}" * 1500,
         r"\max(" + "x," * 1500 + "x)",
         "9" * 1500,
+        r"\mathbf{" * 1500 + "x" + "}" * 1500,
+        "(a|" * 1500 + ")" * 1500,
+        "x" + "'" * 1500,
+        "x_{" + "i" * 500_000 + "}",
         "x^{9^{9^9}}",
         "x+" * 600_000 + "x",
     ],

@@ -1,19 +1,19 @@
 """Specs at and past the limits, and arbitrary text: the only exception is TensorCalcError."""
 
 import contextlib
+import gc
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorcalc as tc
-from tensorcalc.notation import Program, limits, read, unparse
+from tensorcalc.notation import limits, read, unparse
 
 
 def analyse(text):
     """Take a spec as far as the notation goes."""
-    statements = read(text)
-    program = Program(statements)
+    program, statements = tc.parse(text).program, read(text)
     assert read(unparse(statements)) == statements
     for current in [program, *(program.claim(number)[0] for number in range(len(program.claims)))]:
         names = list(current.definitions)
@@ -36,6 +36,7 @@ PAST_A_LIMIT = {
     "name": "y = " + "x" * 201,
     "brackets": "y = " + "(" * 5000 + "x" + ")" * 5000,
     "powers": "y = " + "x**" * 5000 + "x",
+    "a huge list": "y = x[" + "0," * 400_000 + "0]",
     "powers on the left": "y[" + "i**" * 5000 + "i] = 1\nz = y",
     "rank": "y = x[" + ",".join("0" * 33) + "]",
     "levi_civita": "y = levi_civita[0,1,2,3,4,5,6,7,8]",
@@ -78,6 +79,13 @@ WITHIN_THE_LIMITS = {
 def test_within_the_limits_works(kind):
     text, expected = WITHIN_THE_LIMITS[kind]
     assert tc.parse(text)["y"](x=2) == expected
+
+
+@pytest.mark.parametrize("text", ["y = x", "y = ("])
+def test_reading_leaves_the_garbage_collector_running(text):
+    with contextlib.suppress(tc.TensorCalcError):
+        tc.parse(text)
+    assert gc.isenabled()
 
 
 PIECES = [

@@ -10,8 +10,8 @@ from scipy import special
 
 import tensorcalc as tc
 from tensorcalc.notation import Program, einsum, read, unparse
-from tensorcalc.notation.text.lacking import FORMULAS
 from tensorcalc.notation.summation import implicit
+from tensorcalc.notation.text.lacking import FORMULAS
 
 
 def reading(text):
@@ -111,6 +111,13 @@ def test_text_as_people_bring_it(text):
     assert read(text) == read(CLEAN)
 
 
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_a_file_that_is_not_utf_8_is_called_so(tmp_path, encoding):
+    (path := tmp_path / "model.tc").write_text("y = 2 * x", encoding=encoding)
+    with pytest.raises(tc.TensorCalcError, match="is not UTF-8"):
+        tc.load(path)
+
+
 @pytest.mark.parametrize(
     ("habit", "ours"),
     [
@@ -120,6 +127,8 @@ def test_text_as_people_bring_it(text):
         ("y = sum[i: 0 < i ≤ 2](x[i])", "y = sum[i: 0<i, i<=2](x[i])"),
         ("y[i] = a[i] (b + c)", "y[i] = a[i] * (b + c)"),
         ("y[i,j] = δ[i,j] x[i]", "y[i,j] = delta[i,j] * x[i]"),
+        ("y[i] = x[i].^2 .* exp.(z[i]) ./ 2 .- 1", "y[i] = x[i]**2 * exp(z[i]) / 2 - 1"),
+        ("a = x + 1,\nb = a ⨯ ∆t.  # the end", "a = x + 1\nb = a * Δt"),
         ("g = diﬀ(y, x)", "g = diff(y, x)"),
     ],
 )
@@ -171,11 +180,18 @@ REFUSALS = [
     ("y = e^2x", "e^2x", "**(2 * x)"),
     ("y = sum[i] x[i]", "sum[i] x[i]", "sum[i](x[i])"),
     ("y[i,j] = A[i,j]^T", "A[i,j]^T", "swap the indices"),
-    ("y[i,j] = A'[i,j]", "'", "swap the indices"),
-    ("y[i,j] = A.T[i,j]", ".", "swap the indices"),
+    ("y[i,j] = A'[i,j]", "'", "y[i,j] = A[j,i]"),
+    ("y[i,j] = A.T[i,j]", ".", "y[i,j] = A[j,i]"),
     # Habits from elsewhere
     ("y = A @ x + b", "@", "y[i] = A[i,j] * x[j] + b[i]"),
     ("y[i] = W_ij * x[j]", "j", "y[i] = W[i,j] * x[j]"),
+    ("y = A' * x", "'", "swap the indices"),
+    ("y = (a; b)", ";", "bracket is open"),
+    ("y = x[i] * x[i] (3)", "(3)", "number of the equation"),
+    ("y = np.inf", ".", "modules"),
+    ("y = np.einsum('ij,j->i', W, x)", "'", "tc.einsum"),
+    ("L = Σ_i x[i]", "Σ_i", "L = sum[i](x[i])"),
+    ("y = sum(x[i] * z[j])", "sum(x[i] * z[j])", "names the index"),
     ("y = 0,5 * x", ",", "y = 0.5 * x"),
     ("y = exp(0,5 * x)", "exp(0,5 * x)", "y = exp(0.5 * x)"),
     ("y = 1,000 * x", ",", "y = 1000 * x"),
@@ -246,6 +262,35 @@ def test_refusals_point_at_the_mistake_and_offer_a_fix(text, marked, said):
     assert error.span.written == marked
     assert error.fix
     assert said in f"{error.cause}\n{error.fix}"
+
+
+@pytest.mark.parametrize(
+    ("habit", "ours"),
+    [
+        (">>> y = np.e**x", "y = exp(x)"),
+        ("In [1]: y = self.w[i] * x[i]", "y = w[i] * x[i]"),
+        ("import numpy as np", "# import numpy as np"),
+        ("y = np.sum(x[i]**2)", "y = sum[i](x[i]**2)"),
+        ("y = sum(x[i] for i in range(n))", "y = sum[i](x[i])"),
+        ("y[i] = W[i,j] @ x[j]", "y[i] = W[i,j] * x[j]"),
+        ("y = sum[i: i>0 and i~=2](x[i])", "y = sum[i: i>0, i!=2](x[i])"),
+        ("y(i) = W(i,j) * x(j) + x(end)  % the output", "y[i] = W[i,j] * x[j] + x[last]  # the output"),
+        ("@tullio y[i] := W'[i,j] * x[j]", "y[i] := W[j,i] * x[j]"),
+        ("y <- sum[i in 1:n](x[i])", "y = sum[i](x[i])"),
+        ("y = Sum[Exp[Sin[x[[i]]]], {i, 1, n}]", "y = sum[i](exp(sin(x[i])))"),
+        ("y_i = W_{ij} x_j^{2}", "y[i] = W[i,j] x[j]^(2)"),
+        ("y[i] = Wᵢⱼ * x[j] + b₁", "y[i] = W[i,j] * x[j] + b1"),
+        ("y[i] = A[ij] * x²[j]", "y[i] = A[i,j] * x[j]**2"),
+        ("y = ½ * [a + √b] * |c|     (2.1)", "y = (1/2) * (a + sqrt(b)) * abs(c)"),
+        ("g[i] = ∂L/∂x[i]", "g[i] = diff(L, x[i])"),
+        ("“y = ∑[i; i>0](x[i])”", "y = sum[i: i>0](x[i])"),
+    ],
+)
+def test_a_habit_from_elsewhere_gets_its_line_as_we_write_it(habit, ours):
+    with pytest.raises(tc.TensorCalcError) as caught:
+        tc.parse(f"first = 1\n{habit}\nother = 2")
+    assert caught.value.span.line == 2
+    assert caught.value.fix == f"Write the line as\n    {ours}"
 
 
 POSITIVE = ("log2", "log10", "rsqrt", "logit")

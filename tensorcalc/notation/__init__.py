@@ -3,7 +3,14 @@
 from . import syntax
 from .printer import unparse
 from .program import Program
+from .reading import advised
 from .shorthand import derivative, einsum
+from .text.habits import HABITS
 from .text.reader import read
 
-__all__ = ["Program", "derivative", "einsum", "read", "syntax", "unparse"]
+__all__ = ["Program", "derivative", "einsum", "parse", "read", "syntax", "unparse"]
+
+
+def parse(text: str, file: str = "") -> Program:
+    """The program of a text in the notation; `file` is its name in messages."""
+    return advised(lambda text: Program(read(text, file)), text, HABITS)

@@ -11,9 +11,9 @@ from ..algebra.nodes import Expr
 from ..errors import TensorCalcError, nearest
 from . import syntax as s
 from .program import Program
+from .syntax import ALIASES, ELEMENTWISE
 from .text.lacking import advice, formula_for
 from .text.reader import read
-from .text.tokens import ALIASES, ELEMENTWISE
 
 _SYMPY_NAMES = {"Abs": "abs", "loggamma": "lgamma", "Heaviside": "step", "Max": "maximum", "Min": "minimum"}
 

@@ -14,6 +14,9 @@ R = TypeVar("R", bound=int | Fraction)
 CHARACTERS = 1_000_000
 NAME = 200
 BRACKETS = 64
+BRACES = 255  # nested in a LaTeX text, as in TeX itself
+MACRO = 100_000  # lexemes that one call of a LaTeX macro makes
+RUN = 20_000  # tokens with no operator between terms or factors, which spares reading all of a huge nest or list
 DEPTH = 128  # of a statement's syntax tree, on which every pass recurses
 RANK = 32
 CONDITIONS = 64  # in force at one place
@@ -100,6 +103,21 @@ def _too_large(span: Span | None) -> TensorCalcError:
         f"An exponent may be at most {EXPONENT:,}, and a constant must be less than 1.8e308 and have at most "
         f"{BITS:,} bits. Rescale it, or pass it as an input.",
     )
+
+
+def too_long_a_run(span: Span) -> TensorCalcError:
+    fix = "Give its parts names, in statements of their own, and pass data as inputs."
+    return TensorCalcError(f"this factor or list goes on for more than {RUN:,} tokens", span, fix)
+
+
+def check_name(name: str, span: Span | None) -> None:
+    if len(name) > NAME:
+        raise TensorCalcError(f"this name has more than {NAME} characters", span, "Shorten it.")
+
+
+def check_rank(name: str, rank: int, span: Span | None) -> None:
+    if rank > RANK:
+        raise TensorCalcError(f"{name} has more than {RANK} axes", span, "Merge some of them.")
 
 
 def check_text(text: object) -> None:

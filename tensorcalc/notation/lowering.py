@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from fractions import Fraction
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,7 +16,7 @@ from . import syntax as s
 from .recurrences import Recurrence
 from .sites import Survey, levi_civita_name
 from .starts import Starts
-from .subscripts import Scope, condition, offset, subscript
+from .subscripts import Scope, condition, extended, offset, subscript
 
 if TYPE_CHECKING:
     from .program import Program
@@ -162,7 +161,7 @@ class Lowering:
                 return instantiate(self.formulas[name], args[0], node.primes)
             return build.apply(Function(name, (node.primes,), True, self.formulas.get(name)), *args)
         if name == "polygamma":
-            order = int(Fraction(args[0].coef))
+            order = int(args[0].coef)
             return build.apply(Function(name, (order,)) if order else "digamma", args[1])
         if node.primes:
             return instantiate(build.apply(name, ARGUMENT), args[0], node.primes)
@@ -170,7 +169,9 @@ class Lowering:
 
     def _reduction(self, node: s.Reduce | s.Softmax, place: _Place) -> Expr:
         bound = [Index(index.dim) for index in node.indices if index.dim]
-        inner = place._replace(scope={**place.scope, **{own.name: index for own, index in zip(node.indices, bound)}})
+        inner = place._replace(
+            scope=extended(place.scope, {own.name: index for own, index in zip(node.indices, bound)})
+        )
         conds = self._conds(node.conds, inner)
         if node.op == "sum":
             return self._product(node.body, inner, conds, bound)

@@ -9,9 +9,9 @@ from . import limits
 from . import syntax as s
 from .printer import unparse
 from .subscripts import linear
-from .text.lacking import call_advice
+from .syntax import ALIASES, ELEMENTWISE
+from .text.lacking import advice
 from .text.mistakes import decimal_comma, underscored
-from .text.tokens import ALIASES, ELEMENTWISE
 
 
 class Names:
@@ -67,8 +67,8 @@ class Names:
             raise TensorCalcError(f"{name} is a function, not a tensor", read.span, f"Write {name}(…), or rename one.")
         if name in self.sizes:
             raise TensorCalcError(f"{name} names both a size and a tensor", read.span, "Rename one of the two.")
-        if rank > limits.RANK:
-            raise TensorCalcError(f"{name} has more than {limits.RANK} axes", read.span, "Merge some of them.")
+        limits.check_name(name, read.span)
+        limits.check_rank(name, rank, read.span)
 
     def resolved(self, statement: s.Statement) -> s.Statement:
         """A copy in which every name is of its kind, and which shares no Index, Last or Size with the original."""
@@ -279,7 +279,7 @@ class _Resolver:
 
     def function_fix(self, node: s.Call) -> str:
         name = node.name
-        if fix := call_advice(node):
+        if fix := advice(name):
             return fix
         indices = {part.name for part in self.source.walk() if isinstance(part, s.Index)}
         bare = [arg.name for arg in node.args if isinstance(arg, s.Read) and not arg.subs]

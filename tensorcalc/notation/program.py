@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import threading
-import unicodedata
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from ..algebra.nodes import Expr, Input, Named
 from ..calculus import Derivation
 from ..errors import Span, TensorCalcError, nearest
 from . import syntax as s
+from .characters import compatible
 from .dependencies import Dependencies
 from .lowering import Lowering
 from .names import Names
@@ -43,6 +43,7 @@ class Program:
         formulas = {statement.name: statement for statement in self.statements if isinstance(statement, s.Formula)}
         self.functions = {name: formulas.get(name) for name in names.functions}
         self.inputs = tuple(name for name in names.tensors if name not in self.definitions)
+        self.taken = dict.fromkeys([*sorted(names.sizes), *names.functions, *names.tensors])
         self.symmetric = frozenset(read.name for read in names.declared["symmetric"])
 
         inference = Inference(names, self.start_groups)
@@ -93,32 +94,22 @@ class Program:
                     letters.setdefault(axis, sub.name)
         names = {}
         for name, letters in found.items():
-            spare = (letter for letter in self.spare_letters() if letter not in letters.values())
+            spare = (letter for letter in s.spare_letters(self.taken) if letter not in letters.values())
             names[name] = tuple(letters.get(axis) or next(spare) for axis in range(len(self.dims[name])))
         return names
-
-    def spare_letters(self) -> Iterable[str]:
-        """Names for indices that name nothing else in the spec, without end."""
-        letters = itertools.chain("ijklmnpqrsabcd", (f"i{number}" for number in itertools.count(1)))
-        return (letter for letter in letters if not self._is_taken(letter))
-
-    def _is_taken(self, name: str) -> bool:
-        return name in self._names.tensors or name in self.functions or name in self.sizes
 
     def fresh(self, name: str) -> str:
         """The name, or one like it, that the spec does not use."""
         candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
-        return next(candidate for candidate in candidates if not self._is_taken(candidate))
+        return next(candidate for candidate in candidates if candidate not in self.taken)
 
     def spelling(self, name: str) -> str:
         """The spec's own spelling of a name, which Python normalises when it is a keyword argument."""
-        return name if self._is_taken(name) else self._spellings.get(unicodedata.normalize("NFKC", name), name)
+        return name if name in self.taken else self._spellings.get(compatible(name), name)
 
     @functools.cached_property
     def _spellings(self) -> dict[str, str]:
-        return {
-            unicodedata.normalize("NFKC", name): name for name in [*self.sizes, *self.functions, *self._names.tensors]
-        }
+        return {compatible(name): name for name in self.taken}
 
     def tensor_name(self, name: str) -> str:
         """The spelling of an input or a definition, or the refusal of any other name."""

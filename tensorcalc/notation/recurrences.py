@@ -1,4 +1,4 @@
-"""The order of the definitions, and the time axis and direction of each cycle among them."""
+"""The time axis and direction of a cycle of definitions, and the order of one step."""
 
 from __future__ import annotations
 
@@ -180,7 +180,7 @@ def _check_start(step: _Step, recurrence: Recurrence, starts: Mapping[str, Start
 
 def _plain(site: Site) -> s.Read:
     """A read of the site's tensor at different bare indices, its own where it has them."""
-    spare = (index for index in map(s.Index, [*"ijklmn", *(f"i{n}" for n in range(64))]) if index not in site.subs)
+    spare = map(s.Index, s.spare_letters({sub.name for sub in site.subs if isinstance(sub, s.Index)}))
     subs = [
         sub if type(sub) is s.Index and sub not in site.subs[:at] else next(spare) for at, sub in enumerate(site.subs)
     ]

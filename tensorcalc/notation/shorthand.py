@@ -8,7 +8,9 @@ from collections import Counter
 from ..errors import Span, TensorCalcError
 from . import syntax as s
 from .program import Program
-from .text.tokens import KEYWORDS
+from .syntax import KEYWORDS
+
+_CONSTANTS = ("pi", "delta", "δ", "levi_civita")
 
 
 def einsum(subscripts: str, *names: str, result: str = "result") -> list[s.Statement]:
@@ -47,23 +49,18 @@ def einsum(subscripts: str, *names: str, result: str = "result") -> list[s.State
     return [s.Declare("shape", unshaped), definition] if unshaped else [definition]
 
 
-_CONSTANTS = ("pi", "delta", "δ", "levi_civita")
-
-
 def derivative(program: Program, of: str, *by: str) -> s.Define:
     """A definition, under an unused name, of one tensor's derivative by others: its axes, and then theirs."""
     if not by:
         raise TensorCalcError("diff needs a variable", fix='Write it like spec.diff("L", "W").')
     names = [program.tensor_name(name) for name in (of, *by)]
     target = program.fresh("d" + "_d".join(names))
-    taken = {target, *program.dims, *program.sizes}
+    taken = {target, *program.taken}
     reads = []
     for name in names:
         letters = []
         for letter in program.index_names[name]:
-            letters.append(
-                letter if letter not in taken else next(c for c in program.spare_letters() if c not in taken)
-            )
+            letters.append(letter if letter not in taken else next(s.spare_letters(taken)))
             taken.add(letters[-1])
         reads.append(s.Read(name, tuple(map(s.Index, letters))))
     return s.Define(

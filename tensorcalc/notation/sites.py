@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ..algebra.conditions import Cond
@@ -11,7 +11,7 @@ from ..errors import TensorCalcError
 from . import limits
 from . import syntax as s
 from .starts import Starts
-from .subscripts import Scope, Within, condition, has_lookup, spelt, subscript
+from .subscripts import Scope, Within, condition, extended, has_lookup, spelt, subscript
 
 TIME = s.Index("")
 """Stands for the position along the time axis in the statement of an element start."""
@@ -104,15 +104,15 @@ class Survey:
     def lookups(self) -> list[Site]:
         return [site for site in self.sites if site.is_lookup]
 
-    def _bind(self, indices: list[s.Index] | tuple[s.Index, ...], context: Context, shared: bool = False) -> Context:
+    def _bind(self, indices: Iterable[s.Index], context: Context, shared: bool = False) -> Context:
         """New indices; `shared` ones have the sizes of those that they hide."""
-        scope = dict(context.scope)
+        bound = {}
         for node in indices:
-            index = scope[node.name] = Index(scope[node.name].dim if shared else Dim(node.name))
+            index = bound[node.name] = Index(context.scope[node.name].dim if shared else Dim(node.name))
             set_dim(node, index.dim)
             self.sized.append(node)
             self.binders.append((node, index))
-        return context._replace(scope=scope)
+        return context._replace(scope=extended(context.scope, bound))
 
     def _visit(self, node: s.Node, context: Context) -> None:
         match node:

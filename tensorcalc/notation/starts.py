@@ -18,14 +18,10 @@ class Starts:
     axis: int
     forward: bool
     given: dict[int, s.Define] = field(default_factory=dict)
+    outside: int = 0  # how many of them lie just outside the range
 
     def is_outside(self, at: int) -> bool:
         return at < 0 if self.forward else at > 0
-
-    @property
-    def outside(self) -> int:
-        """How many starts lie just outside the range."""
-        return sum(map(self.is_outside, self.given))
 
     @property
     def elements(self) -> int:
@@ -67,10 +63,10 @@ def sort_definitions(defines: Iterable[s.Define]) -> tuple[dict[str, s.Define], 
 
 
 def _check_repeats(define: s.Define) -> None:
-    names = [sub.name for sub in define.target.subs if isinstance(sub, s.Index)]
     for axis, sub in enumerate(define.target.subs):
         if isinstance(sub, s.Index) and sub in define.target.subs[:axis]:
-            other = s.Index(next(name for name in [*"jklmnpq", "other"] if name not in names))
+            names = {node.name for node in define.walk() if isinstance(node, s.Index | s.Read)}
+            other = s.Index(next(s.spare_letters(names)))
             subs = (*define.target.subs[:axis], other, *define.target.subs[axis + 1 :])
             rest = (
                 define.body.factors if isinstance(define.body, s.Mul) and not define.body.divisors else (define.body,)
@@ -100,6 +96,7 @@ def _add_start(starts: dict[str, Starts], define: s.Define, axes: list[int]) -> 
         raise TensorCalcError(f"{target.name} has starts at two different ends", target.span, fix)
     if group.given.setdefault(at, define) is not define:
         raise _defined_twice(f"the start {unparse(target)}", group.given[at], define)
+    group.outside += group.is_outside(at)
 
 
 def _arithmetic_on_left(define: s.Define, sub: s.Node) -> TensorCalcError:

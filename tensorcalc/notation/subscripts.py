@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import TypeAlias
 
@@ -14,6 +15,11 @@ from . import syntax as s
 Scope: TypeAlias = Mapping[str, Index]
 Within: TypeAlias = Mapping[str, tuple[Dim, ...]]
 """For each integer input, the dims whose range all of it is checked to lie in."""
+
+
+def extended(scope: Scope, indices: dict[str, Index]) -> Scope:
+    """A scope with more indices, which hide any of the same names. A large one is shared and not copied."""
+    return {**scope, **indices} if len(scope) <= limits.RANK else ChainMap(indices, scope)  # type: ignore[arg-type]
 
 
 def linear(node: s.Node) -> tuple[int, dict[s.Node, int]]:

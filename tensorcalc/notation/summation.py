@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
@@ -13,6 +15,7 @@ from .text.mistakes import underscored
 
 S = TypeVar("S", bound=s.Node)
 _TENSORS = (s.Read, s.Delta, s.LeviCivita, s.Matrix, s.Pad)
+_PAIRING = (s.Mul, s.Diff, *_TENSORS)
 
 
 class UnpairedIndex(TensorCalcError):
@@ -35,23 +38,36 @@ def implicit(statement: S) -> S:
     """An explicit statement without those of its sums that the rule gives back."""
     if not isinstance(statement, s.Define | s.Claim | s.Formula):
         return statement
+    if isinstance(statement, s.Define) and isinstance(statement.body, s.Add):  # no sum reaches across these terms
+        body = statement.body.map(lambda term: implicit(statement.replace(body=term)).body)
+        return statement.replace(body=body)  # type: ignore[return-value]
     wanted = _normal(statement)
-    sums = [node for node in statement.walk() if isinstance(node, s.Reduce) and node.op == "sum" and not node.conds]
+    sums = [node for node in statement.walk() if _may_be_implicit(node)]
     dropped: set[int] = set()
 
     def without(node: s.Node) -> s.Node:
         inner = node.map(without)
         return inner.body if isinstance(inner, s.Reduce) and id(node) in dropped else inner
 
-    for trial in [sums, *([node] for node in sums)]:
-        before, dropped = dropped, dropped | set(map(id, trial))
-        try:
-            if dropped == before or _normal(explicit(statement.map(without))) == wanted:
+    trials = [sums] if sums else []
+    while trials:  # all at once, and then by halves
+        trial = trials.pop()
+        dropped.update(map(id, trial))
+        with contextlib.suppress(TensorCalcError):
+            if _normal(explicit(statement.map(without))) == wanted:
                 continue
-        except TensorCalcError:
-            pass
-        dropped = before
+        dropped.difference_update(map(id, trial))
+        if half := len(trial) // 2:
+            trials += trial[half:], trial[:half]
     return statement.map(without)  # type: ignore[return-value]
+
+
+def _may_be_implicit(node: s.Node) -> bool:
+    """Whether it is a plain sum of a product or a tensor, in which each of its indices stands twice."""
+    if not isinstance(node, s.Reduce) or node.op != "sum" or node.conds or not isinstance(node.body, _PAIRING):
+        return False
+    counts = Counter(part.name for part in node.body.walk() if isinstance(part, s.Index))
+    return all(counts[index.name] > 1 for index in node.indices)
 
 
 def _normal(node: s.Node) -> s.Node:
@@ -114,30 +130,29 @@ class _Rule:
         return found
 
     def close(self, node: s.Node, free: Collection[str]) -> s.Node:
-        result = self.place(node, free)
+        result = self.place(node, self.uses(node).keys() - free)
         if self.unpaired:
             raise self._unpaired_error()
         return result
 
-    def place(self, node: s.Node, settled: Collection[str]) -> s.Node:
-        """The node with a sum for each of its indices but the `settled` ones."""
-        pending = [name for name in self.uses(node) if name not in settled]
-        here = self._summed_at(node, pending) if pending else []
+    def place(self, node: s.Node, unsummed: set[str]) -> s.Node:
+        """The node with a sum for each of these indices that it uses."""
+        uses = self.uses(node)
+        pending = [name for name in uses if name in unsummed]
+        if not pending:
+            return node
+        here = self._summed_at(node, pending)
+        deeper = set(pending).difference(here)
         if isinstance(node, (*_TENSORS, s.Compare)):
-            inner: s.Node = node
-            self.unpaired.update((name, self.uses(node)[name]) for name in pending if name not in here)
+            stuck = [name for name in pending if name in deeper]
         else:
-            if isinstance(node, s.Reduce | s.Softmax):
-                own = [index.name for index in node.indices]
-                self.unpaired.update(
-                    (name, self.uses(node)[name]) for name in own if isinstance(node, s.Softmax) and name in pending
-                )
-                settled = {*settled, *own}
-            settled = {*settled, *here} if here else settled
-            inner = node.map(lambda child: self.place(child, settled))
-        if not here:
-            return inner
-        return s.Reduce("sum", tuple([self.uses(node)[name].replace() for name in here]), inner, span=node.span)
+            stuck = (
+                [index.name for index in node.indices if index.name in deeper] if isinstance(node, s.Softmax) else []
+            )
+        self.unpaired.update((name, uses[name]) for name in stuck)
+        deeper.difference_update(stuck)
+        inner = node.map(lambda child: self.place(child, deeper)) if deeper else node
+        return s.Reduce("sum", tuple([uses[name].replace() for name in here]), inner, span=node.span) if here else inner
 
     def _summed_at(self, node: s.Node, pending: list[str]) -> list[str]:
         if not isinstance(node, s.Mul):
@@ -183,7 +198,7 @@ class _Rule:
 
     def _two_readings_error(self, product: s.Mul, name: str) -> TensorCalcError:
         taken = {node.name for node in self.statement.walk() if isinstance(node, s.Index | s.Read | s.Size)}
-        other = s.Index(next((letter for letter in "jklmnpqrs" if letter not in taken), name + "2"))
+        other = s.Index(next(s.spare_letters(taken)))
         factor = [part for part in product.children() if name in self.uses(part) and self.pairs(part, name)][-1]
         index = s.Index(name)
 

@@ -7,11 +7,13 @@ tells `Size`, `Pi`, `Delta`, `LeviCivita` and integer scalars from them, and fil
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, Literal, Self, TypeAlias
 
+from ..algebra.functions import BUILTINS
 from ..algebra.indices import Dim
 from ..errors import Span
 
@@ -246,3 +248,22 @@ Statement: TypeAlias = Define | Claim | Declare | Formula
 REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp")
 NORMALISATIONS = ("softmax", "log_softmax")
 MATRIX_FUNCTIONS = ("inv", "det", "logdet")
+HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")
+KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
+ELEMENTWISE = {name: row.arity + (name == "polygamma") for name, row in BUILTINS.items() if row.public}
+"""How many arguments each built-in function is written with."""
+ALIASES = {
+    "ln": "log",
+    "arctan": "atan",
+    "gammaln": "lgamma",
+    "expit": "sigmoid",
+    "sgn": "sign",
+    "absolute": "abs",
+    "ReLU": "relu",
+}
+
+
+def spare_letters(taken: Container[str]) -> Iterator[str]:
+    """Names for indices that are not taken, without end."""
+    letters = itertools.chain("ijklmnpqrsabcd", (f"i{number}" for number in itertools.count(1)))
+    return (letter for letter in letters if letter not in taken)

@@ -4,7 +4,29 @@ document and tokens find the formulas, equations cuts them up, and parser gives 
 names decide what each letter is, statements and expressions build the syntax, and positions counts it from 0.
 """
 
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ...errors import TensorCalcError
+from ..program import Program
+from ..reading import advised
+from ..syntax import Node
 from .advice import reworded
+from .habits import HABITS
 from .reader import read_latex
 
-__all__ = ["read_latex", "reworded"]
+__all__ = ["parse", "read_latex"]
+
+
+def parse(text: str, file: str, latex: Callable[[Sequence[Node]], str]) -> Program:
+    """The program of a LaTeX text. Messages call it `file`, and have `latex` print the equations that they offer."""
+
+    def build(text: str) -> Program:
+        statements = read_latex(text, file)
+        try:
+            return Program(statements)
+        except TensorCalcError as error:
+            raise reworded(error, statements, latex) from None
+
+    return advised(build, text, HABITS)

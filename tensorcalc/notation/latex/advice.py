@@ -1,4 +1,4 @@
-"""Rewords the fix of a refusal, which is in the notation, for someone who wrote LaTeX."""
+"""Rewords a refusal, which is in the notation, for someone who wrote LaTeX."""
 
 from __future__ import annotations
 
@@ -8,18 +8,63 @@ from collections.abc import Callable, Sequence
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
 from ..names import Names
+from ..reading import Habit, bracketed
 from ..recurrences import MissingStart
 from ..summation import UnpairedIndex
+from ..syntax import HEADS, KEYWORDS
 from ..text.reader import read
-from ..text.tokens import KEYWORDS
+from .vocabulary import COMMANDS, LETTERS
 
 _KEYWORD = rf"(?:{'|'.join(keyword for keyword in KEYWORDS if keyword != 'claim')}) "
+_NAME = r"(?<![\w\\{])([^\W\d]\w*)"
+_ROUND = bracketed("(", ")")
+_PHRASES: list[Habit] = [
+    (r"\[:,:\]", "[i,j]"),
+    (r"\binv\((\w+)\)\[([^\[\]]*)\]", lambda match: f"{_name(match[1])}^{{-1}}_{{{match[2]}}}"),
+    (r"\bwhere\[([^\[\]]*)\]", r"\\mathbb{1}_{\1}"),
+    *[(rf"{_NAME}\[([^\[\]]*)\]", lambda match: _entry(match[1], match[2]) or match[0])] * 2,
+    (r"\bdiff\((\S+), (\S+?)\)", r"\\frac{\\partial \1}{\\partial \2}"),
+    (rf"(?<!\\)\bsqrt{_ROUND}", r"\\sqrt{\1}"),
+    (
+        r"(?<![\w\\{])(exp|log|sin|cos|tanh|det|logdet|pad|step)(?=\([^…])",
+        lambda match: _name(match[1], "operatorname"),
+    ),
+    (r"\*\*(\w+)", r"^{\1}"),
+    (r"(?<=\d)\*(?=[a-z])", ""),
+    (r"(?<=\S) \* (?=\S)", r" \\cdot "),
+    (r"\ba shape line\b", "a % shape line"),
+]
+
+
+def in_latex(message: str) -> str:
+    """A message with the notation in its sentences as LaTeX, and each declaration that it offers as a comment."""
+    lines = re.sub(rf"(?m)(^    |')(?={_KEYWORD})", r"\1% ", message).split("\n")
+    for pattern, replacement in _PHRASES:
+        lines = [line if _is_kept(line) else re.sub(pattern, replacement, line) for line in lines]
+    return "\n".join(lines)
+
+
+def _is_kept(line: str) -> bool:
+    """Whether it is a whole statement, or shows a declaration, or is too long to be worth reading."""
+    return line.startswith("    ") or len(line) > 1000 or bool(re.search(rf"\b{_KEYWORD}\w+[\[(]", line))
+
+
+def _name(name: str, font: str = "text") -> str:
+    if "\\" + name in (*LETTERS, *COMMANDS, r"\sum", r"\prod"):
+        return "\\" + name
+    return name if len(name) == 1 else "\\{}{{{}}}".format(font, name.replace("_", r"\_"))
+
+
+def _entry(name: str, subs: str) -> str | None:
+    """None for a constant position, which a paper counts its own way."""
+    is_constant = any(re.fullmatch(r"-?\d+|last\S*", sub) for sub in subs.split(","))
+    return None if is_constant else f"{_name(name, 'operatorname' if name in HEADS else 'text')}_{{{subs}}}"
 
 
 def reworded(
     error: TensorCalcError, statements: Sequence[s.Statement], latex: Callable[[Sequence[s.Node]], str]
 ) -> TensorCalcError:
-    """The refusal of these statements, with its fix in LaTeX; `latex` prints statements."""
+    """The refusal of these statements, with the equations that it offers in LaTeX; `latex` prints statements."""
     fix = None
     if error.span and isinstance(error, MissingStart):
         fix = _start(error.span)
@@ -56,8 +101,7 @@ def _wider_sum(index: Span, statements: Sequence[s.Statement]) -> str | None:
 
 
 def _line(line: str, spec: Sequence[s.Statement], latex: Callable[[Sequence[s.Node]], str]) -> str:
-    """A declaration becomes a comment, and an equation LaTeX, unless it has positions, which a paper counts its way."""
-    line = re.sub(rf"(^    |')(?={_KEYWORD})", r"\1% ", line)
+    """An equation becomes LaTeX, unless it has positions, which a paper counts its own way."""
     try:
         statements = read(line) if line.startswith("    ") else []
         names = Names([*(each for each in spec if isinstance(each, s.Declare | s.Formula)), *statements])

@@ -11,7 +11,7 @@ from .. import syntax as s
 from . import sums, tensors
 from .matrices import index_free
 from .names import Names, Reference
-from .parser import two_readings
+from .refusals import two_readings
 from .tree import Tex
 from .vocabulary import COMMANDS, FUNCTIONS
 

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...errors import Span, TensorCalcError
+from .. import limits
+from .refusals import too_deep
 
 _LEXEME = re.compile(
     r"""(?P<hidden> \\begin\{(?P<env>verbatim|comment|lstlisting|minted|tikzpicture)\} (?:.*?\\end\{(?P=env)\}|.*)
-                  | \\verb\*?(?P<mark>[^a-zA-Z\s]) [^\n]*? (?P=mark) | \\end\{document\}.* )
+                  | \\verb\*?(?P<mark>[^a-zA-Z\s]) [^\n]{0,200}? (?P=mark) | \\end\{document\}.* )
       | (?P<comment> %[^\n]* )
       | \\(?:begin|end) [ ]* \{[a-zA-Z]+\*?\} | \\(?:operatorname|tag|hspace|vspace|newcommand|DeclareMathOperator)\*
-      | \\[a-zA-Z]+ | \\. | \#\d | [ \t\r]+ | .""",
+      | \\[a-zA-Z]+ | \\. | \#\d | [ \t]+ | [^\W\d_][\u0300-\u036f]+ | .""",
     re.DOTALL | re.VERBOSE,
 )
 ENVIRONMENTS = (
@@ -22,6 +24,7 @@ ENVIRONMENTS = (
     *("eqnarray", "multline", "split", "displaymath", "math", "dmath"),
 )
 _CLOSERS = {"$": "$", r"\(": r"\)", r"\[": r"\]"} | {rf"\begin{{{e}}}": rf"\end{{{e}}}" for e in ENVIRONMENTS}
+_PAUSES = {*"+-−=$.。\n", "\\\\"}
 _DEFINERS = (r"\newcommand", r"\renewcommand", r"\providecommand", r"\DeclareMathOperator", r"\def")
 
 # Commands of LaTeX and of common packages that are other spellings of what the grammar knows.
@@ -69,6 +72,8 @@ class Stream:
                 self.argument_end = lexeme.span.end
                 return inside
             depth += (lexeme.text == "{") - (lexeme.text == "}")
+            if depth > limits.BRACES:
+                raise too_deep(lexeme.span)
             inside.append(lexeme)
         fix = "Its braces do not match: check each { and }." if depth else f"Add the {closer} that ends it."
         raise TensorCalcError(f"this {opener.text} is never closed", opener.span, fix)
@@ -125,14 +130,18 @@ def split_document(text: str, file: str) -> tuple[list[Formula], list[Span]]:
 
 
 def _lex(text: str, file: str) -> tuple[list[Lexeme], list[Span]]:
-    lexemes, comments = [], []
+    lexemes, comments, depth, run = [], [], 0, 0
     for match in _LEXEME.finditer(text):
-        start, end = match.span()
+        written, span = match[0], Span(text, *match.span(), file)
         if match["comment"]:
-            comments.append(Span(text, end - len(match[0].lstrip("% \t")), end, file))
+            comments.append(span._replace(start=span.end - len(written.lstrip("% \t"))))
         elif not match["hidden"]:
-            command = len(match[0]) > 2 and match[0][0] == "\\"
-            lexemes.append(Lexeme(re.sub(r"[ *]", "", match[0]) if command else match[0], Span(text, start, end, file)))
+            is_command = len(written) > 2 and written[0] == "\\"
+            lexemes.append(Lexeme(written.replace(" ", "").replace("*", "") if is_command else written, span))
+            if (depth := depth + (written == "{") - (written == "}")) > limits.BRACES:
+                raise too_deep(span)
+            if (run := 0 if written in _PAUSES else run + 1) > limits.RUN:
+                raise limits.too_long_a_run(span)
     return lexemes, comments
 
 
@@ -145,7 +154,9 @@ def _prelude() -> dict[str, Macro]:
 
 def _expand(lexemes: list[Lexeme], macros: dict[str, Macro]) -> list[Lexeme]:
     """The lexemes with definitions taken out into `macros`, and each call replaced."""
-    expanded, stream, budget = [], Stream(lexemes), 100_000 + 20 * len(lexemes)
+    expanded, stream = [], Stream(lexemes)
+    reached = -1  # where the latest call in the text itself starts
+    in_call = in_all = 0  # the lexemes made since then, and since the beginning
     for lexeme in stream:
         if lexeme.text in _DEFINERS:
             name = joined(stream.argument(lexeme)).strip()
@@ -153,8 +164,11 @@ def _expand(lexemes: list[Lexeme], macros: dict[str, Macro]) -> list[Lexeme]:
             if name.startswith("\\") and (lexeme.text != r"\providecommand" or name not in macros):
                 macros[name] = macro
         elif lexeme.text in macros:
+            if lexeme.span.start > reached:
+                reached, in_call = lexeme.span.start, 0
+            budget = min(limits.MACRO - in_call, limits.CHARACTERS - in_all)
             replacement = _call(macros[lexeme.text], lexeme, stream, budget)
-            budget -= len(replacement) + 1
+            in_call, in_all = in_call + len(replacement) + 1, in_all + len(replacement) + 1
             stream.put_back(replacement)
         else:
             expanded.append(lexeme)
@@ -179,5 +193,5 @@ def _call(macro: Macro, call: Lexeme, stream: Stream, budget: int) -> list[Lexem
     parts = [given.get(text, [Lexeme(text, call.span)]) for text, _ in macro.body]
     if sum(map(len, parts)) >= budget:
         fix = "Check that it is not defined by itself, or write it out."
-        raise TensorCalcError(f"the macro {call.text} expands without end", call.span, fix)
+        raise TensorCalcError(f"the macro {call.text} expands without end, or to too much", call.span, fix)
     return [lexeme for part in parts for lexeme in part]

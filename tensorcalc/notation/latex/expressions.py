@@ -11,7 +11,7 @@ from .. import syntax as s
 from . import calls, sums, tensors
 from .matrices import index_free
 from .names import Names
-from .parser import too_deep, two_readings
+from .refusals import too_deep, two_readings
 from .subscripts import Subscripts
 from .survey import Equation
 from .tree import Tex

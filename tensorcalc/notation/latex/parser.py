@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator
+import re
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import lark
 
-from ...errors import Span, TensorCalcError, nearest
+from ...errors import TensorCalcError, nearest
 from .. import limits
+from ..reading import parser
 from . import derivatives, vocabulary
-from .tokens import CLOSERS, OPENERS, Token
+from .refusals import too_deep, two_readings
+from .tokens import CLOSERS, OPENERS, OPERAND_ENDS, Token
 from .tree import Tex, product
 
 _HINTS = {
@@ -23,24 +23,21 @@ _HINTS = {
     r"\circ": "With indices, an elementwise product is a plain one: a_i b_i.",
     r"\otimes": "With indices, an outer product is a plain one: a_i b_j.",
     r"\infty": r"A sum runs over a finite axis: write \sum_{k=1}^{K}.",
+    "@": r"Write a product of matrices with indices: \sum_j A_{ij} x_j.",
     "!": r"Write \ln\Gamma(n+1) for the logarithm of a factorial.",
 }
 _KNOWN = sorted([*vocabulary.LETTERS, *vocabulary.PUNCTUATION, *vocabulary.ACCENTS])  # small letters last, to win ties
+_RUN_ON_SCRIPT = re.compile(r"[_^]\s*(\d\.?\d+)")
+_POWER_OF_TEN = re.compile(r"\de[-+]\d")
+_WIDE_GAP = re.compile(r"(?:[ ~]|\\[ ,;:]){2}|\t|\\hfill|\\hspace")
 _SKIP = "Rewrite this part, or put the line '% tensorcalc: skip' before the formula to leave it out."
-
-
-class _Fed(NamedTuple):
-    """A token as Lark wants it."""
-
-    type: str
-    value: Token
 
 
 def parse(tokens: list[Token]) -> Tex:
     _check_brackets(tokens)
-    parser: Any = _parser()
+    _check_numbers(tokens)
     try:
-        tree: Tex = parser.parse([_Fed(token.kind, token) for token in tokens])
+        tree: Tex = parser(__file__, _Builder).parse(lark.Token(token.kind, token) for token in tokens)
     except lark.UnexpectedToken as error:
         raise _unexpected(error.token.value or None, tokens[-1]) from None
     level = [tree]
@@ -49,14 +46,6 @@ def parse(tokens: list[Token]) -> Tex:
         if not level:
             return tree
     raise too_deep(level[0].span)
-
-
-def too_deep(span: Span) -> TensorCalcError:
-    return TensorCalcError("this is nested too deeply", span, "Give an inner part a name, in an equation of its own.")
-
-
-def two_readings(what: str, span: Span, fix: str) -> TensorCalcError:
-    return TensorCalcError(f"{what} has two readings", span, fix)
 
 
 def _check_brackets(tokens: list[Token]) -> None:
@@ -78,6 +67,23 @@ def _check_brackets(tokens: list[Token]) -> None:
         raise _unclosed(open_[-1], "is never closed")
 
 
+def _check_numbers(tokens: list[Token]) -> None:
+    """Refuse the numbers that TeX would read as products, though that is seldom meant: x^10, 1e-5, a closing (3)."""
+    for kind, text, span, *_ in tokens:
+        if kind == "SCRIPT" and (found := _RUN_ON_SCRIPT.match(span.text, span.start)):
+            fix = f"A script without braces is one character. Write {text}{{{found[1]}}}, or put a space after it."
+            raise two_readings(found[0], span._replace(end=found.end()), fix)
+        if kind == "DIGIT" and (found := _POWER_OF_TEN.match(span.text, span.start)):
+            fix = r"Write a power of ten as 10^{-5}, or a product as 1 \cdot e - 5."
+            raise two_readings(found[0], span._replace(start=span.start + 1, end=span.start + 2), fix)
+    found = re.search(r"(?<=.)\((\d+(?:\.\d+)?)\)$", "".join(token.text[:1] or " " for token in tokens[-9:]))
+    if found:
+        before, opener, *_ = tokens[-len(found[0]) - 1 :]
+        if before.kind in OPERAND_ENDS and _WIDE_GAP.search(opener.span.text, before.span.end, opener.span.start):
+            fix = rf"Write \tag{{{found[1]}}} for the number of the equation, or \cdot {found[0]} for a product."
+            raise two_readings(f"{found[0]} at the end of an equation", opener.span.to(tokens[-1].span), fix)
+
+
 def _unclosed(bracket: Token, fault: str) -> TensorCalcError:
     return TensorCalcError(f"this {bracket.span.written} {fault}", bracket.span, "Give each bracket its partner.")
 
@@ -94,19 +100,6 @@ def _unexpected(token: Token | None, last: Token) -> TensorCalcError:
     elif not fix and token.text.startswith("\\"):
         fix = rf"If it is a macro, paste its \newcommand too. {_SKIP}"
     return TensorCalcError(f"{token.text} has no meaning in index notation", token.span, fix or _SKIP)
-
-
-@functools.cache
-def _parser() -> lark.Lark:
-    class Tokenised(lark.lexer.Lexer):
-        def __init__(self, _: Any) -> None:
-            pass
-
-        def lex(self, tokens: list[_Fed]) -> Iterator[Any]:  # type: ignore[override]
-            return (lark.Token(*token) for token in tokens)
-
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return lark.Lark(grammar, parser="lalr", lexer=Tokenised, transformer=_Builder(), maybe_placeholders=False)
 
 
 def _part(part: Any) -> Any:

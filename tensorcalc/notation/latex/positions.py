@@ -13,6 +13,8 @@ from typing import NamedTuple, TypeAlias
 
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
+from ..partition import Partition
+from ..subscripts import spelt
 from .subscripts import Bound
 
 Scope: TypeAlias = dict[str, Hashable]
@@ -37,14 +39,7 @@ class Form(NamedTuple):
         return {atom: scale for atom, scale in self.terms.items() if isinstance(atom, kinds)}
 
     def node(self) -> s.Node:
-        parts: list[tuple[s.Node, int]] = [
-            (atom if abs(scale) == 1 else s.Mul((s.Number(abs(scale)), atom)), scale)
-            for atom, scale in self.terms.items()
-            if scale
-        ]
-        parts += [(s.Number(abs(self.const)), self.const)] if self.const or not parts else []
-        terms = tuple(s.Neg(part) if sign < 0 else part for part, sign in parts)
-        return terms[0] if len(terms) == 1 else s.Add(terms)
+        return spelt(self.const, {atom: scale for atom, scale in self.terms.items() if scale})
 
 
 def _form(node: s.Node, scale: int = 1) -> Form:
@@ -62,19 +57,6 @@ def _form(node: s.Node, scale: int = 1) -> Form:
                 terms[atom] += coefficient
             return Form(dict(terms), sum(form.const for form in forms))
     return Form({node: scale}, 0)
-
-
-class _Groups:
-    def __init__(self) -> None:
-        self._parents: dict[Hashable, Hashable] = {}
-
-    def __getitem__(self, item: Hashable) -> Hashable:
-        while (parent := self._parents.get(item, item)) != item:
-            self._parents[item] = item = self._parents.get(parent, parent)
-        return item
-
-    def join(self, a: Hashable, b: Hashable) -> None:
-        self._parents[self[a]] = self[b]
 
 
 class _Run(NamedTuple):
@@ -104,7 +86,7 @@ class Positions:
 
     def __init__(self, statements: list[Ranged], origin: int | None, declared: set[str], symbols: set[str]) -> None:
         self._declared_origin, self._symbols = origin, symbols
-        self._loose, self._strict = _Groups(), _Groups()
+        self._loose, self._strict = Partition[Hashable](), Partition[Hashable]()
         self._runs: list[_Run] = []
         self._reads: dict[Hashable, dict[tuple[str, int], bool]] = defaultdict(dict)
         self._ranks: dict[str, int] = {}
@@ -216,9 +198,8 @@ class Positions:
         if isinstance(node, s.Read) and self._sizes.get(node.name, ("", 0))[1] and not node.subs:
             name, excess = self._sizes[node.name]
             return Form({s.Read(name, span=node.span): 1}, -excess).node()
-        if (
-            isinstance(node, s.Read) and node.name not in self._started and node.name not in self._symbols
-        ):  # β_0 beside a sum of β_j from 1 is a name
+        if isinstance(node, s.Read) and node.name not in self._started and node.name not in self._symbols:
+            # β_0 beside a sum of β_j from 1 is a name
             kept = tuple(sub for axis, sub in _axes(node) if sub != s.Number(0) or self._origin(axis) != 1)
             if len(kept) == len(node.subs) - 1:
                 counted = (self._subscript(sub, axis, scope, False) for axis, sub in _axes(node) if sub in kept)

@@ -11,8 +11,10 @@ from typing import TypeVar
 from ...errors import Span, TensorCalcError
 from .. import limits
 from .. import syntax as s
+from ..characters import cleaned
+from ..syntax import KEYWORDS
 from ..text.reader import read
-from ..text.tokens import KEYWORDS
+from .advice import in_latex
 from .document import Formula, split_document
 from .equations import Clause, find_clauses
 from .expressions import Expressions
@@ -35,7 +37,7 @@ _SKIP = re.compile(r"tensorcalc:\s*skip\s*")
 
 def read_latex(text: str, file: str = "") -> list[s.Statement]:
     """The statements that the equations of a LaTeX text make; `file` is its name in messages."""
-    limits.check_text(text)
+    text = cleaned(text)
     formulas, comments = split_document(text, file)
     declarations = [
         found for comment in comments if _STATEMENT.match(comment.written) for found in _read_comment(comment)
@@ -56,7 +58,7 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
     counted = [ranged for ranged in positions.statements if isinstance(ranged, Ranged)]
     targets = Counter(ranged.body.target.name for ranged in counted if isinstance(ranged.body, s.Define))
     starts = {name: count - 1 for name, count in targets.items()}
-    statements = declarations + [restricted(ranged, starts) for ranged in counted]
+    statements = declarations + [_with_spans(restricted(ranged, starts), None) for ranged in counted]
     statements.sort(key=lambda statement: statement.span.start if statement.span else 0)
     unknown = {
         name: s.Read(name, span=span)
@@ -65,12 +67,12 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
         if name not in names.formulas and ("function", name) not in survey.declared
     }
     functions = [s.Declare("function", (name,), span=name.span) for name in unknown.values()]
-    return [_with_spans(statement, None) for statement in (*functions, *positions.shapes, *statements)]
+    return [*(_with_spans(statement, None) for statement in (*functions, *positions.shapes)), *statements]
 
 
 def _with_spans(node: AnyNode, outer: Span | None) -> AnyNode:
-    """The node, with each part that nothing on the page stands for pointing at what holds it."""
-    span = node.span or outer
+    """The node, with each part that nothing on the page stands for pointing at what holds it, and messages in LaTeX."""
+    span = node.span._replace(reword=in_latex) if node.span else outer
     return node.map(lambda child: _with_spans(child, span)).replace(span=span)
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ...errors import TensorCalcError
 from .. import limits
 from .. import syntax as s
-from .parser import too_deep
+from .refusals import too_deep
 from .subscripts import OPPOSITE, opposite
 from .tree import Tex
 

@@ -9,7 +9,7 @@ from ...errors import TensorCalcError
 from .. import syntax as s
 from .matrices import index_free
 from .names import Reference
-from .parser import two_readings
+from .refusals import two_readings
 from .tree import Tex
 
 if TYPE_CHECKING:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ...errors import Span, TensorCalcError
+from ...errors import Span
+from .. import limits
+from ..characters import compatible, script_sign
 from . import vocabulary as words
 from .document import ENVIRONMENTS, Formula, Lexeme, Stream, joined
+from .refusals import too_deep, two_readings
 
 _LAYOUT = re.compile(rf"\\(begin|end)\{{({'|'.join(ENVIRONMENTS)}|array|subarray)\}}")
 _HAS_COLUMNS = re.compile(r"\\begin\{(array|subarray|alignat|alignedat)\}")
@@ -33,7 +36,12 @@ def tokenize(formula: Formula) -> list[Token]:
     stream, bold = Stream(formula.lexemes), range(0)
     for lexeme in stream:
         text, span = words.canonical(lexeme.text), lexeme.span
-        if text in words.BOLD or text in words.FONTS:
+        if sign := script_sign(lexeme.text):
+            stream.put_back(_script(sign, lexeme, stream))
+        elif text == "{" and (not tokens or tokens[-1].kind == "LINE") and stream.peek() == r"\displaystyle":
+            inside = stream.until("}", lexeme)  # Wikipedia puts such braces round each formula
+            stream.put_back(inside if "=" in joined(inside) else _braced(inside[1:], span))
+        elif text in words.BOLD or text in words.FONTS:
             inside = stream.argument(lexeme)
             whole = span._replace(end=stream.argument_end)
             bold = range(whole.start, whole.end) if text in words.BOLD else bold
@@ -68,8 +76,24 @@ def _braced(lexemes: list[Lexeme], span: Span) -> list[Lexeme]:
     return [Lexeme("{", span), *lexemes, Lexeme("}", span)]
 
 
+def _script(sign: str, first: Lexeme, stream: Stream) -> list[Lexeme]:
+    """The script that a run of raised or lowered characters stands for."""
+    run = [first]
+    while stream.pending and script_sign(stream.pending[-1].text) == sign:
+        run.append(stream.pending.pop())
+    span = first.span.to(run[-1].span)
+    return [Lexeme(sign, span), *_braced([Lexeme(char, at) for text, at in run for char in compatible(text)], span)]
+
+
 def _token(lexeme: Lexeme, stream: Stream) -> Token:
     text, span = lexeme
+    if (
+        text == "\\\\"
+        and (name := re.match("[a-zA-Z]{3,}", joined(stream.pending[:-16:-1])))
+        and words.is_command(name[0])
+    ):
+        fix = f"Write \\{name[0]} with one backslash, or put a space after a \\\\ that ends a row."
+        raise two_readings(text + name[0], span._replace(end=span.end + name.end()), fix)
     if text == "\\\\" and (length := _LENGTH.match(joined(stream.pending[:-12:-1]))):
         stream.until("]", lexeme._replace(text=length[0]))
     if text in words.PUNCTUATION:
@@ -107,7 +131,7 @@ def _word(command: Lexeme, stream: Stream) -> list[Token]:
     span = command.span._replace(end=max(stream.argument_end, command.span.end))
     is_text = command.text.startswith((r"\text", r"\mbox"))
     texts = (lexeme.text for lexeme in inside if is_text or not lexeme.text.isspace())
-    spelt = "".join(" " if text in words.IGNORED else words.LETTERS.get(text, text) for text in texts)
+    spelt = "".join(" " if words.canonical(text) in words.IGNORED else words.LETTERS.get(text, text) for text in texts)
     name = "_".join(spelt.replace("\\_", "_").replace("-", " ").split())
     first = re.sub(r"^[\W_]+", "", name).split("_")[0].rstrip(",:.").lower()
     if (is_text or " " in spelt) and (first in words.CONNECTIVES or not name.isidentifier()):
@@ -128,7 +152,7 @@ def _fuse(tokens: list[Token]) -> list[Token]:
     fused: list[Token] = []
     for token in tokens:
         fused.append(token)
-        if token.kind in ("OPEN", "SCRIPT") or token.text == "(":
+        if token.kind in ("OPEN", "SCRIPT") or token.span.text[token.span.start - 1 : token.span.start] == " ":
             _fuse_function(fused)
         if _ends_with(fused, ("BEGIN", "END")) and fused[-3:-2] and fused[-3].kind in (*BREAKS, "RELATION", "SIGN"):
             del fused[-2:]
@@ -139,9 +163,6 @@ def _fuse(tokens: list[Token]) -> list[Token]:
             span = fused[-len(pattern)].span.to(token.span)
             kept = "".join(part.text for part in fused[-len(pattern) :] if part.kind == kind)
             fused[-len(pattern) :] = [Token(kind, text or kept, span)]
-        if _ends_with(fused, ("DIGIT", "e", "SIGN", "DIGIT")) and not re.search(r"\s", _written(fused[-4:])):
-            fix = r"Write a power of ten as 10^{-5}, or a product as 1 \cdot e - 5."
-            raise TensorCalcError(f"{_written(fused[-4:])} has two readings", fused[-3].span, fix)
     return fused
 
 
@@ -174,22 +195,26 @@ def _ends_with(tokens: list[Token], pattern: tuple[str, ...]) -> bool:
     )
 
 
-def _written(tokens: list[Token]) -> str:
-    return tokens[0].span.to(tokens[-1].span).written
-
-
 def _fuse_function(tokens: list[Token]) -> None:
-    """Letters that spell a function before its bracket or script are that function, though the backslash is missing."""
-    start = len(tokens) - 1
+    """Letters that spell a function are that function before its bracket or script, though the backslash is missing.
+
+    Before a space they are too, if they are a whole word and LaTeX has that command.
+    """
+    start, after = len(tokens) - 1, tokens[-1]
     while start and tokens[start - 1].kind == "SYMBOL" and not tokens[start - 1].style and len(tokens) - start < 12:
         start -= 1
     for first in range(start, len(tokens) - 2):
         run = tokens[first:-1]
-        name = "".join(token.text for token in run)
+        name, span = "".join(token.text for token in run), run[0].span.to(run[-1].span)
         is_script = first and tokens[first - 1].kind == "SCRIPT"
-        if name.lower() in words.FUNCTIONS and name == _written(run) and not is_script:
-            if len(name) > 2 or (name == "ln" and tokens[-1].text == "("):
-                tokens[first:-1] = [Token("SYMBOL", name, run[0].span.to(run[-1].span), "word")]
+        if name.lower() in words.FUNCTIONS and name == span.written and not is_script:
+            is_word = "\\" + name in words.COMMANDS and not span.text[span.start - 1 : span.start].isalpha()
+            if name in ("sum", "prod") and after.text == "_":
+                tokens[first:-1] = [Token("OPERATOR", name, span)]
+            elif after.kind in ("OPEN", "SCRIPT") and (len(name) > 2 or (name == "ln" and after.text == "(")):
+                tokens[first:-1] = [Token("SYMBOL", name, span, "word")]
+            elif is_word and after.kind in ("SYMBOL", "FRAC", "SQRT", "ACCENT", "DIGIT"):
+                tokens[first:-1] = [Token("SYMBOL", name, span, "command")]
             return
 
 
@@ -216,6 +241,8 @@ def _nest(tokens: list[Token]) -> list[Token]:
             nested.append(token)
         if token.kind in OPENERS:
             open_.append(token)
+            if len(open_) > limits.BRACES:
+                raise too_deep(token.span)
         elif token.kind in CLOSERS and open_:
             open_.pop()
     return nested

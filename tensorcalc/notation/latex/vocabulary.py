@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import unicodedata
-
 from ...algebra.functions import BUILTINS
+from ..characters import PLAIN, TYPESET, compatible
 from ..syntax import MATRIX_FUNCTIONS, NORMALISATIONS, REDUCTIONS
 
 
@@ -22,14 +21,6 @@ GREEK = frozenset(_GREEK.values()) | {"varepsilon", "vartheta", "varkappa", "var
 LETTERS = {"\\" + name: name for name in (*GREEK, "ell", "hbar")} | {r"\imath": "i", r"\jmath": "j"}
 
 _UNICODE = {letter: "\\" + name for letter, name in _GREEK.items()} | {
-    "−": "-",
-    "–": "-",
-    "·": r"\cdot",
-    "⋅": r"\cdot",
-    "×": r"\times",
-    "∗": "*",
-    "′": "'",
-    "’": "'",
     "ℓ": r"\ell",
     "∂": r"\partial",
     "∇": r"\nabla",
@@ -42,7 +33,9 @@ _UNICODE = {letter: "\\" + name for letter, name in _GREEK.items()} | {
     "≤": r"\leq",
     "≥": r"\geq",
     "≡": r"\equiv",
-    "≜": r"\triangleq",
+    "‖": r"\|",
+    "⟨": r"\langle",
+    "⟩": r"\rangle",
     "∈": r"\in",
     "≈": r"\approx",
 }
@@ -53,21 +46,30 @@ def spelt_out(name: str) -> str:
 
 
 def is_letter(text: str) -> bool:
-    """Whether it is one letter that stands on the line, unlike ᵢ."""
-    return len(text) == 1 and text.isalpha() and text.isidentifier() and "<su" not in unicodedata.decomposition(text)
+    """Whether it is one letter, with any accents that are typed on it."""
+    return text[:1].isalpha() and text.isidentifier()
+
+
+def is_command(name: str) -> bool:
+    return any("\\" + name in table for table in (LETTERS, PUNCTUATION, COMMANDS, ACCENTS, MARKS, SIZERS, BOLD, WORDS))
 
 
 def canonical(text: str) -> str:
-    """The command that a pasted character stands for."""
-    if is_letter(text) and text not in _UNICODE and len(plain := unicodedata.normalize("NFKC", text)) == 1:
+    """The command or the plain character that a pasted one stands for."""
+    if text[:1] == "\\" and text[1:].isspace():
+        return "~"
+    if text.isascii() or text in _UNICODE:
+        return _UNICODE.get(text, text)
+    if (is_letter(text) or TYPESET.fullmatch(text)) and len(plain := compatible(text)) == 1:
         text = plain
+    text = PLAIN.get(text, text)
     return _UNICODE.get(text, text)
 
 
 IGNORED = (
     _commands(", ; : ! > / nonumber notag limits nolimits displaystyle textstyle scriptstyle thinspace enspace space")
     | _commands("allowbreak displaybreak qedhere strut mathstrut hfill small footnotesize large Large it cal sf tt")
-    | {"\\ ", "\\\n", "~", "\u200b", "\ufeff"}
+    | {"~", ""}
 )
 SIZERS = _commands("left right middle mleft mright") | {
     f"\\{size}{side}" for size in ("big", "Big", "bigg", "Bigg") for side in ("", "l", "r", "m")
@@ -118,6 +120,8 @@ _SPELLINGS: dict[tuple[str, str], str] = {
     ("SCRIPT", "_"): "_",
     ("SCRIPT", "^"): "^",
     ("PRIME", "'"): r"' \prime",
+    ("PRIME", "''"): "''",
+    ("PRIME", "'''"): "'''",
     ("COMMA", ","): ", ;",
     ("COLON", ":"): r": \colon",
     ("POINT", "."): ".",
@@ -137,25 +141,8 @@ _SPELLINGS: dict[tuple[str, str], str] = {
 PUNCTUATION = {spelling: token for token, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 """The kind and the text of the token that each spelling gives."""
 
-CONNECTIVES = frozenset(
-    {
-        "and",
-        "as",
-        "by",
-        "else",
-        "for",
-        "hence",
-        "if",
-        "otherwise",
-        "since",
-        "so",
-        "then",
-        "thus",
-        "when",
-        "where",
-        "with",
-    }
-)
+_CONNECTIVES = "and as by else for hence if otherwise since so then thus when where with"
+CONNECTIVES = frozenset(_CONNECTIVES.split())
 
 FUNCTIONS = {name: name for name in (*BUILTINS, *REDUCTIONS, *NORMALISATIONS, *MATRIX_FUNCTIONS, "sqrt", "pad")} | {
     "ln": "log",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from ...algebra.conditions import compare
@@ -11,6 +12,7 @@ from ...algebra.indices import Dim, Index, last
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
 from ..names import Names
+from ..partition import Partition
 from ..sites import Survey, dim_of, set_dim
 from ..starts import Starts
 from .extents import Bound, Rule
@@ -39,9 +41,9 @@ class Inference:
         self.ties: list[Tie] = []
         self.settled: dict[Dim, Dim] = {}
         self.rules: list[Rule] = []
-        self._parent: dict[Dim, Dim] = {}
+        self._classes = Partition[Dim]()
         self._fixed: dict[Dim, int] = {}
-        self._shaped: dict[Dim, list[s.Node]] = {}
+        self._shaped: dict[Dim, set[s.Node]] = {}
         self._cycles: dict[str, Mapping[str, int]] = {}
         self._times: list[Dim] = []
         for read in names.declared["shape"]:
@@ -49,7 +51,7 @@ class Inference:
                 if isinstance(size, s.Number) or (isinstance(size, s.Size) and size.name != "_"):
                     other = self.size(size.name) if isinstance(size, s.Size) else self._constant(int(size.value))
                     self._tie(Tie(axis, other, size.span, "a shape line says so"))
-                    self._shaped.setdefault(axis, []).append(size)
+                    self._shaped.setdefault(axis, set()).add(size)
         for read in names.declared["symmetric"]:
             *_, row, column = self.axes[read.name]
             self._tie(Tie(row, column, read.span, f"{read.name} is symmetric"))
@@ -60,7 +62,7 @@ class Inference:
     def join_shapes(self, names: Sequence[str], span: Span | None) -> None:
         """Give tensors one shape, as shape lines would."""
         for first, *others in zip(*(self.axes[name] for name in names)):
-            self._shaped.update({axis: [] for axis in (first, *others)})
+            self._shaped.update({axis: set() for axis in (first, *others)})
             for other in others:
                 self._tie(Tie(first, other, span, "the two sides of a claim have one shape"))
 
@@ -78,9 +80,9 @@ class Inference:
         self._tie_lags(readings, carried)
         self._tie_channels(readings)
         sources = self._sources(surveys, readings, carried)
-        timed, taken = set(map(self._find, self._times)), Counter[str]()
+        timed, taken = self._roots(self._times), Counter[str]()
         for dim in [*self.named.values(), *carried, *(d for axes in self.axes.values() for d in axes), *self.indices]:
-            root = self._find(dim)
+            root = self._classes[dim]
             if root not in self.settled:
                 taken[dim.name] += 1
                 name = f"{dim.name}#{taken[dim.name]}" if dim in self.indices else dim.name
@@ -109,33 +111,31 @@ class Inference:
         self._fixed[dim] = size
         return dim
 
-    def _find(self, dim: Dim) -> Dim:
-        parent = self._parent
-        while (above := parent.get(dim)) is not None:
-            parent[dim] = dim = parent.get(above, above)
-        return dim
+    def _roots(self, dims: Iterable[Dim]) -> set[Dim]:
+        return {self._classes[dim] for dim in dims}
 
     def _tie(self, tie: Tie) -> None:
-        a, b = self._find(tie.first), self._find(tie.second)
+        a, b = self._classes[tie.first], self._classes[tie.second]
         if a is b:
             return
         self.ties.append(tie)
-        self._parent[a] = b
+        self._classes.join(a, b)
         if a in self._fixed and self._fixed.setdefault(b, self._fixed[a]) != self._fixed[a]:
             cause = f"the sizes {self._fixed[a]} and {self._fixed[b]} must agree" + tie.because
             raise TensorCalcError(cause, tie.span, "Correct a shape line, or look for swapped subscripts.")
 
     def _tie_lags(self, readings: list[Reading], carried: list[Dim]) -> None:
         """In h[t-1] * x[t], tie t to the axis of h unless both are sure of a size without that."""
-        timed = set(map(self._find, self._times))
+        timed = self._roots(self._times)
         firm = [*carried, *self._fixed]
         for window in (window for reading in readings for window in reading.windows):
             is_guarded = any(reach.site.context.guards for reach in window.reaches)
-            if self._binds(window) and not is_guarded and self._find(dim_of(window.index)) not in timed:
+            if self._binds(window) and not is_guarded and self._classes[dim_of(window.index)] not in timed:
                 firm.append(dim_of(window.index))
-        for end in (0, 1):
-            roots = set(map(self._find, firm))
-            for tie in [tie for reading in readings for tie in reading.lagged if self._find(tie[end]) not in roots]:
+        lagged = [tie for reading in readings for tie in reading.lagged]
+        for end in map(attrgetter, ["first", "second"]):  # indices first, since one that gains a size can pass it on
+            roots = self._roots(firm)
+            for tie in [tie for tie in lagged if self._classes[end(tie)] not in roots]:
                 self._tie(tie)
 
     def _binds(self, window: Window) -> bool:
@@ -145,10 +145,10 @@ class Inference:
     def _tie_channels(self, readings: list[Reading]) -> None:
         """In pad(x[c,i-1]), tie c to its axis if neither is ever shifted: it is a channel, not a position."""
         padded = [entry for reading in readings for entry in reading.padded]
-        shifted = {self._find(dim) for reading in readings for dim in reading.shifted}
-        shifted.update(self._find(dim) for tie, mixed in padded if not mixed for dim in (tie.first, tie.second))
+        shifted = {self._classes[dim] for reading in readings for dim in reading.shifted}
+        shifted.update(self._classes[dim] for tie, mixed in padded if not mixed for dim in (tie.first, tie.second))
         for tie, _ in padded:
-            ends = {self._find(tie.first), self._find(tie.second)}
+            ends = {self._classes[tie.first], self._classes[tie.second]}
             if shifted.isdisjoint(ends) and len({self._fixed[end] for end in ends if end in self._fixed}) < 2:
                 self._tie(tie)
 
@@ -164,16 +164,16 @@ class Inference:
             for window in reading.windows:
                 kind = capped if window.caps else own if all(name in cycle for name in window.tied) else uses
                 kind.append(window)
-        sized = set(map(self._find, [*carried, *self._fixed, *(dim_of(window.index) for window in own)]))
-        named = set(map(self._find, self.named.values()))
+        sized = self._roots([*carried, *self._fixed, *(dim_of(window.index) for window in own)])
+        named = self._roots(self.named.values())
         sources = [_Source(0, window.index, window) for window in own]
         for window in capped:
-            root = self._find(dim_of(window.index))
+            root = self._classes[dim_of(window.index)]
             if root not in sized and (root in named or not self._tie_to_cap(window)):
                 sources.append(_Source(1, window.index, window))
-            sized.add(self._find(root))
+            sized.add(self._classes[root])
         for tie in (tie for reading in readings for tie, _ in reading.padded):
-            root = self._find(tie.first)
+            root = self._classes[tie.first]
             if root not in sized and root in named:
                 sources.append(_Source(2, self.indices[tie.first], tie.second))
                 sized.add(root)

@@ -47,6 +47,9 @@ class _Use(NamedTuple):
         name = self.site.name if isinstance(node, s.Read | s.Matrix) else unparse(node)
         return f"axis {self.axis} of {name}"
 
+    def is_never_read(self, sizes: Mapping[Dim, int]) -> bool:
+        return any(sizes.get(index.dim) == 0 for index in self.site.context.scope.values())
+
 
 class Ranges:
     """The range checks of each definition."""
@@ -60,8 +63,12 @@ class Ranges:
         self._whole: dict[str, dict[Dim, _Use]] = {}
         for name, group in surveys.items():
             uses = [use for survey in group for use in self._uses(survey)]
+            in_starts: dict[tuple[str, Dim], list[_Use]] = {}
             for use in uses:
-                if isinstance(use.sub, s.Read) and self._covers_input(use, uses):
+                if isinstance(use.sub, s.Read) and use.survey is not group[0]:
+                    in_starts.setdefault((use.sub.name, use.dim), []).append(use)
+            for use in uses:
+                if isinstance(use.sub, s.Read) and self._covers_input(use, in_starts.get((use.sub.name, use.dim), [])):
                     self._whole.setdefault(use.sub.name, {}).setdefault(use.dim, use)
                 elif any(map(has_lookup, [use.sub, *(guard.compare for guard in use.site.context.guards)])):
                     self._dynamic.setdefault(name, []).append(use)
@@ -79,7 +86,7 @@ class Ranges:
                 elif isinstance(other := site.subs[1 - axis], s.Index) and other.dim and has_lookup(sub):
                     yield _Use(site, axis, other.dim, survey)
 
-    def _covers_input(self, use: _Use, uses: list[_Use]) -> bool:
+    def _covers_input(self, use: _Use, in_starts: list[_Use]) -> bool:
         """Whether a lookup reads every entry of its input, together with its like in the element starts."""
         lookup, coverage = use.sub, use.survey.coverage
         assert isinstance(lookup, s.Read)
@@ -91,9 +98,8 @@ class Ranges:
         starts, time = self._starts[use.survey.statement.target.name], lookup.subs.index(coverage.compare.left)
         positions = {
             starts.at(other.sub.subs[time])
-            for other in uses
-            if isinstance(other.sub, s.Read) and (other.sub.name, other.dim) == (lookup.name, use.dim)
-            if self._reads_all(other, other.sub, time)
+            for other in in_starts
+            if isinstance(other.sub, s.Read) and self._reads_all(other, other.sub, time)
         }
         return all(at in positions for at in starts.given if not starts.is_outside(at))
 
@@ -117,7 +123,7 @@ class Ranges:
 
     def check(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> None:
         for use in (use for name in names for use in self._static.get(name, ())):
-            if any(sizes.get(index.dim) == 0 for index in use.site.context.scope.values()):
+            if use.is_never_read(sizes):
                 continue
             form = use.site.form(use.axis, {})
             for conds in self._outside(use):
@@ -154,7 +160,7 @@ class Ranges:
     ) -> Iterator[tuple[list[list[Cond]], str, Span | None]]:
         for use in (use for name in names for use in self._dynamic.get(name, ())):
             ends = self._outside(use)
-            if sizes is not None and any(sizes.get(index.dim) == 0 for index in use.site.context.scope.values()):
+            if sizes is not None and use.is_never_read(sizes):
                 continue
             if _is_known([cond.form for conds in ends for cond in conds], sizes, given):
                 size = f", which has size {sizes[use.dim]}" if sizes and use.dim in sizes else ""

@@ -102,7 +102,7 @@ class Reading:
         survey: Survey,
         axes: Mapping[str, tuple[Dim, ...]],
         starts: Mapping[str, Starts],
-        sizes: Mapping[Dim, list[s.Node]],
+        sizes: Mapping[Dim, set[s.Node]],
     ) -> None:
         self._survey, self._axes, self._starts, self._sizes = survey, axes, starts, sizes
         self.ties: list[Tie] = []
@@ -112,10 +112,10 @@ class Reading:
         self.windows: list[Window] = []
         self._left: dict[Dim, Dim] = {}
         self._whole: list[tuple[s.Index, Reach]] = []
-        self._first_whole: dict[Dim, Dim] = {}
-        self._first_bare: dict[Dim, Dim] = {}
+        self._first_bare: dict[Dim, Dim] = {}  # for each index, the first axis in which it stands alone
+        self._first_lagged: dict[Dim, Dim] = {}
         self._limits: dict[Dim, list[Reach]] = {}  # for each index, the subscripts that hold it in arithmetic
-        self._looked_up: list[Reach] = []
+        self._looked_up: dict[s.Node, dict[Dim, None]] = {}  # for each lookup, the axes that it reads
         if isinstance(survey.statement, s.Define):
             self._read_target(survey.statement.target)
         for site in survey.sites:
@@ -149,19 +149,20 @@ class Reading:
                 self.padded.append((_stands_in_both(sub, dim), mixed))
             elif index := sub if isinstance(sub, s.Index) else None if pad else self._towards_start(reach):
                 self._whole.append((index, reach))
-                (self._first_bare if index is sub else self._first_whole).setdefault(dim_of(index), dim)
+                (self._first_bare if index is sub else self._first_lagged).setdefault(dim_of(index), dim)
             else:
                 self.shifted += [dim, *_index_dims(sub)]
-                if has_lookup(sub):
-                    self._looked_up.append(reach)
-                elif not pad:
+                lookups = [atom for atom in linear(sub)[1] if isinstance(atom, s.Read)]
+                for lookup in lookups:
+                    self._looked_up.setdefault(lookup, {})[dim] = None
+                if not pad and not has_lookup(sub):
                     for own in _index_dims(sub):
                         self._limits.setdefault(own, []).append(reach)
 
     def _is_fenced(self, reach: Reach) -> bool:
         """Whether a condition keeps the index below the named size of this very axis: a lookup's way to be padded."""
-        fences = [s.Compare("<", reach.sub, size) for size in self._sizes.get(reach.dim, ())]
-        return any(guard.compare in fences for guard in reach.site.context.guards)
+        sizes, compares = self._sizes.get(reach.dim, ()), [guard.compare for guard in reach.site.context.guards]
+        return any((compare.op, compare.left) == ("<", reach.sub) and compare.right in sizes for compare in compares)
 
     def _axis_dims(self, site: Site) -> Sequence[Dim | None]:
         """Each axis of a delta has the size of the bare index in the other, if there is one."""
@@ -190,13 +191,12 @@ class Reading:
         shared = self._limits.get(own[0], []) if len(own) > 1 else []
         axes = [reach.dim for reach in shared if set(_index_dims(reach.sub)) == set(own)]
         axes = axes or [axis for dim in own for axis in self._axes_read_by(dim)]
-        lookups = {atom for atom in atoms if isinstance(atom, s.Read)}
-        axes = axes or [reach.dim for reach in self._looked_up if not lookups.isdisjoint(linear(reach.sub)[1])]
+        axes = list(dict.fromkeys(axes or [axis for atom in atoms for axis in self._looked_up.get(atom, ())]))
         self.ties += [Tie(axes[0], axis, compare.span, "last stands for the end of both") for axis in axes[1:]]
         _set_last([compare], axes[0] if axes else None)
 
     def _axes_read_by(self, dim: Dim) -> list[Dim]:
-        if whole := self._first_bare.get(dim) or self._first_whole.get(dim):
+        if whole := self._first_bare.get(dim) or self._first_lagged.get(dim):
             return [whole]
         return [reach.dim for reach in self._limits.get(dim, ()) if reach.site.name] or [dim]
 

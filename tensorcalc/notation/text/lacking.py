@@ -3,12 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
-from .. import syntax as s
-from ..printer import unparse
-from .mistakes import line_with, reduction_named, spare_indices
-from .tokens import HEADS
+from ..syntax import HEADS
 
 FORMULAS = {
     "asin": "2 * atan(u / (1 + sqrt(1 - u**2)))",
@@ -83,22 +79,3 @@ def advice(name: str) -> str:
     if name in _SMOOTH:
         return f"{name} is not built in. Add the line 'function {name}', and pass callables for it and its derivatives."
     return f"The notation has no {name}. Compute it outside, and pass the result as an input." * (name in _ABSENT)
-
-
-def call_advice(call: s.Call, subs: Sequence[s.Node] = ()) -> str:
-    """The advice for a call with `subs` after its bracket: where it can be, the user's own line put right."""
-    node = _rewritten(call, tuple(subs))
-    written = unparse(node) if node else reduction_named(call.name, ", ".join(map(unparse, call.args)))
-    return f"Write\n    {line_with(call.span, written)}" if written and call.span else advice(call.name)
-
-
-def _rewritten(call: s.Call, subs: tuple[s.Node, ...]) -> s.Node | None:
-    j = s.Index(spare_indices(call.span)[0])
-    match call.name, call.args, subs:
-        case "clip" | "clamp", (x, low, high), ():
-            return s.Call("minimum", (s.Call("maximum", (x, low)), high))
-        case "solve", (s.Read(_, ()) as matrix, s.Read(b, ())), (i, *rest):
-            return s.Reduce("sum", (j,), s.Mul((s.Matrix("inv", matrix, (i, j)), s.Read(b, (j, *rest)))))
-        case "cumsum" | "cumprod", (s.Read(x, inner),), _ if len(inner + subs) == 1:
-            return s.Reduce(call.name[3:], (j,), s.Read(x, (j,)), (s.Compare("<=", j, (inner + subs)[0]),))
-    return None

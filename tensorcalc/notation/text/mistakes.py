@@ -1,7 +1,8 @@
-"""Messages for habits from other notations, which show the line as this one writes it."""
+"""The messages for statements that the grammar refuses, and for habits that can be mended in more than one way."""
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -9,13 +10,13 @@ from typing import Any
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
 from ..printer import unparse
-from .tokens import HEADS, KEYWORDS, TRANSPOSE, Token
+from ..syntax import HEADS, KEYWORDS
+from .tokens import OPERAND_ENDS, TRANSPOSE, Token
 
 _DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]{0,80}\])")
 _MATMUL = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*@\s*\w+){1,6})((?:\s*[-+]\s*\w+)*)")
 _UNDERSCORED = re.compile(r"(\w+)_([a-z]{1,2}|[i-n]{3,4})")
 _AXIS = re.compile(r"(?<![\w.])(?:\w+\.)*(\w+)\((\w+)(?:\[([\w, ]+)\])?,\s*(?:axis|dim)\s*=\s*(-?[0-5])\s*\)")
-_LETTERS = "ijklmnpqrsuvwabcdefgh"
 
 
 def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
@@ -29,7 +30,7 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
     if tokens[0].value in KEYWORDS and kinds[1:2] in (["EQUALS"], ["LSQB"]):
         token = tokens[0]
     if not isinstance(token, Token):
-        if kinds[-1] in ("RPAR", "RSQB", "NAME", "NUMBER"):
+        if kinds[-1] in OPERAND_ENDS:
             fix = "Write claim … == …" if kinds[0] == "CLAIM" else "Write name = …, or start a comment with #."
             return TensorCalcError("this line has no =", whole, fix)
         fix = "Complete it. A statement goes on to the next line only inside brackets, or next to a + or -."
@@ -39,6 +40,9 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
     cause, fix = f"{token.value} cannot stand here", "Look for a missing or a spare operator or bracket."
     if token.value in KEYWORDS:
         cause, fix = f"{token.value} is a keyword, which starts a statement", f"For a name, write {token.value}_."
+    elif token.type == "PRIMES" and before.endswith("einsum("):
+        cause = "a spec holds no strings"
+        fix = 'Write a product such as W[i,j] * x[j], or call tc.einsum("ij,j->i", "W", "x").'
     elif token.type == "PRIMES":
         cause, fix = "only a function takes a prime, as in f'(x)", TRANSPOSE
     elif token.type == "COMMA" and decimal_comma(whole):
@@ -76,23 +80,13 @@ def decimal_comma(span: Span | None) -> str:
     )
 
 
-def line_with(span: Span, new: str) -> str:
-    """The line that holds the span, with other text in its place."""
-    return (span.text[: span.start].rpartition("\n")[2] + new + span.text[span.end :].partition("\n")[0]).strip()
+def _spare_indices(line: str) -> list[str]:
+    return list(itertools.islice(s.spare_letters(set(re.findall(r"\w+", line))), 8))
 
 
-def spare_indices(span: Span | None) -> list[str]:
-    """Letters that the line of this span does not use."""
-    used = re.findall(r"\w+", line_with(span, span.written)) if span else []
-    return [letter for letter in _LETTERS if letter not in used] + [*"IJKLMNPQ"]
-
-
-def reduction_named(name: str, body: str) -> str:
-    """sum[i](body) for the name sum_i, if the body has that subscript; else ""."""
-    head, _, letters = name.rpartition("_")
-    used = "".join(re.findall(r"\[[^\]]*|_[a-z]{1,4}\b", body))
-    is_reduction = head in HEADS and letters.isalpha() and len(letters) < 4 and set(letters) <= set(used)
-    return f"{head}[{','.join(letters)}]({body})" if is_reduction else ""
+def spare_index(line: str) -> str:
+    """A letter that the line does not use."""
+    return _spare_indices(line)[0]
 
 
 def _without_axis(span: Span) -> str:
@@ -102,7 +96,7 @@ def _without_axis(span: Span) -> str:
     if not match or match[1] not in HEADS:
         return general
     head, name, axis, stays = match[1], match[2], int(match[4]), match[1] in s.NORMALISATIONS
-    before, after, spare = span.written[: match.start()], span.written[match.end() :], spare_indices(span)
+    before, after, spare = span.written[: match.start()], span.written[match.end() :], _spare_indices(span.written)
     subs = re.findall(r"\w+", match[3] or "")
     if not subs and (left := re.match(r"\w+\[([\w, ]+)\]", before)):
         subs = re.findall(r"\w+", left[1])
@@ -123,7 +117,7 @@ def _indexed(span: Span) -> str:
     if not match:
         return "Write A[i,j] * x[j] for a matrix times a vector, and A[i,j] * B[j,k] for two matrices."
     target, names, rest = match[1], re.findall(r"\w+", match[2]), match[3]
-    letters = spare_indices(span)
+    letters = _spare_indices(span.written)
     axes = [letters[at : at + 2] for at in range(len(names))]
     if names[-1].islower():  # vectors are usually lower case, and matrices capitals
         axes[-1].pop()
@@ -150,6 +144,8 @@ def unnamed_matrix(op: str, argument: s.Node, span: Span) -> TensorCalcError:
 
 def underscored(statement: s.Node, indices: Iterable[str] | None = None) -> str:
     """The fix for W_ij where W[i,j] was meant, if one of these indices (or any) is such a suffix of a scalar."""
+    if statement.span and statement.span.reword:  # in LaTeX, that is how subscripts are written
+        return ""
     letters: set[str] = set()
 
     def mend(node: s.Node) -> s.Node:

@@ -2,50 +2,34 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Sequence
+from typing import Any
 
 from ...errors import Span, TensorCalcError, nearest
 from .. import limits
 from .. import syntax as s
-from .lacking import call_advice
-from .mistakes import line_with, reduction_named, unexpected, unnamed_matrix
-from .tokens import ALIASES, ELEMENTWISE, HEADS, TRANSPOSE, Token, plain, statements
+from ..reading import parser
+from ..syntax import ALIASES, ELEMENTWISE, HEADS
+from .lacking import advice
+from .mistakes import unexpected, unnamed_matrix
+from .tokens import TRANSPOSE, Token, statements
 
-if TYPE_CHECKING:
-    from lark import Lark
+_LINE_END = re.compile(r"[\s.,]*?(?:[\n#]|\Z)")
+_NEARBY = 200  # characters after sum_i in which to look for its index
 
 
 def read(text: str, file: str = "") -> list[s.Statement]:
     """The statements of a spec; `file` is its name in messages."""
     from lark import UnexpectedToken
 
-    limits.check_text(text)
-    parser: Any = _parser()
     found = []
-    for tokens in statements(plain(text), file):
+    for tokens in statements(text, file):
         try:
-            found.append(parser.parse(tokens))
+            found.append(parser(__file__, _Builder).parse(tokens))
         except UnexpectedToken as error:
             raise unexpected(tokens, error.token) from None
     return found
-
-
-@functools.cache
-def _parser() -> Lark:
-    import lark
-
-    class Tokenised(lark.lexer.Lexer):
-        def __init__(self, _: Any) -> None:
-            pass
-
-        def lex(self, tokens: list[Token]) -> Iterator[Any]:  # type: ignore[override]
-            return iter(tokens)
-
-    grammar = Path(__file__).with_name("grammar.lark").read_text(encoding="utf-8")
-    return lark.Lark(grammar, parser="lalr", lexer=Tokenised, transformer=_Builder(), maybe_placeholders=False)
 
 
 def _span(parts: Sequence[Any]) -> Span:
@@ -93,8 +77,12 @@ def _check_space(left: Any, right: Any, divides: bool) -> None:
             fix = f"Write **({exponent} * {b}), or **{exponent} * {b}."
             raise TensorCalcError("it is unclear where this exponent ends", span, fix)
     if b[0] in "0123456789." and (a[-1] in "0123456789."):
-        fix = f"Write {a}{b} for one number, or {a} * {b} for a product."
+        fix = f"Write {a + b + ' for one number, or ' if b.isdigit() else ''}{a} * {b} for a product."
         raise TensorCalcError("two numbers stand side by side", span, fix)
+    is_apart = left.span.end < right.span.start
+    if is_apart and isinstance(right, s.Number) and _bracketed(right) and _LINE_END.match(span.text, span.end):
+        fix = f"Remove it if it is the number of the equation, or write * {b} for a product."
+        raise TensorCalcError(f"{b} at the end of a line has two readings", right.span, fix)
     if not isinstance(left, s.Read) or _bracketed(left):
         return
     if not left.subs and left.name in (*ELEMENTWISE, *s.MATRIX_FUNCTIONS, *ALIASES):
@@ -107,10 +95,15 @@ def _check_space(left: Any, right: Any, divides: bool) -> None:
 
 def _check_not_reduction(left: Any, right: Any, last: Any) -> None:
     """Refuse sum_i x[i], which would be a product with a scalar called sum_i."""
-    if isinstance(left, s.Read) and not left.subs and left.name.rpartition("_")[0] in HEADS:
-        body = _span([right, last]).written
-        if reduction := reduction_named(left.name, body):
-            fix = f"Write\n    {line_with(_span([left, last]), reduction)}\nor {left.name} * … if it is a number."
+    head, _, letters = left.name.rpartition("_") if isinstance(left, s.Read) and not left.subs else ("", "", "")
+    head = {"Σ": "sum", "Π": "prod"}.get(head, head)
+    if head in HEADS and letters.isalpha() and len(letters) < 4:
+        text, start, end = right.span.text, right.span.start, last.span.end
+        subscripts = re.findall(r"\[[^\]]*|_[a-z]{1,4}\b", text[start : min(end, start + _NEARBY)])
+        if set(letters) <= set("".join(subscripts)):
+            before, after = text[: left.span.start].rpartition("\n")[2].lstrip(), text[end:].partition("\n")[0]
+            line = f"{before}{head}[{','.join(letters)}]({text[start:end]}){after}"
+            fix = f"Write\n    {line}\nor {left.name} * … if it is a number."
             raise TensorCalcError("the index of a reduction goes in square brackets", left.span, fix)
 
 
@@ -219,7 +212,7 @@ class _Builder:
                 return s.Matrix(name, args[0], subs, span=span)
             raise unnamed_matrix(name, args[0], span)
         if subs:
-            if fix := call_advice(s.Call(name, tuple(args), span=span), subs):
+            if fix := advice(name):
                 raise TensorCalcError(f"unknown function {name}", span, fix)
             fix = f"Put the subscripts on the tensors inside, as in {name}(x[i])."
             raise TensorCalcError(f"{name}(…) takes no subscripts", _span(parts[close + 1 :]), fix)

@@ -3,59 +3,31 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterator
 
-from ...algebra.functions import BUILTINS
 from ...errors import Span, TensorCalcError
 from .. import limits
-from ..syntax import NORMALISATIONS, REDUCTIONS
+from ..characters import PLAIN, TYPESET, cleaned, compatible
+from ..syntax import HEADS, KEYWORDS
 
-KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
-HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")
-ELEMENTWISE = {name: row.arity + (name == "polygamma") for name, row in BUILTINS.items() if row.public}
-"""How many arguments each built-in function is written with."""
-ALIASES = {
-    "ln": "log",
-    "arctan": "atan",
-    "gammaln": "lgamma",
-    "expit": "sigmoid",
-    "sgn": "sign",
-    "absolute": "abs",
-    "ReLU": "relu",
-}
 TRANSPOSE = "To transpose, swap the indices: A[j,i] is the transpose of A[i,j]."
 
-_PLAIN = {
-    "-": "−–—‐‑‒",
-    "*": "×·⋅∗∙•",
-    "/": "÷∕⁄",
-    "^": "ˆ",
-    "'": "′’‘ʹʼ´",
-    "''": "″”“",
-    "'''": "‴",
-    "<=": "≤⩽",
-    ">=": "≥⩾",
-    "!=": "≠",
-    "=": "≔",
-    "\n": "\x85\u2028\u2029",
-    "": "\ufeff\u200b\u2060\xad\u200e\u200f",
-}
-_TRANSLATION = {ord(char): plain for plain, chars in _PLAIN.items() for char in chars}
-_TYPESET = re.compile("[µℎ\ufb00-\ufb06\uff01-\uff5e\U0001d400-\U0001d7ff]+")  # ligatures, wide and italic letters
-_COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")  # copied from a terminal
+_LOOKALIKES, _RELATIONS = str.maketrans(PLAIN), str.maketrans({"≤": "<=", "≥": ">=", "≠": "!="})
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
-_MODULES = r"(?:(?:np|numpy|jnp|jax|nn|torch|functional|F|tf|math|scipy|special|linalg|sp|sympy)\.(?=[a-z]))*"
+_MODULE = "np|numpy|jnp|jax|nn|torch|functional|F|tf|math|scipy|special|linalg|sp|sympy"
+_PREFIX = rf"(?:(?:{_MODULE})\.(?=[a-z])(?!(?:e|tau|inf|nan|euler_gamma)\b))*"  # a constant would become an input
+_IDLE_POINT = r"\.(?=[-+*/^=(]|[^\S\n]*(?:[\n\#]|\Z))"  # as in .* and exp.(x), or the end of a sentence
 _TOKEN = re.compile(
     rf"""[^\S\n]*(?:
       (?P<NUMBER>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    | {_MODULES}(?P<NAME>[^\s\x00-@\[-^`{{-\x7f][^\s\x00-/:-@\[-^`{{-\x7f]*)
+    | {_PREFIX}(?P<NAME>[^\s\x00-@\[-^`{{-\x7f][^\s\x00-/:-@\[-^`{{-\x7f]*)
     | (?P<COMMA>,) | (?P<LSQB>\[) | (?P<RSQB>\]) | (?P<LPAR>\() | (?P<RPAR>\))
     | (?P<POWER>\*\*|\^) | (?P<TIMES>\*) | (?P<OVER>/) | (?P<SIGN>[-+])
     | (?P<RELATION>[<>=!]=|[<>]) | (?P<EQUALS>:?=) | (?P<COLON>:) | (?P<PRIMES>['"]+)
-    | (?P<BREAK>\n|;) | (?P<SKIP>\#.*|\\[^\S\n]*\n|\Z) | (?P<OTHER>.))""",
+    | (?P<BREAK>\n) | (?P<END>;) | (?P<SKIP>\#.*|{_IDLE_POINT}|\\[^\S\n]*\n|\Z) | (?P<OTHER>.))""",
     re.VERBOSE,
 )
+OPERAND_ENDS, _AFTER_FACTOR = {"NAME", "NUMBER", "RPAR", "RSQB"}, {"SIGN", "TIMES", "OVER", "NAME", "NUMBER", "LPAR"}
 _HINTS = {
     "{}": "Subscripts go in square brackets, W[i,j], and groups in round ones. For LaTeX, use parse_latex.",
     "\\$": "For LaTeX, use parse_latex, or a .tex file.",
@@ -66,7 +38,11 @@ _HINTS = {
     "∂∇": "Write diff(L, x[i]).",
     "⊙∘⊗": "Write * and name the indices: a[i] * b[i] is elementwise, and a[i] * b[j] an outer product.",
     "½⅓¼¾": "Write a fraction as 1/2.",
-    ".": "There are no methods or modules: write sum[i](x[i]) for x.sum(), and * for .*.",
+    ".": "There are no methods or modules: write sum[i](x[i]) for x.sum().",
+    "±∓": "Write one statement for each sign.",
+    "⟨⟩": "Write a[i] * b[i] for an inner product.",
+    "≈∝~": "Only equations are read: write = if it is one.",
+    "∞": "A sum runs over a finite axis, and numbers are finite.",
     "&": "Put a comma between conditions.",
     "!": "Write exp(lgamma(n + 1)) for a factorial.",
     "₀₁₂₃₄₅₆₇₈₉": "Write x1 for a name, or x[1] for an entry.",
@@ -83,21 +59,22 @@ class Token:
         self.type, self.value, self.span = type, value, span
 
 
-def plain(text: str) -> str:
-    """The text with the plain characters for what editors, PDFs and word processors put in their place."""
-    text = _COLOUR.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+def _plain(text: str) -> str:
+    text = cleaned(text)
     if text.isascii():
         return text
-    text = _TYPESET.sub(lambda match: unicodedata.normalize("NFKC", match[0]), text)
-    text = _SUPERSCRIPT.sub(lambda match: f"**{unicodedata.normalize('NFKC', match[0])} ", text)
-    return unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).translate(_TRANSLATION))
+    text = TYPESET.sub(lambda match: compatible(match[0]), text)
+    text = _SUPERSCRIPT.sub(lambda match: f"**{compatible(match[0])} ", text)
+    return text.translate(_LOOKALIKES).translate(_RELATIONS)
 
 
 def statements(text: str, file: str) -> Iterator[list[Token]]:
     """The tokens of each statement, whose brackets are known to match."""
+    text = _plain(text)
     tokens: list[Token] = []
     opened: list[int] = []
     bracket = 0  # where the latest pair of brackets opened
+    factor = 0  # where the latest factor began
     ended = False
     for match in _TOKEN.finditer(text):
         kind = match.lastgroup or ""
@@ -107,10 +84,19 @@ def statements(text: str, file: str) -> Iterator[list[Token]]:
         if kind == "BREAK":
             ended = ended or bool(tokens and not opened and tokens[-1].type != "SIGN")
             continue
-        if ended and kind != "SIGN":
-            yield tokens
-            tokens = []
+        if kind == "END" and opened:
+            fix = f"Close the {tokens[opened[-1]].value} before it, or write a comma."
+            raise TensorCalcError("a ; ends the statement, but a bracket is open", token.span, fix)
+        if tokens and (kind == "END" or (ended and kind != "SIGN")):
+            yield _without_comma(tokens)
+            tokens, factor = [], 0
         ended = False
+        if kind == "END":
+            continue
+        if kind in _AFTER_FACTOR and tokens and tokens[-1].type in OPERAND_ENDS:
+            factor = len(tokens)
+        elif len(tokens) - factor > limits.RUN:
+            raise limits.too_long_a_run(token.span)
         if kind == "NAME":
             _classify(token)
         elif kind in ("LPAR", "LSQB"):
@@ -132,15 +118,19 @@ def statements(text: str, file: str) -> Iterator[list[Token]]:
     if opened:
         raise _never_closed(tokens[opened[-1]])
     if tokens:
-        yield tokens
+        yield _without_comma(tokens)
+
+
+def _without_comma(tokens: list[Token]) -> list[Token]:
+    """A comma at the end of a statement is punctuation."""
+    return tokens[:-1] if len(tokens) > 1 and tokens[-1].type == "COMMA" else tokens
 
 
 def _classify(token: Token) -> None:
     name, span = token.value, token.span
+    limits.check_name(name, span)
     if name in KEYWORDS:
         token.type = "CLAIM" if name == "claim" else "KEYWORD"
-    elif len(name) > limits.NAME:
-        raise TensorCalcError(f"this name has more than {limits.NAME} characters", span, "Shorten it.")
     elif not name.isidentifier():
         at = span.start + next(n for n, char in enumerate(name) if not (name[:n][:1] + char).isidentifier())
         raise _stray(span._replace(start=at, end=at + 1))
@@ -166,7 +156,7 @@ def _never_closed(bracket: Token) -> TensorCalcError:
 
 def _stray(span: Span) -> TensorCalcError:
     char = span.written
-    if span.text.startswith((".T", "⊤", "†"), span.start):
+    if re.match(r"\.T\b|\.'|[⊤†]", span.text[span.start : span.start + 3]):
         return TensorCalcError("there is no transpose sign", span, TRANSPOSE)
     shown = char if char.isprintable() else f"the character U+{ord(char):04X}"
     fix = next((hint for chars, hint in _HINTS.items() if char in chars), "Remove it, or start a comment with #.")
