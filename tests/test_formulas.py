@@ -87,6 +87,22 @@ FORMS = {
         "a[i] = 2 * x[i]**3; L = sum[i](a[i]**2) / 2; g[a] = diff(L, x[a])",
         "g[i] = 6 * x[i]**2 * a[i]",
     ),
+    "a factor that two lookups share": (
+        "L = -sum[m](log(sigmoid(s[win[m]] - s[lose[m]]))); g[i] = diff(L, s[i])",
+        "g[i] = (delta[i,lose[m]] - delta[i,win[m]]) * sigmoid(s[lose[m]] - s[win[m]])",
+    ),
+    "a sum over the edges into a vertex": (
+        "m[v] = sum[e: dst[e]==v](a * w[e]); g = diff(m[v] * c[v], a)",
+        "g = sum[e,v: v==dst[e]](w[e] * c[v])",
+    ),
+    "a power of a ratio takes its loose factors": (
+        "E = (s / r)**12 - (s / r)**6; g = -r * diff(E, r)",
+        "g = 6 * (s / r)**6 * (2 * (s / r)**6 - 1)",
+    ),
+    "a maximum and its entries read one helper": (
+        "y = max[k](a + b[k] + c[k]); g[k] = diff(y, b[k])",
+        "u1[k] = a + b[k] + c[k]; u2[k] = 1 - step(max[i](u1[i]) - u1[k]); g[k] = u2[k] / sum[i](u2[i])",
+    ),
     "no diff": ("g[i] = W[i,j] x[j]", "g[i] = W[i,j] * x[j]"),
 }
 
@@ -123,6 +139,7 @@ def inputs_of(spec):
     program, random = spec.program, np.random.default_rng(0)
     sizes = program.complete_sizes({dim: 3 + 3 * (at % 2) + at // 2 % 2 for at, dim in enumerate(program.free_dims)})
     arrays = {name: random.uniform(0.2, 1, [sizes[dim] for dim in program.dims[name]]) for name in program.inputs}
+    arrays |= {name: random.integers(0, 3, arrays[name].shape) for name in program.integers}
     return arrays | {name: "tanh" for name, body in program.functions.items() if body is None}
 
 
@@ -156,6 +173,24 @@ def test_reads_back(case):
 def test_the_adjugate_reads_back_at_a_singular_matrix():
     printed = str(tc.parse("g[i,j] = diff(det(A), A[i,j])")["g"])
     np.testing.assert_allclose(tc.parse(printed)["g"](A=[[1, 2], [2, 4]]), [[4, -2], [-2, 1]], atol=1e-12)
+
+
+@pytest.mark.parametrize("entry", ["a[i] + b[k]", "a[i] * b[k] * c[k] / 3", "a[i] * (b[k] + 0.1) - a[i] * c[k]"])
+@pytest.mark.parametrize("extreme", ["max", "min"])
+def test_rounding_leaves_an_entry_equal_to_the_extreme(extreme, entry):
+    text = f"y[i] = {extreme}[k]({entry})"
+    spec = tc.parse(f"{text}\ng[i,k] = diff(y[i], b[k])")
+    random = np.random.default_rng(0)
+    inputs = {name: random.normal(size=200 if name == "a" else 4) for name in spec.program.inputs}
+    np.testing.assert_allclose(tc.parse(f"{text}\n{spec['g']}")["g"](**inputs), spec["g"](**inputs))
+
+
+def test_the_lines_of_a_recurrence_stand_in_the_order_of_work():
+    printed = str(tc.parse(lines(AWKWARD["coupled states"]))["g"])
+    general = re.findall(r"^(\w+)\[t,\w\] = (.*)", printed, re.MULTILINE)
+    assert len(general) > 2
+    for at, (_, right) in enumerate(general):
+        assert not any(f" {name}[t," in right for name, _ in general[at:])
 
 
 def test_a_repeated_piece_gets_a_name_that_the_spec_does_not_use():

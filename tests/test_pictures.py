@@ -1,6 +1,7 @@
 """What the pictures say, and that they can be read."""
 
 import itertools
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -101,3 +102,9 @@ def test_saving(tmp_path):
 def test_a_graph_too_large_to_read_is_refused():
     with pytest.raises(tc.TensorCalcError, match="400 edges"):
         tc.parse("\n".join(f"h{n + 1} = tanh(h{n})" for n in range(400))).graph("h400")
+
+
+def test_a_picture_without_graphviz_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pygraphviz", None)
+    with pytest.raises(tc.TensorCalcError, match="pip install pygraphviz"):
+        tc.parse("y[i] = W[i,j] * x[j]")["y"].diagram()

@@ -6,7 +6,7 @@ from matrices import assert_equations_hold, inputs_for, values_of
 
 import tensorcalc as tc
 from tensorcalc.notation.syntax import Add, Define, Neg, Read
-from tensorcalc.render.steps.local import renamed
+from tensorcalc.render.steps.trees import renamed
 
 STEP = """
 function f

@@ -5,9 +5,10 @@ Different names never look alike, and `notation.latex` reads each back as the na
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 _GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi
@@ -73,6 +74,12 @@ class Names:
         if match := _DIFFERENTIAL.fullmatch(name):
             return match[1] + GREEK.get(match[2], match[2]) + match[3]
         return name
+
+
+def unused(name: str, taken: Container[str], first: int = 1) -> str:
+    """The name, or else the name and the lowest number from `first` on, that is not taken."""
+    choices = itertools.chain([name], (f"{name}{number}" for number in itertools.count(first)))
+    return next(choice for choice in choices if choice not in taken)
 
 
 def lowered(text: str) -> str | None:

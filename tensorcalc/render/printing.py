@@ -109,9 +109,13 @@ class Printer:
         return "σ" if name == "sigmoid" and not (self.uses["sigma"] or self.uses["σ"]) else self.names.unicode(name)
 
     def subscripted(self, head: str, subs: Sequence[Node]) -> str:
+        low = lowered(self.run_together(subs))
+        return head + (low if low is not None and self.can_lower else f"[{','.join(map(self.script, subs))}]")
+
+    def run_together(self, subs: Sequence[Node]) -> str:
+        """Subscripts, with commas only if one is longer than a letter."""
         texts = [self.script(sub) for sub in subs]
-        low = lowered(("" if all(len(text) == 1 for text in texts) else ",").join(texts))
-        return head + (low if low is not None and self.can_lower else f"[{','.join(texts)}]")
+        return ("" if all(len(text) == 1 for text in texts) else ",").join(texts)
 
     def operator(self, node: Reduce | syntax.Softmax) -> str:
         letter, spelt, symbol = self.OPERATORS.get(node.op, (node.op, "", node.op))

@@ -1,6 +1,6 @@
 """Derivatives as short statements in the user's names, which read back to the same numbers.
 
-`helpers` decides what gets a line of its own, `shortening` chooses each line's form, and `sheet` writes it as syntax.
+`drafting` finds the short forms, and `writing` turns them into syntax.
 """
 
 from __future__ import annotations
@@ -11,11 +11,8 @@ from collections.abc import Iterable
 from ...notation import Program
 from ...notation import syntax as s
 from ...notation.summation import implicit
-from .habits import Habits
-from .helpers import drafts
-from .names import Definitions
-from .sheet import Sheet
-from .sizes import Sizes
+from .drafting import Definitions, drafts
+from .writing import Habits, Sheet, Sizes
 
 __all__ = ["formula", "formulas"]
 

@@ -8,7 +8,8 @@ from itertools import chain
 from ...errors import TensorCalcError
 from ...notation import Program
 from ...notation import syntax as s
-from ..steps.local import Workshop, diffs_in, names_in
+from ..steps.local import Workshop
+from ..steps.trees import diffs_in, names_in
 from ..terms import summed, times
 from .labels import Labels, wrapped
 from .layout import Box, Line, laid_out

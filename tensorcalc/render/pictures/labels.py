@@ -30,8 +30,7 @@ class Labels(Printer):
         return Printed(text, Level.POWER if _UP in text else Level.ATOM)
 
     def subscripted(self, head: str, subs: Sequence[s.Node]) -> str:
-        texts = [self.script(sub) for sub in subs]
-        return head + _DOWN + ("" if all(len(text) == 1 for text in texts) else ",").join(texts) + _BACK
+        return head + _DOWN + self.run_together(subs) + _BACK
 
     def operator(self, node: s.Reduce | s.Softmax) -> str:
         head = super().operator(node.replace(conds=()))

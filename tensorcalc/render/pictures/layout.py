@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
+from ...errors import TensorCalcError
 from .labels import LINE_HEIGHT, width
 
 Point: TypeAlias = tuple[float, float]
@@ -60,7 +61,10 @@ def alone(box: Box) -> Panel:
 
 def laid_out(boxes: Sequence[Box], lines: Sequence[Line], downward: bool) -> Panel:
     """With the lines running down the page, or else from left to right."""
-    import pygraphviz
+    try:
+        import pygraphviz
+    except ImportError:
+        raise TensorCalcError("pictures need the package pygraphviz", fix="pip install pygraphviz") from None
 
     numbers = {box: str(number) for number, box in enumerate(boxes)}
     spacing = {"nodesep": 0.18, "ranksep": 0.28, "rankdir": "TB" if downward else "LR"}

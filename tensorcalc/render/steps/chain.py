@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from ...algebra.graph import strongly_connected
 from ...notation.syntax import Diff, Node, Number, Read
 from ..printing import Direct
 from ..terms import plus, split, summed, times
@@ -32,10 +33,9 @@ class Paths:
     def __init__(self, workshop: Workshop, diff: Diff) -> None:
         self.workshop, self.diff, program = workshop, diff, workshop.program
         self.variable, body = diff.variables[0].name, diff.body
-        named = isinstance(body, Read) and body.name in program.definitions and body.name != self.variable
-        self.root = body.name if isinstance(body, Read) and named and body.name not in program.starts else ROOT
-        if self.root in program.recurrences:
-            self.root = ROOT
+        name = body.name if isinstance(body, Read) else ROOT
+        is_plain = name in program.definitions and name not in program.starts and name not in program.recurrences
+        self.root = name if is_plain and name != self.variable else ROOT
         self._readers: dict[str, list[str]] = {self.root: []}
         pending = [self.root]
         while pending:
@@ -54,13 +54,7 @@ class Paths:
 
     def _above(self, name: str) -> set[str]:
         """Everything that depends on the name."""
-        found: set[str] = set()
-        pending = [name]
-        while pending:
-            new = [reader for reader in self.readers(pending.pop()) if reader not in found]
-            found.update(new)
-            pending += new
-        return found
+        return {reader for group in strongly_connected(self.readers(name), self.readers) for reader in group}
 
     @property
     def is_short(self) -> bool:

@@ -17,8 +17,9 @@ from ..terms import free_indices
 from .chain import Link, Paths
 from .document import Steps
 from .lines import Lines
-from .local import Workshop, diffs_in, indices_in, is_general, renamed, replaced
+from .local import Workshop
 from .signals import Signals, is_seeded
+from .trees import diffs_in, indices_in, is_general, renamed, replaced
 
 _MOST_HELPERS = 6
 _MOST_DIFFS = 4
@@ -113,8 +114,8 @@ class _Derivation:
         lines.say("one derivative at a time", statement.target, statement.body)
         if short := [paths for paths in routes if paths.is_short]:
             used = indices_in(statement)
-            links = {id(paths.diff): paths.expanded(used) for paths in short}
-            forms = (_substituted(statement.body, {key: link[at] for key, link in links.items()}) for at in range(3))
+            links = [paths.expanded(used) for paths in short]
+            forms = (replaced(statement.body, *zip((paths.diff for paths in short), form)) for form in zip(*links))
             lines.chain_rule(statement.target, Link(*forms), [name for paths in short for name in paths.names])
         return True
 
@@ -139,7 +140,7 @@ class _Derivation:
             return None
         if len(diff.variables) > 1:
             outer = Diff(self._named(diff.replace(variables=diff.variables[:-1])), diff.variables[-1:])
-            statement, diff = statement.replace(body=replaced(statement.body, diff, outer)), outer
+            statement, diff = statement.replace(body=replaced(statement.body, (diff, outer))), outer
         for _ in range(_MOST_DIFFS):
             if not (names := self._derivatives_under(diff)):
                 return workshop.resolved(statement)
@@ -163,7 +164,3 @@ class _Derivation:
         target = Read(self.workshop.fresh("g"), tuple(map(Index, free)))
         self.original = self.workshop.program = self.spec.extended([Define(target, diff)])
         return target
-
-
-def _substituted(node: Node, replacements: dict[int, Node]) -> Node:
-    return replacements.get(id(node)) or node.map(lambda child: _substituted(child, replacements))

@@ -9,7 +9,7 @@ from ...notation.syntax import Define, Delta, Index, Matrix, Node, Number, Pad, 
 from ..terms import free_indices, gathered, hoisted
 from .chain import Link
 from .document import Step
-from .local import diffs_in, indices_in, is_general, names_in, renamed
+from .trees import diffs_in, indices_in, is_general, names_in, renamed
 
 
 class Lines:
@@ -36,13 +36,13 @@ class Lines:
     def explain(self, helpers: Sequence[Node]) -> None:
         """Give the definition, and the starts, of each helper that a line has used."""
         used = set(names_in(*(step.right for step in self.steps)))
-        for helper in reversed(helpers):
-            if isinstance(helper, Define) and helper.target.name in used and not diffs_in(helper):
+        defines = [helper for helper in helpers if isinstance(helper, Define) and not diffs_in(helper)]
+        for helper in reversed(defines):
+            if helper.target.name in used:
                 used.update(names_in(helper.body))
-        for helper in helpers:
-            if isinstance(helper, Define) and helper.target.name in used and not diffs_in(helper):
-                if helper not in self._explained:
-                    self.say("where" if is_general(helper) else "start", helper.target, helper.body)
+        for helper in defines:
+            if helper.target.name in used and helper not in self._explained:
+                self.say("where" if is_general(helper) else "start", helper.target, helper.body)
                 self._explained.add(helper)
 
     def _add(self, step: Step, arrange: Callable[[Node], Node]) -> None:

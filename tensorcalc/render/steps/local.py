@@ -7,48 +7,20 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar, cast
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 from ...algebra.indices import Dim
 from ...notation import Program
 from ...notation.syntax import Call, Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
 from ..formulas import formula
+from ..naming import unused
 from ..terms import free_indices
-
-N = TypeVar("N", bound=Node)
+from .trees import indices_in, is_general, renamed
 
 _INDEX_LETTERS = "ijklmnprst"
 _SIZE_LETTERS = "NMKTDPQ"
 _RESULT, _GIVEN, _OWN = "worked__out", "__given", "__own"
-
-
-def names_in(*nodes: Node) -> list[str]:
-    """The tensors that the nodes read."""
-    return list(dict.fromkeys(part.name for node in nodes for part in node.walk() if isinstance(part, Read)))
-
-
-def indices_in(*nodes: Node) -> set[str]:
-    return {part.name for node in nodes for part in node.walk() if isinstance(part, Index)}
-
-
-def diffs_in(node: Node) -> list[Diff]:
-    return [part for part in node.walk() if isinstance(part, Diff)]
-
-
-def is_general(statement: Define) -> bool:
-    """Whether the statement is not the start of a recurrence."""
-    return all(isinstance(sub, Index) for sub in statement.target.subs)
-
-
-def replaced(node: Node, old: Node, new: Node) -> Node:
-    return new if node is old else node.map(lambda child: replaced(child, old, new))
-
-
-def renamed(node: N, kind: type[Read | Index | Size], names: Mapping[str, str]) -> N:
-    node = node.map(lambda child: renamed(child, kind, names))
-    name = getattr(node, "name", "")
-    return node.replace(name=names[name]) if type(node) is kind and name in names else node
 
 
 class Workshop:
@@ -63,9 +35,7 @@ class Workshop:
         self._size_names: dict[str, str] = {}
 
     def fresh(self, name: str) -> str:
-        name = next(
-            n for n in itertools.chain([name], (f"{name}{k}" for k in itertools.count(2))) if n not in self.taken
-        )
+        name = unused(name, self.taken, 2)
         self.taken.add(name)
         return name
 
@@ -136,9 +106,8 @@ class Workshop:
 
     def starts(self, name: str, outside: bool) -> list[Define]:
         """The starts that lie outside the tensor, or else those that are elements of it."""
-        forward = self.program.start_axis.get(name, (0, True))[1]
-        starts = self.program.starts.get(name, {})
-        return [start for at, start in starts.items() if (at < 0 if forward else at > 0) == outside]
+        group = self.program.start_groups.get(name)
+        return [start for at, start in group.given.items() if group.is_outside(at) == outside] if group else []
 
     def definition(self, name: str) -> list[Define]:
         return [self.program.definitions[name], *self.starts(name, outside=False)]

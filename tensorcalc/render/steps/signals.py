@@ -9,7 +9,7 @@ from ..formulas import formula
 from ..terms import free_indices, is_sum, plus, split, summed, times
 from .chain import Link, Paths, total
 from .lines import Lines
-from .local import diffs_in, indices_in, names_in, renamed, replaced
+from .trees import diffs_in, indices_in, names_in, renamed, replaced
 
 _MOST_SIGNALS = 12
 _MOST_READERS = 8
@@ -19,7 +19,7 @@ def is_seeded(statement: Define, diff: Diff) -> bool:
     """Whether the statement is the diff times other factors, summed, with an entry for each of the variable's."""
     subs = diff.variables[0].subs
     own = {sub.name for sub in subs if isinstance(sub, Index) and sub in statement.target.subs}
-    others = indices_in(replaced(statement.body, diff, diff.body))
+    others = indices_in(replaced(statement.body, (diff, diff.body)))
     return len(own) == len(subs) and not own & others and _is_linear(statement.body, diff)
 
 
@@ -34,7 +34,7 @@ class Signals:
 
     def __init__(self, paths: Paths, body: Node, lines: Lines) -> None:
         self.paths, self.workshop, self.body, self.lines = paths, paths.workshop, body, lines
-        self._without_variable = replaced(body, paths.diff, paths.diff.body)
+        self._without_variable = replaced(body, (paths.diff, paths.diff.body))
         self._known: dict[str, Define] = {}
         self._new: list[Define] = []
 
@@ -70,7 +70,7 @@ class Signals:
             used = indices_in(signal)
             if reader == paths.root:
                 link, term = paths.link(reader, (), variable, used), signal.body
-                links.append(Link(*(replaced(self.body, paths.diff, form) for form in link)))
+                links.append(Link(*(replaced(self.body, (paths.diff, form)) for form in link)))
             else:
                 indices = workshop.letters(workshop.program.index_names[reader], used)
                 upstream, link = self._read(reader, indices), paths.link(reader, indices, variable, used)
@@ -90,7 +90,7 @@ class Signals:
                 self.lines.say("put in the signals so far", left, last.body)
 
     def _body(self, variable: Read) -> Node:
-        return replaced(self.body, self.paths.diff, self.paths.diff.replace(variables=(variable,)))
+        return replaced(self.body, (self.paths.diff, self.paths.diff.replace(variables=(variable,))))
 
     def _at(self, name: str) -> Define:
         if name not in self._known:

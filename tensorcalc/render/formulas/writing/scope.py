@@ -6,15 +6,16 @@ import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...algebra.conditions import Cond, conjunction, in_range
-from ...algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last
-from ...algebra.nodes import Expr, Tensor
-from ...notation import syntax as s
-from ...notation.sizes import Bound
-from ...notation.subscripts import spelt
+from ....algebra.conditions import Cond, conjunction, in_range
+from ....algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last
+from ....algebra.nodes import Expr, Tensor
+from ....notation import syntax as s
+from ....notation.sizes import Bound
+from ....notation.subscripts import spelt
+from ..pieces import is_helper, reads_in
+from ..subscripts import implied, looked_up, running
 from .habits import Place, name_of
 from .sizes import KNOWN, limit
-from .terms import implied, is_helper, looked_up, reads_in, running
 
 if TYPE_CHECKING:
     from .sheet import Sheet
@@ -226,13 +227,15 @@ class Scope:
         return None
 
     def conditions(self, conds: Sequence[Cond], given: Given, caps: Sequence[Index] = ()) -> tuple[s.Compare, ...]:
-        """The conditions, those that keep their lookups in range, and a bound for each of the `caps` they do not size."""
+        """The conditions, those that keep their lookups in range, and an upper bound for the `caps` that need one."""
         lookups = self.lookups(cond.form for cond in conds)
         self._note(Site(lookups), (*given, *conds))
         conds = [*self.missing(lookups, (*given, *conds)), *conds]
         stated = [part for cond in conds for part in self.sizes.restated(cond)]
         needed = conjunction(stated) or stated
-        limits = [cond for index in caps if (index, index.dim) not in lookups for cond in self.sizes.limits(index.dim, index)]
+        limits = [
+            cond for index in caps if (index, index.dim) not in lookups for cond in self.sizes.limits(index.dim, index)
+        ]
         compares = [self._compare(cond, may_end=cond not in limits) for cond in dict.fromkeys([*needed, *limits])]
         return tuple(sorted(compares, key=lambda c: (getattr(c.left, "name", "~"), not c.op.startswith(">"))))
 

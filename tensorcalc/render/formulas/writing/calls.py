@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from fractions import Fraction
 
-from ...algebra.nodes import Function, Rational
-from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
+from ....algebra.nodes import Function, Rational
+from ....errors import TensorCalcError
+from ....notation import Program
+from ....notation import syntax as s
 from .arithmetic import multiplied
 
 OTHER_SPELLINGS = {

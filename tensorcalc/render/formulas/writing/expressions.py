@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...algebra import build
-from ...algebra.indices import Index, shifted
-from ...algebra.nodes import Apply, Expr, LeviCivita, Matrix, Reduce, Size, Softmax, Sum, Tensor
-from ...notation import syntax as s
+from ....algebra import build
+from ....algebra.indices import Index, shifted
+from ....algebra.nodes import Apply, Expr, LeviCivita, Matrix, Reduce, Size, Softmax, Sum, Tensor
+from ....notation import syntax as s
+from ..pieces import body_of, is_bracket, unwrapped
+from ..terms import Term
 from . import calls, guards
 from .arithmetic import Signed, added
 from .products import ProductWriter
 from .scope import Given, Scope, Site
-from .terms import Term, body_of, is_bracket
 
 
 class Writer:
@@ -54,7 +55,7 @@ class Writer:
             site = Site(self.scope.axes(base))
             runs = isinstance(base.subs[self.sheet.program.start_axis[node.name][0]], Index)
             return None if runs and not self.scope.needs_pad(site, ()) else body_of(base)
-        return body_of(base) if is_bracket(node) else None
+        return unwrapped(base)
 
     def factor(self, base: Expr, given: Given) -> s.Node:
         """A factor with no sign or coefficient of its own."""

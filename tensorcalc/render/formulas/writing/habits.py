@@ -7,12 +7,13 @@ import math
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 
-from ...algebra import build
-from ...algebra.indices import Dim, Index, Lookup, Sub, as_affine
-from ...algebra.nodes import Expr, Matrix, Node, Size, Sum, Tensor
-from ...notation import Program
-from ...notation import syntax as s
-from .terms import is_bracket, is_constant, length, printed_inside, reads_in
+from ....algebra import build
+from ....algebra.indices import Dim, Index, Lookup, Sub, as_affine
+from ....algebra.nodes import Expr, Matrix, Node, Size, Sum, Tensor
+from ....notation import Program
+from ....notation import syntax as s
+from ..lengths import length
+from ..pieces import is_bracket, is_constant, is_sum, printed_inside, reads_in
 
 LETTERS = "ijklmnpqrsabcd"
 PARTNERS = {"t": "su", "n": "m", "a": "bc", "b": "ca", "c": "da", "d": "ce"}
@@ -78,8 +79,8 @@ class Habits:
         """Scalars, and then the chain of a matrix product from each free index in turn. Time is no part of a chain."""
 
         def weight(base: Expr) -> tuple[bool, int, bool, float]:
-            is_sum = isinstance(base.node, Sum) or is_bracket(base.node)
-            return not is_constant(base.node), is_sum * length(base.node), length(base.node) > 1, self.rank(base.node)
+            node = base.node
+            return not is_constant(node), is_sum(node) * length(node), length(node) > 1, self.rank(node)
 
         rest = sorted(bases, key=weight)
         ordered = [base for base in rest if not base.indices and not weight(base)[1]]

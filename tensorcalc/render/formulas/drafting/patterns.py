@@ -8,12 +8,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from ...algebra import build
-from ...algebra.conditions import Cond, in_range
-from ...algebra.indices import Affine, Index, Lookup, Sub, combine, indices_in, rename
-from ...algebra.nodes import Expr, Node, Rational, Tensor
-from ...algebra.reads import rational
-from .terms import Term, collected, flat, implied, inverse, is_constant, is_helper, magnitude
+from ....algebra import build
+from ....algebra.conditions import Cond, in_range
+from ....algebra.indices import Affine, Index, Lookup, Sub, combine, indices_in, rename
+from ....algebra.nodes import Expr, Node, Rational, Tensor
+from ....algebra.reads import rational
+from ..pieces import is_constant, is_helper
+from ..subscripts import implied
+from ..terms import Term, collected, flat, inverse, magnitude
 
 Binding = dict[Index, Sub]
 MOST_BINDINGS = 64

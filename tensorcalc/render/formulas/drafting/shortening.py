@@ -8,14 +8,16 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, MutableMapping, Sequence
 
-from ...algebra import build, graph
-from ...algebra.identities import is_call
-from ...algebra.nodes import Expr, Node, Product, Reduce, Sum, Tensor
+from ....algebra import build, graph
+from ....algebra.identities import is_call
+from ....algebra.nodes import Expr, Node, Product, Reduce, Sum, Tensor
+from ..lengths import length, nesting
+from ..pieces import bracket, enclosed, is_helper
+from ..terms import bulk, flat
 from .expansion import MOST_BULK, CancellingExpander, Depth
-from .factoring import enclosed, factored, total
+from .factoring import factored, total
 from .names import Names, opened_core
 from .patterns import Matcher, Pattern
-from .terms import bracket, bulk, flat, is_helper, length, nesting
 
 FEW_TERMS = 12
 DEEPEST = 12  # brackets within brackets; what lies deeper gets a line of its own

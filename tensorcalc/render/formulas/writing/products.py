@@ -5,18 +5,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ...algebra import build
-from ...algebra.conditions import Cond, compare, in_range
-from ...algebra.indices import Index, Lookup
-from ...algebra.nodes import Expr, Product, Rational, Sum
-from ...notation import syntax as s
+from ....algebra import build
+from ....algebra.conditions import Cond, compare, in_range
+from ....algebra.indices import Index, Lookup
+from ....algebra.nodes import Expr, Product, Rational, Sum
+from ....notation import syntax as s
+from ..lengths import length
+from ..pieces import reads_in
+from ..subscripts import looked_up
+from ..terms import Term, magnitude
 from . import calls
 from .arithmetic import Signed, added, multiplied, negated
 from .scope import Given, Scope
-from .terms import Term, length, looked_up, magnitude, reads_in
 
 if TYPE_CHECKING:
-    from .writing import Writer
+    from .expressions import Writer
 
 
 class _Part(NamedTuple):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...algebra.nodes import Rational
-from ...notation import syntax as s
+from ....algebra.nodes import Rational
+from ....notation import syntax as s
 
 
 class Signed(NamedTuple):

@@ -6,20 +6,21 @@ import itertools
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
-from ...algebra import build, graph
-from ...algebra.indices import Dim, Index, as_affine, indices_in, rename
-from ...algebra.nodes import ZERO, Expr, Label, Node, Tensor
-from ...notation import syntax as s
-from ...notation.subscripts import spelt
+from ....algebra import build, graph
+from ....algebra.indices import Dim, Index, as_affine, indices_in, rename
+from ....algebra.nodes import ZERO, Expr, Label, Node, Tensor
+from ....notation import syntax as s
+from ....notation.subscripts import spelt
+from ..drafting import Draft
+from ..pieces import is_helper, reads_in
+from ..subscripts import running
 from .arithmetic import Signed, added
+from .expressions import Writer
 from .habits import Habits, letters_in, name_of
 from .headings import Headings
-from .helpers import Draft
 from .recurrences import Key, Start, assuming, key_of, needed_starts, shifts
 from .scope import Given, Scope
 from .sizes import KNOWN, Shapes, Sizes, shape_line
-from .terms import is_helper, reads_in, running
-from .writing import Writer
 
 
 class _Line(NamedTuple):
@@ -110,8 +111,8 @@ class Sheet:
             self._done.update(group)
             keys = self._in_order_of_work(group)
             tensors = [self.program.derived(key) if isinstance(key, str) else key for key in keys]
-            for node in filter(is_helper, tensors):
-                self.headings.add(node, self.bodies[node])
+            for helper in filter(is_helper, tensors):
+                self.headings.add(helper, self.bodies[helper])
             for node in tensors:
                 assert isinstance(node, Tensor)
                 lines = self._definition(node)

@@ -6,11 +6,13 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from ...algebra import build
-from ...algebra.indices import Dim
-from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
+from ....algebra import build
+from ....algebra.indices import Dim
+from ....algebra.nodes import Expr, Node, Product, Sum, Tensor
+from ..pieces import is_helper, reads_in, unwrapped
+from ..subscripts import running
+from ..terms import Term
 from .habits import Habits, name_of
-from .terms import Term, body_of, is_bracket, is_helper, reads_in, running
 
 
 class Heading(NamedTuple):
@@ -78,7 +80,7 @@ class Headings:
 
     def _leading_sign(self, expr: Expr) -> int:
         """The sign with which a formula would start."""
-        term = Term.of(expr, lambda base: body_of(base) if is_bracket(base.node) else None)
+        term = Term.of(expr, unwrapped)
         sign = -1 if term.coef < 0 else 1
         for base in (base for base, exponent in term.factors.items() if exponent % 2 == 1):
             if isinstance(base.node, Sum):

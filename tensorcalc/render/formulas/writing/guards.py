@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from ...algebra import build
-from ...algebra.conditions import Cond
-from ...algebra.functions import BUILTINS
-from ...algebra.nodes import Apply, Expr, Named, Node, Product, Rational, Softmax, Sum, Tensor
+from ....algebra import build
+from ....algebra.conditions import Cond
+from ....algebra.functions import BUILTINS
+from ....algebra.nodes import Apply, Expr, Named, Node, Product, Rational, Softmax, Tensor
+from ..pieces import body_of, is_bracket, is_constant, is_sum, parts_of
+from ..subscripts import implied
+from ..terms import Term
 from .scope import Given, Scope
-from .terms import Term, body_of, implied, is_bracket, is_constant
 
 ZERO_AT_ZERO = {"sign", "step", "relu", "abs", "tanh", "sin", "sinh", "atan", "erf", "expm1", "stop_gradient"}
 FARTHEST = 4  # definitions within definitions that are searched for a condition
@@ -47,8 +49,8 @@ def _vanishes(scope: Scope, base: Expr, cond: Cond, reach: int) -> bool:
     if isinstance(node, Apply):
         is_odd = not node.op.user and node.op.name in ZERO_AT_ZERO
         return is_odd and _vanishes(scope, build.opened(base).children[0], cond, reach)
-    if (isinstance(node, Sum) or is_bracket(node)) and reach == FARTHEST:
-        return all(_starts_at_zero(scope, Term.of(part), cond) for part in _parts(base))
+    if is_sum(node) and reach == FARTHEST:
+        return all(_starts_at_zero(scope, Term.of(part), cond) for part in parts_of(base))
     if isinstance(node, Softmax):
         _, conds, bound, at = build.opened(base)
         return implied(cond, [own.renamed(dict(zip(bound, at))) for own in conds])
@@ -67,10 +69,6 @@ def _starts_at_zero(scope: Scope, term: Term, cond: Cond) -> bool:
     return bool(zeros) and not any(build.touches(base, cond.indices) for base in others)
 
 
-def _parts(base: Expr) -> list[Expr]:
-    return build.summands(body_of(base) if is_bracket(base.node) else base)
-
-
 def _is_finite(scope: Scope, base: Expr, cond: Cond, exponent: Rational = 1) -> bool:
     """Whether a factor is as finite where the condition fails as elsewhere."""
     node = base.node
@@ -85,7 +83,7 @@ def _is_finite(scope: Scope, base: Expr, cond: Cond, exponent: Rational = 1) -> 
     if isinstance(node, Apply):
         is_total = not node.op.user and BUILTINS[node.op.name].above is None and node.op.name != "pow"
         return is_total and all(_is_finite(scope, arg, cond) for arg in build.opened(base).children)
-    return (isinstance(node, Sum) or is_bracket(node)) and all(_is_finite(scope, part, cond) for part in _parts(base))
+    return is_sum(node) and all(_is_finite(scope, part, cond) for part in parts_of(base))
 
 
 def _is_cut(scope: Scope, base: Expr, cond: Cond) -> bool:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from enum import IntEnum
-from fractions import Fraction
 
-from ...algebra import build, graph
-from ...algebra.conditions import Cond, compare, in_range
-from ...algebra.identities import argument, is_call
-from ...algebra.indices import Affine, Lookup
-from ...algebra.nodes import ONE, Expr, Named, Node, Product, Sum
-from ...algebra.powers import Powers
-from ...calculus import expand_power
+from ....algebra import build, graph
+from ....algebra.identities import argument, is_call
+from ....algebra.nodes import ONE, Expr, Named, Node, Product, Sum
+from ....algebra.powers import Powers
+from ....calculus import expand_power
+from ..pieces import body_of, is_bracket, is_helper
+from ..subscripts import least_size
+from ..terms import Term, bulk, collected, flat
 from .names import Names
-from .terms import Term, body_of, bulk, collected, flat, is_bracket, is_helper, least_size, magnitude
+from .rewrites import gathered, joined, merged_powers, merged_ratios
 
 MOST_TERMS = 40
 MOST_BULK = 96
@@ -53,8 +53,8 @@ class Expander:
 
     def _expanded(self, expr: Expr, depth: Depth) -> list[Expr]:
         if isinstance(expr.node, Sum):
-            return _joined(collected(term for summand in expr.node.children for term in self.terms(summand, depth)))
-        term = _solved(_merged_powers(Term.of(expr, self._inside)))
+            return joined(collected(term for summand in expr.node.children for term in self.terms(summand, depth)))
+        term = gathered(merged_ratios(merged_powers(Term.of(expr, self._inside))))
         term = term._replace(conds=tuple(cond for cond in term.conds if least_size(cond) != 1))
         brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
         choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]
@@ -64,7 +64,7 @@ class Expander:
         products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
         if len(products) == 1 and products[0].node is expr.node:
             return products
-        return _joined(collected(piece for product in products for piece in self.terms(product, depth)))
+        return joined(collected(piece for product in products for piece in self.terms(product, depth)))
 
     def _inside(self, base: Expr) -> Expr | None:
         node = base.node
@@ -135,78 +135,3 @@ def _is_too_long(term: Term, choices: list[list[Expr]]) -> bool:
     count = math.prod(map(len, choices))
     inside = sum(bulk(pieces) * count // len(pieces) for pieces in choices if pieces)
     return count > MOST_TERMS or inside + count * (len(term.factors) + len(term.conds) - len(choices)) > MOST_BULK
-
-
-def _joined(terms: list[Expr]) -> list[Expr]:
-    """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
-    guarded = {expr: flat(expr) for expr in terms if flat(expr).conds}
-    outlines = set(map(_outline, guarded.values()))
-    for expr, term in guarded.items() if len(guarded) > 1 else ():
-        for cond in term.conds:
-            rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
-            for other, union in _neighbours(cond):
-                if _outline(rest._replace(conds=(*rest.conds, other))) not in outlines:
-                    continue
-                solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
-                for spelling in [rest, *map(rest.renamed, solved)]:
-                    partner = spelling._replace(conds=(*rest.conds, other)).expr()
-                    if partner != expr and partner in terms:
-                        merged = rest._replace(conds=(*rest.conds, *union)).expr()
-                        return _joined(collected([merged, *(t for t in terms if t not in (expr, partner))]))
-    return terms
-
-
-def _outline(term: Term) -> Hashable:
-    """What equal terms have in common whatever their summed indices are called, and is quick to compare."""
-
-    def outline(cond: Cond) -> Hashable:
-        const, atoms = cond.form
-        if cond.op != ">=":
-            return cond.op, abs(const), len(atoms)
-        return const, frozenset((a, type(x) if x in term.bound or isinstance(x, Lookup) else x) for x, a in atoms)
-
-    return magnitude(term.coef), frozenset(base.node for base in term.factors), frozenset(map(outline, term.conds))
-
-
-def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:
-    """Conditions that exclude this one, each with what says that either holds."""
-    form, zero, below = cond.form, Affine(0), Affine(-1)
-    if cond.op != ">=":
-        return [(compare(form, "==", zero), [])] if cond.op == "!=" else []
-    return [
-        (compare(form, "<", zero), []),
-        (compare(form, "<", below), [compare(form, "!=", below)]),
-        (compare(form, "==", below), [compare(form, ">=", below)]),
-    ]
-
-
-def _merged_powers(term: Term) -> Term:
-    """x * x**(p - 1) is x**p, and a * (a / b)**5 / b is (a / b)**6."""
-    for base, exponent in term.factors.items():
-        if isinstance(base.node, Product) and not base.node.bound and exponent.denominator == 1 and exponent > 1:
-            parts = Powers([(base, 1)]).factors
-            if (by := math.floor(min(Fraction(term.factors.get(part, 0)) / p for part, p in parts))) > 0:
-                factors = term.times((part, -by * p) for part, p in parts).factors
-                term = term._replace(factors=factors | {base: exponent + by})
-    for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and is_call(base.node, "pow")]:
-        x, exponent = build.opened(base).children
-        lowered = -sum(part.coef for part in build.summands(exponent) if part.node is ONE.node)
-        if (by := min(lowered, term.factors.get(x, 0))) > 0:
-            raised = build.apply("pow", x, build.add(*build.summands(exponent), build.number(by)))
-            term = term.times([(base, -1), (x, -by), (raised, 1)])
-    return term
-
-
-def _solved(term: Term) -> Term:
-    """Turn a scatter into a gather: Σ δ[m, i+k] w[k] e[i] is Σ w[k] e[m-k], wherever m-k is in range.
-
-    The index that goes is the one over positions, whose size follows from others, and the short one stays.
-    """
-    for cond in term.conds:
-        solutions = [(index, value) for index in term.bound if (value := cond.solve(index)) is not None]
-        if solutions:
-            index, value = max(solutions, key=lambda found: (bool(found[0].dim.facts), found[0].dim.fixed is None))
-            others = tuple(other for other in term.conds if other != cond)
-            term = term._replace(conds=others).renamed({index: value})
-            return _solved(term._replace(conds=(*term.conds, *in_range(value, index.dim))))
-    return term

@@ -9,13 +9,14 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from ...algebra import build, graph
-from ...algebra.identities import is_call
-from ...algebra.nodes import ONE, Expr, Node, Tensor
-from ...notation import Program, unparse
-from ...notation import syntax as s
+from ....algebra import build, graph
+from ....algebra.identities import is_call
+from ....algebra.nodes import ONE, Expr, Node, Tensor
+from ....notation import Program, unparse
+from ....notation import syntax as s
+from ..pieces import body_of, is_helper
+from ..terms import Term
 from .patterns import Pattern
-from .terms import Term, body_of, is_helper
 
 NEAREST_SIGNALS = 12
 
@@ -179,12 +180,12 @@ def _derivatives(define: s.Define) -> list[Derivative]:
 
 
 class Names:
-    """The names open to the formulas of some roots. Signals are left out unless `signals`."""
+    """The names open to the formulas of some roots."""
 
-    def __init__(self, definitions: Definitions, roots: Sequence[str], signals: bool = True) -> None:
+    def __init__(self, definitions: Definitions, roots: Sequence[str]) -> None:
         self.definitions, self.roots = definitions, roots
         self._readers: dict[str, dict[tuple[int, tuple[Derivative, ...]], str]] = {}
-        for root in roots if signals else ():
+        for root in roots:
             diffs = definitions.diffs[root]
             kind = (definitions.level[root], tuple(diff._replace(by=("",) * len(diff.by)) for diff in diffs))
             for diff in diffs:

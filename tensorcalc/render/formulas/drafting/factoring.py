@@ -8,11 +8,13 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from ...algebra import build
-from ...algebra.conditions import Cond
-from ...algebra.indices import Dim, Index
-from ...algebra.nodes import Apply, Expr, Input, Sum
-from .terms import Term, body_of, bracket, bulk, collected, flat, inverse, is_bracket, length, magnitude
+from ....algebra import build
+from ....algebra.conditions import Cond
+from ....algebra.indices import Dim, Index
+from ....algebra.nodes import Apply, Expr, Input
+from ..lengths import length
+from ..pieces import enclosed, is_sum, parts_of
+from ..terms import Term, bulk, collected, flat, inverse, magnitude
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
@@ -47,12 +49,6 @@ def total(terms: Sequence[Expr]) -> Expr:
     numerator = math.gcd(*(term.coef.numerator for term in terms)) or 1
     common = Fraction(numerator, math.gcd(*(term.coef.denominator for term in terms)) or 1)
     return build.scale(build.add(*[build.scale(term, 1 / common) for term in terms]), common)
-
-
-def enclosed(expr: Expr) -> Expr:
-    """The expression as a factor. A product would open a plain sum to get at its deltas."""
-    has_conds = isinstance(expr.node, Sum) and any(term.node.conds for term in expr.node.children)
-    return bracket(expr) if has_conds else expr
 
 
 def _are_few(terms: Sequence[Expr]) -> bool:
@@ -152,7 +148,7 @@ def _rank(term: Expr) -> int:
 
 
 def _widest_bracket(expr: Expr) -> int:
-    brackets = [base for base in flat(expr).factors if isinstance(base.node, Sum) or is_bracket(base.node)]
+    brackets = [base for base in flat(expr).factors if is_sum(base.node)]
     return max((len(base.indices) for base in brackets), default=0)
 
 
@@ -173,7 +169,7 @@ def _over_one_denominator(terms: list[Expr], opened: list[Term]) -> Iterator[lis
     plain = [at for at, term in enumerate(opened) if not term.bound and not term.conds]
     below = [base for at in plain for base, p in opened[at].factors.items() if p < 0 and p.denominator == 1]
     for base in dict.fromkeys(below):
-        parts = build.summands(body_of(base) if is_bracket(base.node) else base)
+        parts = parts_of(base)
         divided = [at for at in plain if opened[at].factors.get(base, 0) < 0]
         rational = [at for at in plain if at in divided or not any(type(b.node) is Apply for b in opened[at].factors)]
         for group in dict.fromkeys(map(tuple, [rational, divided])):

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from ...algebra import build
-from ...algebra.conditions import Cond, compare, decide
-from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, last, shifted
-from ...algebra.nodes import ZERO, Expr, Node, Product, Sum, Tensor
-from .factoring import enclosed
-from .terms import body_of, implied, is_bracket, is_helper, reads_in, running
+from ....algebra import build
+from ....algebra.conditions import Cond, compare, decide
+from ....algebra.indices import Affine, Dim, Index, Sub, as_affine, last, shifted
+from ....algebra.nodes import ZERO, Expr, Node, Product, Sum, Tensor
+from ..pieces import body_of, enclosed, is_bracket, is_helper, reads_in
+from ..subscripts import implied, running
 
 Key = str | Node
 """A statement: the name of the user's tensor, or a helper."""

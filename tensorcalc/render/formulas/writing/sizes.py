@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
-from ...algebra.conditions import Cond, compare
-from ...algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in, shifted
-from ...notation import Program
-from ...notation import syntax as s
-from ...notation.sizes import Bound
-from ...notation.subscripts import has_lookup
-from .terms import least_size
+from ....algebra.conditions import Cond, compare
+from ....algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in, shifted
+from ....notation import Program
+from ....notation import syntax as s
+from ....notation.sizes import Bound
+from ....notation.subscripts import has_lookup
+from ..subscripts import least_size
 
 KNOWN = "known"
 """Stands for every axis whose size the spec determines."""
