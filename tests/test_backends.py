@@ -71,6 +71,11 @@ def test_a_fused_product_still_attains_its_maximum(term, convert):
     assert_same(gradient(**converted(inputs, convert)), gradient(**inputs))
 
 
+def test_the_sign_of_nan_is_nan(convert):
+    gradient = tc.parse("L = sum[i](abs(2 * x[i]))\ng[i] = diff(L, x[i])")["g"]
+    assert_same(gradient(x=convert(np.array([-1, np.nan]))), np.array([-2, np.nan]))
+
+
 def test_callables(convert):
     gradient = tc.parse("function f\nL = sum[i](f(x[i]))\ng[i] = diff(L, x[i])")["g"]
     assert_same(gradient(x=convert(normal(3)), f=(lambda u: u**3, lambda u: 3 * u**2)), 3 * normal(3) ** 2)
@@ -220,6 +225,11 @@ def test_a_singular_matrix_counts_only_where_no_condition_excludes_it(convert):
 def test_a_result_beyond_memory_is_refused(library):
     with pytest.raises(tc.TensorCalcError, match="T has shape .* would take"):
         tc.parse("T[i,j,k] = x[i] * x[j] * x[k]")["T"](x=CONVERTERS[library]()(np.ones(10**5)))
+
+
+def test_a_shape_stands_for_an_array_in_a_plan():
+    function = tc.parse("y[i] = X[i,j] * w[j]").compile("y")
+    assert str(function.plan(X=(6, 2), w=(2,))) == str(function.plan(X=normal(6, 2), w=(0.5, 1)))
 
 
 # Large plans take other forms

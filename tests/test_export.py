@@ -1,5 +1,6 @@
 """Exported modules: they stand alone, serve any sizes, refuse bad input, and are clean."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,49 @@ def test_it_reads_as_the_user_wrote_it():
     assert "#   g[j] = " in source
 
 
+def test_signals_are_named_after_their_tensors():
+    source = tc.parse("z[k] = W[k,j] * x[j]\nL = sum[k]((z[k] - y[k])**2) / 2\ng[k,j] = diff(L, W[k,j])").code("g")
+    assert "    dz = z - y\n" in source
+
+
+def test_a_size_that_is_checked_is_not_padded_for():
+    source = tc.parse("f = (1 - x[0])**2 + 100 * (x[1] - x[0]**2)**2\ng[i] = diff(f, x[i])").code("g")
+    assert "pad(" not in source
+    assert source.count("falls outside") == 1
+
+
+@pytest.mark.parametrize(("backend", "others"), [("numpy", "torch|jax"), ("torch", "jax|jnp"), ("jax", "torch")])
+def test_a_module_speaks_of_one_library(backend, others):
+    for text, _ in SPECS.values():
+        spec = tc.parse(text)
+        assert not re.search(rf"\b(xp|{others})\b", spec.code(*spec.derivatives, backend=backend))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y[0] = w[0]\ny[t] = y[t-1] / 2 + x[t-1]",
+        "y[0] = w[0]\ny[1] = 1\ny[t] = y[t-1] - y[t-2] + x[t]",
+        "y[i] = sum[j: j<=i](w[j] * x[i-j])",
+        "y[i] = sum[j: 2*j<i](w[j] * x[i-2*j-1])",
+        "y[j] = sum[i: i==last](w[j] * x[i])",
+    ],
+)
+def test_sizes_that_follow_from_conditions_and_starts(text, backend):
+    convert = np.copy if backend == "numpy" else CONVERTERS[backend]()
+    evaluate, function = exported(text, "y", backend=backend), tc.parse(text)["y"]
+    for m, n in [(1, 0), (2, 4), (4, 2)]:
+        assert_same(evaluate(w=convert(normal(m)), x=convert(normal(n))), function(w=normal(m), x=normal(n)))
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_singular_matrix_that_a_condition_excludes(backend):
+    convert = np.copy if backend == "numpy" else CONVERTERS[backend]()
+    evaluate = exported("G[k,i,j] = inv(C[k,:,:])[i,j]\ny = sum[k,i: k!=1](G[k,i,i])", "y", backend=backend)
+    assert_same(evaluate(C=convert(np.stack([np.eye(2), np.ones((2, 2)), 2 * np.eye(2)]))), np.array(3.0))
+
+
 def test_it_needs_no_tensorcalc(tmp_path):
     text, _ = SPECS["lookups"]
     (tmp_path / "model.py").write_text(tc.parse(text).code("g"))
@@ -80,6 +124,13 @@ def test_names_that_python_or_the_module_has_a_use_for():
     assert_same(evaluate(**inputs), sum((k + 1) * x for k, x in enumerate(inputs.values())))
     with pytest.raises(ValueError, match="typo"):
         evaluate(**inputs, typo=1)
+
+
+def test_numbers_in_an_array_of_objects():
+    evaluate = exported("y[i] = 2 * x[i]", "y")
+    assert_same(evaluate(x=np.array([1, 2.5], object)), np.array([2.0, 5]))
+    with pytest.raises(ValueError, match="real"):
+        evaluate(x=[1, None])
 
 
 def test_sizes_come_from_any_input_or_by_name():

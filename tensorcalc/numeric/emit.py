@@ -161,7 +161,7 @@ class Emitter(Speller):
             for arg in step.args
         )
 
-    def gram(self, step: plan.Gram) -> str:
+    def gram(self, step: plan.Gram, op: str = "gram") -> str:
         z, _, weights = step.args
         over = [label for label in z.labels if label not in step.out.labels]
         own = [label for label in step.out.labels if label in z.labels]
@@ -170,7 +170,7 @@ class Emitter(Speller):
             spread = self.spell("broadcast", spread, self.shape(over))
         if len(over) > 1:
             spread = self.spell("reshape", atom(spread), parenthesised([self.product(over)]))
-        text = self.spell("gram", self.grouped(z, (), [over, own]), spread)
+        text = self.spell(op, self.grouped(z, (), [over, own]), spread)
         return text if len(own) == 1 else self.spell("reshape", atom(text), self.shape(step.out.labels))
 
     def strided(self, array: str, subs: Sequence[Sub], dims: Sequence[Dim], labels: Sequence[Index]) -> str:
@@ -179,12 +179,11 @@ class Emitter(Speller):
 
     def view(self, step: plan.View) -> str:
         source, labels = step.args[0].value, step.out.labels
-        slices, used = self.slices(step.subs, source.dims), indices_in(step.subs)
-        if slices is None:
+        if (text := self.sliced(source, step.subs)) is None:
             if any(len(indices_in([sub])) > 1 for sub in step.subs):
                 self._windows.add(step.out.value)
             return self.strided(self.name(source), step.subs, source.dims, labels)
-        return self.transposed(self.name(source) + (f"[{', '.join(slices)}]" if slices else ""), used, labels)
+        return self.transposed(text, indices_in(step.subs), labels)
 
     def place(self, step: plan.Place) -> str | None:
         base, term = step.args

@@ -18,10 +18,13 @@ def linear(*parts: tuple[Sub | Atom, int], const: int = 0) -> Affine:
 
 
 class Extents:
-    """Arithmetic on sizes. It makes the plan's own dims, for slices and padded axes."""
+    """Arithmetic on sizes. It makes the plan's own dims, for slices and padded axes.
 
-    def __init__(self, sizes: Mapping[Dim, int], general: bool) -> None:
-        self.sizes, self.general = dict(sizes), general
+    The `assumed` forms in sizes are known to be at least 0.
+    """
+
+    def __init__(self, sizes: Mapping[Dim, int], general: bool, assumed: Sequence[Affine] = ()) -> None:
+        self.sizes, self.general, self.assumed = dict(sizes), general, assumed
         self.bounds: dict[Dim, Bound] = {}
         self._made: dict[Bound, Dim] = {}
         self._named = {dim.name: dim for dim in sizes}
@@ -86,7 +89,7 @@ class Extents:
         if isinstance(sub, Index) and sub.dim is dim:
             return ZERO, ZERO
         least, greatest = self.span(sub)
-        live = [atom.dim for atom, _ in as_affine(sub).terms if isinstance(atom, Index)] or [dim]
+        live = [atom.dim for atom, _ in as_affine(sub).terms if isinstance(atom, Index)]
         before, after = (
             ZERO if self._proves(linear((excess, -1)), live) else self.extreme("max", [(excess, 1), (ZERO, 1)])
             for excess in (linear((least, -1)), linear((greatest, 1), (self.size(dim), -1), const=1))
@@ -156,7 +159,7 @@ class Extents:
         own = [(atom, a) for atom, a in form.terms if isinstance(atom, Dim) and atom in self.bounds]
         if not own:
             facts = [(const, [(self._named.get(n), a) for n, a in fact]) for dim in live for const, fact in dim.facts]
-            premises = [ZERO] + [
+            premises = [ZERO, *self.assumed] + [
                 linear(*((dim, a) for dim, a in fact if dim), const=const)
                 for const, fact in facts
                 if all(dim for dim, _ in fact)

@@ -186,6 +186,10 @@ class InPlaceEmitter(FreeingEmitter):
             return self.spell("take", self.name(source.value), self.name(positions.value))
         return super().gather(step)
 
+    def gram(self, step: plan.Gram, op: str = "gram") -> str:
+        spare = self.lifetimes.spare(step, step.args[0].value) and "gram_over" in self.library.templates
+        return super().gram(step, "gram_over" if spare else op)
+
     def matmul(self, left: str, right: str, small: bool) -> str:
         return self.spell("small_matmul" if small and not self.plan.general else "matmul", left, right)
 

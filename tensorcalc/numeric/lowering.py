@@ -34,14 +34,16 @@ def lower(
     integers: Mapping[str, tuple[Dim, ...]],
     general: bool = False,
     native: bool = False,
-    known: Sequence[nodes.Named] = (),
+    known: Sequence[tuple[str, Expr]] = (),
+    assumed: Sequence[Affine] = (),
 ) -> Plan:
     """The plan for the outputs. `integers` gives the dims of the inputs that lookups read.
 
-    A `general` plan is right for any sizes. A `native` one is for NumPy: it need not be differentiable.
+    A `general` plan is right for any sizes at which no `assumed` form is negative.
+    A `native` one is for NumPy: it need not be differentiable.
     A value that happens to be one of the `known` tensors gets its name.
     """
-    extents = Extents(sizes, general)
+    extents = Extents(sizes, general, assumed)
     builder = Builder(extents, integers)
     groups = list(components([expr.node for _, expr, _ in outputs]))
     lowering = _Lowering(builder, [node for group in groups for node in group], outputs, native)
@@ -50,8 +52,8 @@ def lower(
             lowering.cycle(group)
         else:
             lowering.node(group[0])
-    for tensor in known:
-        lowering.recognise(tensor)
+    for name, expr in known:
+        lowering.recognise(name, expr)
     results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
     steps = pruned(builder.steps, [value for _, value in results])
     needed = set(plan.free_values(steps, [value for _, value in results]))
@@ -84,11 +86,11 @@ class _Lowering:
         self.scan = None
         self.done |= scan.close({node: self.done[node] for node in group if node in self.done})
 
-    def recognise(self, tensor: nodes.Named) -> None:
-        if tensor.body.node in self.done:
-            scale, value, subs, *_ = self.factor(tensor.body)
-            if scale == 1 and not value.name and tuple(subs) == tensor.axes:
-                value.name = tensor.name
+    def recognise(self, name: str, expr: Expr) -> None:
+        if expr.node in self.done:
+            scale, value, subs, *_ = self.factor(expr)
+            if scale == 1 and not value.name and list(subs) == sorted(expr.indices, key=lambda index: index.key):
+                value.name = name
 
     def axes(self, node: Node) -> list[Index]:
         return [axis for axis in node.axes if axis is not self.builder.time]

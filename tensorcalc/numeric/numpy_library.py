@@ -57,6 +57,7 @@ _ARRAYS = {
     "mT": "{0}.mT",
     "transpose": "{0}.transpose{1}",
     "reshape": "{0}.reshape({1})",
+    "flip": "np.flip({0}, {1})",
     "strided": "strided({0}, {1}, {2}, {3})",
     "pad": "pad({0}, {1})",
     "gather": "{0}[{1}]",
@@ -80,6 +81,7 @@ _SUMS = {
     "vecdot": "np.vecdot({0}, {1})",
     "einsum": "np.einsum({0}, {1})",
     "gram": "gram({0}, {1})",
+    "gram_over": "gram({0}, {1}, overwrite=True)",
 }
 
 FACTOR_METHODS = {

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..algebra import graph
-from ..algebra.indices import Dim, Index, Lookup, atoms_in
-from ..algebra.nodes import Apply, Expr, Input, Named, Size
+from ..algebra.indices import Affine, Dim, Index, Lookup, atoms_in
+from ..algebra.nodes import Apply, Expr, Input, Size
 from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
 from .loops import without_shifted_copies
@@ -108,11 +108,12 @@ class Planner:
         counts: Sequence[Expr] = (),
         general: bool = False,
         native: bool = False,
-        known: Sequence[Named] = (),
+        known: Sequence[tuple[str, Expr]] = (),
+        assumed: Sequence[Affine] = (),
     ) -> Plan:
         """The plan for the definitions, and then for some scalars."""
         exprs = without_shifted_copies(restructure(self.exprs, sizes))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}
-        return lower(outputs, sizes, integers, general, native, known)
+        return lower(outputs, sizes, integers, general, native, known, assumed)

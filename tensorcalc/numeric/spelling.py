@@ -15,7 +15,7 @@ from ..algebra.indices import Dim, Index, Sub, as_affine, indices_in
 from .extents import linear
 from .plan import Operand, Plan, Value
 
-_RESERVED = frozenset(["_", "device", "dtype", "evaluate", "float", "len", "max", "min", "range", "reversed", "slice"])
+_RESERVED = frozenset(["_", "device", "dtype", "evaluate", "float", "int", "len", "max", "min", "range", "reversed"])
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,10 @@ class Speller:
     def form(self, sub: Sub) -> str:
         """The part of a subscript that holds no index."""
         const, terms = as_affine(sub)
+        for dim, a in terms:  # a size of the plan's own that is a plain sum is written out, so that terms cancel
+            match isinstance(dim, Dim) and self.plan.bounds.get(dim):
+                case (_, [(size, 1)]):
+                    return self.form(linear((sub, 1), (dim, -a), (size, a)))
         parts = [(self.size(dim), a) for dim, a in terms if isinstance(dim, Dim)]
         const += sum(int(text) * a for text, a in parts if text.isdigit())
         parts = sorted((part for part in parts if not part[0].isdigit()), key=lambda part: part[1] < 0)
@@ -120,7 +124,10 @@ class Speller:
 
     def equation(self, args: Sequence[Sequence[Index]], out: Sequence[Index]) -> str:
         """The subscripts of an einsum, in quotes."""
-        letters = dict(zip(dict.fromkeys(label for labels in args for label in labels), string.ascii_letters))
+        letters: dict[Index, str] = {}
+        for label in dict.fromkeys(label for labels in args for label in labels):
+            wishes = self.names.get(label.dim, "")[-1:].lower() + string.ascii_letters
+            letters[label] = next(c for c in wishes if c in string.ascii_letters and c not in letters.values())
         *terms, result = ("".join(letters[label] for label in labels) for labels in (*args, out))
         return f'"{",".join(terms)}->{result}"'
 
@@ -154,11 +161,22 @@ class Speller:
                 continue
             ((index, a),) = moving
             stop = self.form(linear((sub, 1), (index.dim, a)))
-            ends = ["" if start == "0" else start, "" if stop == self.size(dim) else stop, *([str(a)] * (a > 1))]
-            texts.append(":".join(ends))
+            ends = ["" if start == "0" else start, "" if stop == self.form(as_affine(dim)) else stop]
+            texts.append(":".join(ends + [str(a)] * (a > 1)))
         while texts and texts[-1] == ":":
             texts.pop()
         return texts
+
+    def sliced(self, value: Value, subs: Sequence[Sub]) -> str | None:
+        """value[subs], if slices can spell that once the axes that are read backwards are flipped."""
+        subs, text = list(subs), self.name(value)
+        axes = [k for k, sub in enumerate(subs) if any(a < 0 and isinstance(i, Index) for i, a in as_affine(sub).terms)]
+        for axis in axes:
+            subs[axis] = linear((value.dims[axis], 1), (subs[axis], -1), const=-1)
+        if (slices := self.slices(subs, value.dims)) is None:
+            return None
+        text = self.spell("flip", text, parenthesised(axes)) if axes else text
+        return f"{text}[{', '.join(slices)}]" if slices else text
 
     def layout(self, subs: Sequence[Sub], labels: Sequence[Index]) -> tuple[str, str, str]:
         """For a strided view: where it starts on each axis, how far each label moves along each axis, and its shape."""

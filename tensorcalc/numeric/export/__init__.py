@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import ast
-import inspect
 import re
 import textwrap
+import threading
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...errors import TensorCalcError
 from ...notation import syntax, unparse
 from ..compiled import Compiled
-from ..spelling import Library
+from .copying import helpers_of, imports_of, names_in
 from .dialects import DIALECTS
 from .function import Function
-from .tidy import WIDTH
+from .wrapping import WIDTH
 
 if TYPE_CHECKING:
     from ...notation import Program
 
-_STANDARD = {"math": "import math"}
+_PARSING = threading.Lock()  # Python 3.11's `ast` is not safe in two threads at once
 
 
 def module(
@@ -39,19 +38,16 @@ def module(
         fix = f"Bind {name} to a built-in's name or a formula; or leave it out, and pass the callables to evaluate."
         raise TensorCalcError("callables cannot be written into a module", program.span(name), fix)
     dialect = DIALECTS[backend]
-    function = Function(compiled.planner(arguments.formulas), dialect, arguments)
     comments = _comments(program, names, derived, arguments.formulas)
-    evaluate = "\n".join([*function.head, "", *comments, *function.body]) + "\n"
-    helpers = _helpers(evaluate, dialect.library)
     wanted = ", ".join(names) if len(", ".join(names)) < 60 else f"{len(names)} tensors"
-    parts = [f'"""Computes {wanted}. Written by tensorcalc; call evaluate with the inputs by keyword."""']
-    if {"l", "I", "O"} & set(_names_in(evaluate)):
-        parts.append("# ruff: noqa: E741, RUF100")
-    return (
-        "\n\n".join([*parts, _imports([evaluate, *helpers], dialect.library)])
-        + "\n\n\n"
-        + "\n\n".join([evaluate, *helpers])
-    )
+    top = [f'"""Computes {wanted}. Written by tensorcalc; call evaluate with the inputs by keyword."""']
+    with _PARSING:
+        function = Function(compiled.planner(arguments.formulas), dialect, arguments)
+        evaluate = "\n".join([*function.head, "", *comments, *function.body]) + "\n"
+        functions = [evaluate, *helpers_of(evaluate, dialect)]
+        if {"l", "I", "O"} & set(names_in(evaluate)):
+            top.append("# ruff: noqa: E741, RUF100")
+        return "\n\n".join([*top, imports_of(functions, dialect.library) + "\n", *functions])
 
 
 def _comments(
@@ -66,38 +62,3 @@ def _comments(
             lines += [unparse(statement), *(f"  {unparse(line)}" for line in derived.get(name, ()))]
     wrap = textwrap.TextWrapper(WIDTH, "    # ", "    #       ", break_on_hyphens=False).wrap
     return [row for line in lines for row in wrap(re.sub(r"(?<=\S)\s+", " ", line))]
-
-
-def _names_in(source: str) -> list[str]:
-    return list(dict.fromkeys(node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)))
-
-
-def _helpers(source: str, library: Library) -> list[str]:
-    """The source of each function of the runtime that the code calls, directly or not, without its annotations."""
-    runtime, found = vars(library.runtime), dict[str, str]()
-    pending = [source]
-    for text in pending:
-        local = {node.arg for node in ast.walk(ast.parse(text)) if isinstance(node, ast.arg)}
-        for name in _names_in(text):
-            if name in runtime and name not in found and name not in local:
-                found[name] = _without_annotations(inspect.getsource(runtime[name]))
-                pending.append(found[name])
-    return list(found.values())
-
-
-def _without_annotations(source: str) -> str:
-    lines = source.splitlines(keepends=True)
-    functions = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.FunctionDef)]
-    for function in sorted(functions, key=lambda node: -node.lineno):
-        for arg in ast.walk(function.args):
-            if isinstance(arg, ast.arg):
-                arg.annotation = None
-        signature = f"{' ' * function.col_offset}def {function.name}({ast.unparse(function.args)}):\n"
-        lines[function.lineno - 1 : function.body[0].lineno - 1] = [signature]
-    return "".join(lines)
-
-
-def _imports(sources: Sequence[str], library: Library) -> str:
-    used = {name for source in sources for name in _names_in(source)}
-    groups = [[line for name, line in table.items() if name in used] for table in (_STANDARD, library.imports)]
-    return "\n\n".join("\n".join(group) for group in groups if group)

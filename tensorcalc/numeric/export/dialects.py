@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Mapping
 from types import ModuleType
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class Dialect(NamedTuple):
     emitter: type[Emitter]
     library: Library
     guarded: Library  # for a plan in which a condition may exclude a singular matrix
+    xp: str  # the library's name in the module
 
 
 def _dialect(emitter: type[Emitter], library: Library, xp: str, templates: Mapping[str, str]) -> Dialect:
@@ -32,7 +34,8 @@ def _dialect(emitter: type[Emitter], library: Library, xp: str, templates: Mappi
         members = inspect.getmembers(source, lambda member: inspect.isfunction(member) or inspect.isclass(member))
         vars(runtime).update({name: member for name, member in members if member.__module__.startswith("tensorcalc")})
     plain = {op: text for op, text in library.templates.items() if not op.endswith("_into") or op == "scatter_into"}
-    plain |= {"square": "{0} ** 2", "checked": f'checked({xp}, {{0}}, {{1}}, {{2}}, "")', **templates}
+    plain |= {"square": "{0} ** 2", "checked": "checked({0}, {1}, {2})", **templates}
+    plain = {op: re.sub(rf"(?<=\(){xp}, ", "", text) for op, text in plain.items()}
     matrices = {
         "factor": "{0}",
         "det": xp + ".linalg.det({0})",
@@ -40,11 +43,12 @@ def _dialect(emitter: type[Emitter], library: Library, xp: str, templates: Mappi
         "inv": xp + ".linalg.inv({0})",
         "solve": xp + ".linalg.solve({0}, {1})",
         "solve_transposed": xp + ".linalg.solve({0}.T, {1})",
-        "adjugate": f"adjugate({xp}, {{0}})",
+        "adjugate": "adjugate({0})",
     }
     imports = {**library.imports, "np": "import numpy as np"}
     ordered = dict(sorted(imports.items(), key=lambda item: (item[1].startswith("from"), item[1])))
-    return Dialect(emitter, *(Library(library.name, ordered, table, runtime) for table in (plain | matrices, plain)))
+    usual, guarded = (Library(library.name, ordered, table, runtime) for table in (plain | matrices, plain))
+    return Dialect(emitter, usual, guarded, xp)
 
 
 _NUMPY = {
@@ -55,13 +59,13 @@ _NUMPY = {
     "small_matmul": "{0} @ {1}",
 }
 _TORCH = {
-    "reals": "torch_reals(torch, {0})",
+    "reals": "torch_reals({0})",
     "array": "torch.as_tensor({0}, device=device)",
     "positions": "{0}.long()",
     "scalar": "{0}",
 }
 _JAX = {
-    "reals": "jax_reals(jnp, {0})",
+    "reals": "jax_reals({0})",
     "array": "jnp.asarray({0})",
     "positions": "{0}.astype(int)",
     "abs": "jnp.abs({0})",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,21 @@ def sizes(**inputs: tuple[Any, str]) -> dict[str, int]:
     return size
 
 
+def agreed(size: int | None, other: int | None, message: str) -> int | None:
+    """A size that may be known in two ways."""
+    require(size is None or other is None or size == other, message)
+    return other if size is None else size
+
+
+def first_position(holds: Callable[..., Any], positions: range, *others: int) -> int | None:
+    """The first position at which a condition holds, for some values of other indices, which have these sizes."""
+    grid = np.ix_(*map(np.arange, others))
+    return next((position for position in positions if np.any(holds(position, *grid))), None)
+
+
 def numpy_reals(*values: Any) -> tuple[Any, list[Any]]:
     """A dtype, and the values as arrays of it: float32 if all the arrays are that, and otherwise float64."""
-    arrays = [np.asarray(value) for value in values]
+    arrays = [np.asarray(a.tolist()) if a.dtype == object else a for a in map(np.asarray, values)]
     require(all(array.dtype.kind in "biuf" for array in arrays), "the inputs must hold real numbers")
     require(not any(np.ma.isMaskedArray(value) for value in values), "the inputs must not be masked")
     kinds = {a.dtype.char for a, value in zip(arrays, values) if type(value) not in (int, float)} - {"?"}

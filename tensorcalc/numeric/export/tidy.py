@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import ast
 import copy
-import io
-import tokenize
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
-WIDTH = 120
+from .wrapping import laid_out
+
 _LONGEST_INLINED = 88  # characters of a statement that has had temporaries put into it
 
 
-def tidied(lines: Sequence[str], temporaries: Sequence[str]) -> list[str]:
-    """The body of a function, with temporaries that are read once put where they are read, and the rest renumbered."""
+def tidied(lines: Sequence[str], temporaries: Mapping[str, str], fresh: Callable[[str], str]) -> list[str]:
+    """The body of a function, with temporaries that are read once put where they are read.
+
+    Each of the others gets the name that it wishes for, or else the next number.
+    """
     [function] = ast.parse("\n".join(["def f():", *lines])).body
     assert isinstance(function, ast.FunctionDef)
     _merge_aliases(function, set(temporaries))
     _drop_unread(function)
     _Inliner(function, set(temporaries)).block(function.body)
     names = sorted((n for n in ast.walk(function) if isinstance(n, ast.Name)), key=lambda n: (n.lineno, n.col_offset))
-    pool = sorted(set(temporaries), key=lambda name: (len(name), name))
-    left = set(pool)
-    renamed = dict(zip(dict.fromkeys(n.id for n in names if n.id in left and isinstance(n.ctx, ast.Store)), pool))
+    pool = iter(sorted(temporaries, key=lambda name: (not re.fullmatch(r"t\d+", name), len(name), name)))
+    left = dict.fromkeys(n.id for n in names if n.id in temporaries and isinstance(n.ctx, ast.Store))
+    renamed = {name: fresh(temporaries[name]) if temporaries[name] else next(pool) for name in left}
     for node in names:
         node.id = renamed.get(node.id, node.id)
     _Plainer().visit(function)
@@ -97,6 +100,14 @@ class _Plainer(ast.NodeTransformer):
                 return ast.BinOp(x, ast.Div(), ast.UnaryOp(ast.USub(), size) if isinstance(one, ast.UnaryOp) else size)
             case ast.BinOp(ast.BinOp(_, ast.Mult() | ast.Div()) as left, ast.MatMult() as op, right):
                 return ast.BinOp(ast.Name(f"({ast.unparse(left)})"), op, right)  # brackets that Python would not need
+            case ast.BinOp(x, ast.Add(), ast.UnaryOp(ast.USub(), y)):
+                return ast.BinOp(x, ast.Sub(), y)
+            case ast.BinOp(x, ast.Add(), ast.BinOp(ast.UnaryOp(ast.USub(), y), ast.Mult() | ast.Div() as op, z)):
+                return ast.BinOp(x, ast.Sub(), ast.BinOp(y, op, z))
+            case ast.Compare(x, [ast.GtE()], [ast.BinOp(y, ast.Add(), ast.Constant(1))]):  # only integers are compared
+                return ast.Compare(x, [ast.Gt()], [y])
+            case ast.UnaryOp(ast.Not(), ast.Compare(x, [ast.NotEq()], others)):
+                return ast.Compare(x, [ast.Eq()], others)
             case ast.Attribute(ast.Attribute(x, "T"), "T"):
                 return x
             case ast.Call(ast.Attribute(_, "reshape") as method, [ast.Tuple([_, *_] as sizes)]):
@@ -112,9 +123,13 @@ class _Inliner:
         """Nothing is moved past a statement that changes an array or a variable, or into another block."""
         pending: dict[str, ast.Assign] = {}
         gone: set[ast.stmt] = set()
-        for statement in statements:
+        for statement, following in zip(statements, [*statements[1:], None]):
             if isinstance(statement, ast.For | ast.If | ast.FunctionDef):
                 self.block(statement.body)
+                if following and (short := _as_lambda(statement)):
+                    _Substitution(*short).visit(following)
+                    gone.add(statement)
+                    continue
             elif isinstance(statement, ast.Assign | ast.AugAssign | ast.Return) and statement.value:
                 for name in [n.id for n in ast.walk(statement.value) if isinstance(n, ast.Name) and n.id in pending]:
                     assert statement.value
@@ -131,34 +146,16 @@ class _Inliner:
         statements[:] = [statement for statement in statements if statement not in gone]
 
 
+def _as_lambda(statement: ast.stmt) -> tuple[str, ast.Lambda] | None:
+    match statement:
+        case ast.FunctionDef(name, arguments, [ast.Return(ast.expr() as value)]) if not arguments.args:
+            return name, ast.Lambda(arguments, value)
+    return None
+
+
 class _Substitution(ast.NodeTransformer):
     def __init__(self, name: str, value: ast.expr) -> None:
         self.name, self.value = name, value
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         return self.value if node.id == self.name else node
-
-
-def laid_out(lines: Sequence[str]) -> list[str]:
-    """Lines of code with double quotes, and broken after commas in brackets where they are too long."""
-    return [row for line in lines for row in _broken(line)]
-
-
-def _broken(line: str) -> list[str]:
-    code = line.lstrip()
-    indent, pieces, depth, done = line[: -len(code)] if code else "", [""], 0, 0
-    for kind, text, (row, start), (_, end), _ in tokenize.generate_tokens(io.StringIO(code).readline):
-        if row > 1 or not text:
-            break
-        requote = kind == tokenize.STRING and text[0] == "'" and '"' not in text and "\\" not in text
-        pieces[-1] += code[done:start] + (f'"{text[1:-1]}"' if requote else code[start:end])
-        done, depth = end, depth + (kind == tokenize.OP) * ((text in "([{") - (text in ")]}"))
-        if depth and kind == tokenize.OP and text == ",":
-            pieces.append("")
-    rows = [indent + pieces[0]]
-    for piece in pieces[1:]:
-        if len(rows[-1] + piece) > WIDTH:
-            rows.append(indent + " " * 8 + piece.lstrip())
-        else:
-            rows[-1] += piece
-    return rows

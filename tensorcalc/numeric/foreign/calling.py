@@ -26,7 +26,7 @@ def call(compiled: Compiled, inputs: Mapping[str, Any], derive: bool = True) -> 
     So where there are conditions, the library is given the derived formulas instead, unless `derive` is off.
     """
     if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
-        from .dynamo import call_in_graph
+        from .torch_dynamo import call_in_graph
 
         return call_in_graph(compiled, inputs)
     program, arguments = compiled.program, compiled.arguments(inputs)

@@ -262,7 +262,7 @@ class Dask(Driver):
         return array if dtype is None else array.astype(dtype)
 
     def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
-        from .stages import Graph
+        from .dask_graph import Graph
 
         return lambda given, callables: Graph(program, whole, dtype, given, callables).results()
 
@@ -270,7 +270,7 @@ class Dask(Driver):
         return False
 
     def checked(self, results: Arrays, wrong: Any, refusal: Refused, span: Callable[[Refused], Any]) -> Arrays:
-        from .stages import guarded
+        from .dask_graph import guarded
 
         return [guarded(result, wrong, TensorCalcError(str(refusal), span(refusal))) for result in results]
 

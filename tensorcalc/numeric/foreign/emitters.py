@@ -86,8 +86,7 @@ class PortableEmitter(Emitter):
         if labels == operand.labels:
             return operand
         part = Value(tuple(label.dim for label in labels))
-        slices = self.slices([rename(label, point) for label in operand.labels], operand.value.dims)
-        self.names[part] = f"{self.name(operand.value)}[{', '.join(slices or ())}]"
+        self.names[part] = str(self.sliced(operand.value, [rename(label, point) for label in operand.labels]))
         return Operand(part, labels)
 
     def taps(self, subs: Sequence[Sub], dims: Sequence[Dim]) -> list[tuple[Point, list[Sub]]]:
@@ -101,10 +100,10 @@ class PortableEmitter(Emitter):
 
     def view(self, step: plan.View) -> str:
         source = step.args[0].value
-        if self.slices(step.subs, source.dims) is not None:
+        if self.sliced(source, step.subs):
             return super().view(step)
         if taps := self.taps(step.subs, source.dims):
-            parts = [f"{self.name(source)}[{', '.join(self.slices(subs, source.dims) or ':')}]" for _, subs in taps]
+            parts = [str(self.sliced(source, subs)) for _, subs in taps]
             labels = [*taps[0][0], *indices_in(taps[0][1])]
             text = self.spell("reshape", self.spell("stack", f"[{', '.join(parts)}]"), self.shape(labels))
         else:
@@ -136,7 +135,7 @@ class PortableEmitter(Emitter):
         text = self.aligned(operand, labels)
         return self.spell("full", "()", text) if operand.value.kind == "number" else text
 
-    def gram(self, step: plan.Gram) -> str:
+    def gram(self, step: plan.Gram, op: str = "gram") -> str:
         """A plain product: these libraries have no routine for one triangle."""
         z, mirror, weights = step.args
         scaled = Operand(Value(z.value.dims), mirror.labels)

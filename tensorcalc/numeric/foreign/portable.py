@@ -11,17 +11,17 @@ from ..runtime import Refused
 
 def truth(xp: Any, flag: Any) -> bool | None:
     """The value of a flag, or None if it is being traced and has none yet."""
-    if xp.__name__ == "torch" and (
-        xp.compiler.is_compiling() or (flag.is_cuda and xp.cuda.is_current_stream_capturing())
-    ):
-        return None
+    if xp.__name__ == "torch":
+        untestable = xp.compiler.is_compiling() or (flag.is_cuda and xp.cuda.is_current_stream_capturing())
+        if untestable:
+            return None
     try:
         return bool(flag)
     except (TypeError, RuntimeError):
         return None
 
 
-def checked(xp: Any, x: Any, wrong: Any, message: str, name: str) -> Any:
+def checked(xp: Any, x: Any, wrong: Any, message: str, name: str = "") -> Any:
     """x, unless `wrong` holds anywhere: that raises, or under tracing makes x and its derivatives NaN."""
     known = truth(xp, wrong.any())
     if known:
@@ -36,11 +36,17 @@ def poisoned(xp: Any, x: Any, wrong: Any) -> Any:
 def branch(xp: Any, flag: Any, careful: Callable[[], Any], quick: Any) -> Any:
     """careful() if the flag is set, and otherwise `quick`, which then has the same value."""
     known = truth(xp, flag)
-    if known is None and xp.__name__ == "jax.numpy":
+    if xp.__name__ == "jax.numpy":
         from jax import lax
 
-        return lax.cond(flag, careful, lambda: quick)
+        if known is None:
+            return lax.cond(flag, careful, lambda: quick)
     return quick if known is False else careful()
+
+
+def unless_nan(xp: Any, quick: Any, careful: Callable[[], Any]) -> Any:
+    """`quick`, unless an infinite entry that a condition excludes may have leaked into it: then careful()."""
+    return branch(xp, xp.isnan(quick).any(), careful, quick)
 
 
 def symmetric(xp: Any, x: Any, name: str) -> Any:
@@ -104,7 +110,8 @@ class Factors:
     """
 
     def __init__(self, xp: Any, matrix: Any, name: str, guarded: bool, scipy: Any = None) -> None:
-        self.xp, self.matrix, self.name, self.scipy = xp, matrix, name or "the matrix", scipy
+        self.xp = xp
+        self.matrix, self.name, self.scipy = matrix, name or "the matrix", scipy
         self.guarded, self.eps = guarded, xp.finfo(matrix.dtype).eps
         self.lu: Any = None
         if matrix.ndim == 2 and matrix.shape[0]:

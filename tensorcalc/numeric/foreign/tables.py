@@ -50,10 +50,11 @@ _COMMON = {
     "mT": "{0}.mT",
     "transpose": "{0}.transpose{1}",
     "reshape": "{0}.reshape({1})",
+    "flip": "xp.flip({0}, {1})",
     "pad": "xp.pad({0}, {1})",
     "gather": "{0}[{1}]",
     "place": "added({0}, np.s_[{1}], {2})",
-    "branch": "branch(xp, xp.isnan({0}).any(), {1}, {0})",
+    "branch": "unless_nan(xp, {0}, {1})",
     # Sums
     "sum": "{0}.sum({1})",
     "prod": "{0}.prod({1})",
@@ -71,8 +72,11 @@ _COMMON = {
 
 _ON_DEVICE = "dtype=dtype, device=device"
 
+_OVERWRITING = [name for name in (*_SAME_NAME, "negative", "square", "sigmoid", "relu") if name != "sign"]
+
 _TORCH = {
     **{name: f"xp.{name}({{0}})" for name in ("erf", "lgamma", "digamma", "sigmoid", "relu")},
+    "sign": "xp.where(xp.isnan({0}), {0}, xp.sign({0}))",  # torch.sign makes 0 of NaN
     "step": "xp.where(xp.isnan({0}), {0}, {0} > 0)",
     "softplus": "-xp.nn.functional.logsigmoid(-{0})",
     "polygamma": "xp.polygamma({0}, {1})",
@@ -91,7 +95,7 @@ _TORCH = {
     "scatter": "{0}.index_put({1}, {2}, accumulate=True)",
     "factor": "Factors(xp, {0}, {2}, {3})",
     # Written over a temporary
-    **{f"{name}_into": f"{{0}}.{name}_()" for name in (*_SAME_NAME, "negative", "square", "sigmoid", "relu")},
+    **{f"{name}_into": f"{{0}}.{name}_()" for name in _OVERWRITING},
     **{
         f"{name}_into": f"xp.{name[:3]}({{0}}, {{1}}, out={{out}})"
         for name in ("add", "subtract", "multiply", "divide")
