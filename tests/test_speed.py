@@ -307,3 +307,8 @@ def test_an_excluded_infinity_does_not_leak_from_a_block(backend, two_threads):
     V[-1] = np.inf
     function = tc.parse("y[a,c] = sum[b: b<a](A[a,b] * V[b,c])").compile("y", backend=backend)
     assert_same(function(A=A, V=V), np.tril(A, -1)[:, :-1] @ V[:-1])
+
+
+def test_a_running_sum_forms_no_mask():
+    function = tc.parse("shape x[N], w[N]\ny[i] = sum[j: j<=i](w[i] * x[j])").compile("y")
+    assert function.plan(x=(20000,), w=(20000,)).operations < 10**6

@@ -155,7 +155,7 @@ def _masked(
         or (entries <= SMALL and not builder.extents.general)
     ):
         return Scaled(1, exactly())
-    if unpadded and any(_vanishes(builder, p.operand, mask(builder, unpadded)) for p in pieces if not p.divides):
+    if unpadded and any(_vanishes(builder, p.operand, unpadded) for p in pieces if not p.divides):
         unpadded = []
     zeroed = _running_sum(builder, pieces, conds, summed) if unpadded else None
     if zeroed:
@@ -177,10 +177,11 @@ def _where(builder: Builder, conds: Sequence[Cond], operand: Operand) -> Operand
     return builder.map("where", mask(builder, conds), operand, builder.number(0))
 
 
-def _vanishes(builder: Builder, operand: Operand, included: Operand) -> bool:
-    """Whether the operand, or a factor of it, was already made zero wherever the mask is false."""
+def _vanishes(builder: Builder, operand: Operand, conds: Sequence[Cond]) -> bool:
+    """Whether the operand, or a factor of it, was already made zero wherever a condition fails."""
     candidates = [operand, *builder.arguments(operand, plan.Map, "multiply")]
-    return any(builder.arguments(x, plan.Map, "where")[::2] == [included, builder.number(0)] for x in candidates)
+    choices = [args[::2] for x in candidates if (args := builder.arguments(x, plan.Map, "where"))]
+    return bool(choices) and [mask(builder, conds), builder.number(0)] in choices
 
 
 def _zeroed(builder: Builder, pieces: Sequence[Piece], labels: frozenset[Index], conds: Sequence[Cond]) -> list[Piece]:

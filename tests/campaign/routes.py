@@ -70,7 +70,7 @@ def to_jax(array):
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    return jax.numpy.asarray(array)
+    return jax.device_put(array)
 
 
 def on_cuda(case):
