@@ -119,6 +119,8 @@ AWKWARD = {
     "a range that no tensor has": "L = mean[i]((x[i+2] - x[i])**2 + s); g[j] = diff(L, x[j], x[j]) + diff(L, s)",
     "a range under a condition": "y[i] = sum[m](where[m<last](a[i] - A[i+m,i])); g[i] = diff(y[i], a[i])",
     "strides and pads": "y[i] = w[k] * pad(x[2*i+k-1]) + z[i]; L = sum[i](tanh(y[i])); g[a,b] = diff(L, x[a], x[b])",
+    "a divisor with a condition": """y[i,k] = min[l,m: l==k, m==last](x[i] * sum[n](V[k,n]) + W[l,m])
+        g[l,k] = sum[i](diff(y[i,k], x[l]))""",
     "both deltas are taken": "delta[i] = x[i]**2; δ[i] = delta[i]**2; g[i,j] = diff(δ[i], x[j])",
     "pi is taken": "pi = 2 * x; g = diff(erf(pi), x)",
     "deep nesting": "g = diff(" + "sin(1 + a * " * 20 + "x" + ")" * 20 + ", x)",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 from ...algebra import build
@@ -12,6 +13,7 @@ from ...algebra.indices import Index, Renaming
 from ...algebra.nodes import Apply, Expr, Product, Rational, Sum
 from ...algebra.powers import Factor, Powers
 from ...algebra.products import open_contraction
+from ...algebra.reads import rational
 
 REMEMBERED = 4096  # the forms that are tried for one formula have most of their products in common
 
@@ -52,6 +54,12 @@ class Term(NamedTuple):
             powers.multiply(base, exponent)
         return Term(self.coef * coef * powers.coef, powers.exponents, tuple(dict.fromkeys(powers.conds)), self.bound)
 
+    def over(self, factors: Iterable[Factor], coef: Rational = 1) -> Term:
+        """The term with these taken out. Its own factors cancel whole, where multiplying would take them apart."""
+        own = dict(self.factors)
+        left = [(base, rational(own.pop(base, 0) - exponent)) for base, exponent in factors]
+        return self._replace(factors=own).times(left, rational(1 / Fraction(coef)))
+
     def renamed(self, renaming: Renaming) -> Term:
         """The term at other indices. A summed index that is renamed becomes free."""
         conds = tuple(cond.renamed(renaming) for cond in self.conds)
@@ -84,10 +92,6 @@ def bulk(terms: Iterable[Expr]) -> int:
 
 def magnitude(value: Rational) -> Rational:
     return -value if value < 0 else value
-
-
-def inverse(factors: Iterable[Factor]) -> list[Factor]:
-    return [(base, -exponent) for base, exponent in factors]
 
 
 def collected(terms: Iterable[Expr]) -> list[Expr]:

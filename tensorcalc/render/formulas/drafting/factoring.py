@@ -14,7 +14,7 @@ from ....algebra.indices import Dim, Index
 from ....algebra.nodes import Apply, Expr, Input
 from ..lengths import length
 from ..pieces import enclosed, is_sum, parts_of
-from ..terms import Term, bulk, collected, flat, inverse, magnitude
+from ..terms import Term, bulk, collected, flat, magnitude
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
@@ -117,7 +117,7 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
     power = min((opened[offer.term].factors[offer.base] for offer in offers if offer.base), key=magnitude, default=0)
     rests = []
     for at, places, base, sign in offers:
-        rest = opened[at].times([(base, -power), (build.number(sign), power)] if base else [])
+        rest = opened[at].over([(base, power), (build.number(sign), power)] if base else [])
         rests.append(rest.renamed({index: fresh[place] for index, place in places.items()}))
     conds = tuple(cond for cond in rests[0].conds if all(cond in rest.conds for rest in rests))
     rests = [rest._replace(conds=tuple(cond for cond in rest.conds if cond not in conds)) for rest in rests]
@@ -126,7 +126,7 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
         return None
     shared = [(b, p) for b, p in rests[0].factors.items() if all(rest.factors.get(b) == p for rest in rests)]
     shared = [(b, p) for b, p in shared if _may_leave(b, p, rests)]
-    rests = [rest.times(inverse(shared)) for rest in rests]
+    rests = [rest.over(shared) for rest in rests]
     inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr()))))
     makes_pair = any(index in opened[offer.term].unpaired() for offer in offers for index in offer.places)
     if (

@@ -15,7 +15,7 @@ from ....algebra.nodes import Expr, Node, Rational, Tensor
 from ....algebra.reads import rational
 from ..pieces import is_constant, is_helper
 from ..subscripts import implied
-from ..terms import Term, collected, flat, inverse, magnitude
+from ..terms import Term, collected, flat, magnitude
 
 Binding = dict[Index, Sub]
 MOST_BINDINGS = 64
@@ -140,7 +140,7 @@ class Matcher:
             return None
         conds = tuple(cond for cond in term.conds if not (cond in piece.conds and _goes_with(cond, summed)))
         rest = term._replace(conds=conds, bound=tuple(index for index in term.bound if index not in summed))
-        rest = rest.times(inverse((b, p * power) for b, p in piece.factors.items()), Fraction(piece.coef) ** -power)
+        rest = rest.over([(b, p * power) for b, p in piece.factors.items()], Fraction(piece.coef) ** power)
         value = build.substitute(pattern.value, binding)
         if rest.uses(summed) or build.touches(value, summed):
             return None

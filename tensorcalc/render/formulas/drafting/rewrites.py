@@ -75,7 +75,7 @@ def merged_ratios(term: Term) -> Term:
         if isinstance(base.node, Product) and not base.node.bound and exponent.denominator == 1 and exponent > 1:
             ratio = Powers([(base, 1)])
             if (by := math.floor(min(Fraction(term.factors.get(part, 0)) / p for part, p in ratio.factors))) > 0:
-                rest = term.times([(part, -by * p) for part, p in ratio.factors], Fraction(ratio.coef) ** -by)
+                rest = term.over([(part, by * p) for part, p in ratio.factors], Fraction(ratio.coef) ** by)
                 return merged_ratios(rest._replace(factors=rest.factors | {base: exponent + by}))
     return term
 
