@@ -208,6 +208,15 @@ def test_excluded_entries_stay_out_of_compiled_autodiff():
     assert_same(tensor.grad, expected)
 
 
+def test_the_gradient_of_an_input_that_devices_share():
+    jax, spec, x, q = jax_in_double(), tc.parse(POTENTIAL), normal(1, 3, 2), normal(3)
+    mesh, axes = jax.sharding.Mesh(jax.devices()[:1], "batch"), jax.sharding.PartitionSpec
+    energies = jax.shard_map(
+        lambda x, q: spec["E"](x=x[0], q=q)[None], mesh=mesh, in_specs=(axes("batch"), axes()), out_specs=axes("batch")
+    )
+    assert_same(jax.grad(lambda q: energies(x, q).sum())(q), spec.diff("E", "q")(x=x[0], q=q))
+
+
 def test_a_singular_matrix_counts_only_where_no_condition_excludes_it(convert):
     spec = tc.parse("G[k,i,j] = inv(C[k,:,:])[i,j]\nL = sum[k,i: k!=1](G[k,i,i])\ng[k,i,j] = diff(L, C[k,i,j])")
     function, C = spec.compile("L", "g"), normal(3, 2, 2)

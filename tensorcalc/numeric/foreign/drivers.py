@@ -170,7 +170,7 @@ class Torch(Driver):
         torch = self.xp
         if torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0:
             return True
-        return torch.is_grad_enabled() and any(array.requires_grad for array in arrays)
+        return torch.is_grad_enabled() and not torch.jit.is_tracing() and any(array.requires_grad for array in arrays)
 
     def derived(self, function: Pass, arrays: Arrays) -> Arrays:
         from .torch_autodiff import derived

@@ -7,7 +7,8 @@ Neither `custom_vjp`, which has no forward mode, nor `custom_jvp`, whose reverse
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import Any, TypeAlias
 
 import jax
@@ -20,7 +21,13 @@ from .passes import Pass
 Levels: TypeAlias = tuple[tuple[bool, ...], ...]
 
 
-def derived(function: Pass, *arrays: Any, levels: Levels = ()) -> Sequence[Any]:
+def derived(function: Pass, *arrays: Any) -> Sequence[Any]:
+    # Under shard_map, this makes each array vary over the devices as the results do, so that JAX sums its gradient.
+    nothing = reduce(or_, [jnp.zeros_like(array, bool, ()) for array in arrays])
+    return _bind(function, *(array + nothing for array in arrays), levels=())
+
+
+def _bind(function: Pass, *arrays: Any, levels: Levels) -> Sequence[Any]:
     jaxpr = jax.make_jaxpr(partial(_run, function=function, levels=levels))(*arrays)
     return tuple(_PRIMITIVE.bind(*arrays, function=function, levels=levels, jaxpr=jaxpr))
 
@@ -34,17 +41,17 @@ def _run(*arrays: Any, function: Pass, levels: Levels, **_: Any) -> Sequence[Any
 
 def _batched(arrays: Sequence[Any], axes: Sequence[int | None], function: Pass, levels: Levels, **_: Any) -> Any:
     arrays = [array if axis is None else jnp.moveaxis(array, axis, 0) for array, axis in zip(arrays, axes)]
-    results = derived(function, *arrays, levels=(tuple(axis is not None for axis in axes), *levels))
+    results = _bind(function, *arrays, levels=(tuple(axis is not None for axis in axes), *levels))
     return results, [0] * len(results)
 
 
 def _jvp(arrays: Sequence[Any], tangents: Sequence[Any], function: Pass, levels: Levels, **_: Any) -> Any:
-    results = derived(function, *arrays, levels=levels)
+    results = _bind(function, *arrays, levels=levels)
     variables = function.variables([not isinstance(tangent, ad.Zero) for tangent in tangents])
     if not variables:
         return results, list(map(jnp.zeros_like, results))
     levels = tuple((*level, *(level[n] for n in variables)) for level in levels)
-    return results, derived(function.jvp(variables), *arrays, *(tangents[n] for n in variables), levels=levels)
+    return results, _bind(function.jvp(variables), *arrays, *(tangents[n] for n in variables), levels=levels)
 
 
 def _transposed(cotangents: Sequence[Any], *arrays: Any, function: Pass, levels: Levels, **_: Any) -> Any:
@@ -52,7 +59,7 @@ def _transposed(cotangents: Sequence[Any], *arrays: Any, function: Pass, levels:
     variables = function.variables(list(map(ad.is_undefined_primal, arrays)))
     point = [jnp.zeros(x.aval.shape, x.aval.dtype) if ad.is_undefined_primal(x) else x for x in arrays]
     seeded = tuple((*level, *[True] * len(cotangents)) for level in levels)
-    gradients = derived(function.vjp(variables), *point, *map(ad.instantiate_zeros, cotangents), levels=seeded)
+    gradients = _bind(function.vjp(variables), *point, *map(ad.instantiate_zeros, cotangents), levels=seeded)
     shared = ([axis for axis, level in enumerate(levels) if not level[n]] for n in variables)
     found = {n: gradient.sum(axes) for n, gradient, axes in zip(variables, gradients, shared)}
     return list(map(found.get, range(len(arrays))))
