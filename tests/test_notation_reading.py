@@ -93,6 +93,7 @@ CLEAN = "function f\ny[é] = -2 * f'(x[é])**2 + W[é,j] * x[j]"
         CLEAN.replace(" ", "\xa0"),
         CLEAN.replace(" ", "\u2009\u200b"),
         CLEAN.replace("é", "e\u0301"),
+        CLEAN.replace("é", "𝑒\u0301"),
         CLEAN.replace("-", "−").replace("**2", "²").replace("*", "×"),
         CLEAN.replace("**", "^").replace("*", "·").replace("-", "–"),
         CLEAN.replace("'", "′"),

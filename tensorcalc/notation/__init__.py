@@ -1,4 +1,8 @@
-"""The index notation: its grammar, summation rule and sizes, and the way from it to the algebra."""
+"""The index notation: its grammar, summation rule and sizes, and the way from it to the algebra.
+
+text and latex are the two readers, which give a tree of syntax. A Program resolves its names, makes each summation
+explicit, sorts out starts, dependencies and recurrences, infers sizes from the sites of its reads, and lowers it.
+"""
 
 from . import syntax
 from .printer import unparse

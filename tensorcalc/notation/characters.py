@@ -34,7 +34,10 @@ _ACCENTED = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]{1,600}")  # in pieces, since s
 def cleaned(text: str) -> str:
     """A source within the limit of length, with one kind of line end and its accents composed."""
     limits.check_text(text)
-    text = _LINE_END.sub("\n", _COLOUR.sub("", text))
+    return composed(_LINE_END.sub("\n", _COLOUR.sub("", text)))
+
+
+def composed(text: str) -> str:
     return text if text.isascii() else _ACCENTED.sub(lambda match: unicodedata.normalize("NFC", match[0]), text)
 
 

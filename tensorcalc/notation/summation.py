@@ -40,7 +40,7 @@ def implicit(statement: S) -> S:
         return statement
     if isinstance(statement, s.Define) and isinstance(statement.body, s.Add):  # no sum reaches across these terms
         body = statement.body.map(lambda term: implicit(statement.replace(body=term)).body)
-        return statement.replace(body=body)  # type: ignore[return-value]
+        return statement.replace(body=body)
     wanted = _normal(statement)
     sums = [node for node in statement.walk() if _may_be_implicit(node)]
     dropped: set[int] = set()

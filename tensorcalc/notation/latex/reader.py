@@ -15,12 +15,13 @@ from ..characters import cleaned
 from ..syntax import KEYWORDS
 from ..text.reader import read
 from .advice import in_latex
+from .axes import Axes
 from .document import Formula, split_document
 from .equations import Clause, find_clauses
 from .expressions import Expressions
 from .names import Names
 from .parser import parse
-from .positions import Positions, Ranged
+from .positions import Positions
 from .samples import read_samples
 from .statements import read_equation, restricted
 from .survey import Equation, Survey
@@ -54,8 +55,8 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
     written = [ranged for reader in readers for ranged in read_equation(reader)]
     sizes = {size.name for found in declarations for size in found.walk() if isinstance(size, s.Size)}
     symbols = {name for name in ("delta", "δ", "levi_civita") if name not in names.defined_names}
-    positions = Positions(written, origins[0] if origins else None, sizes, symbols)
-    counted = [ranged for ranged in positions.statements if isinstance(ranged, Ranged)]
+    axes = Axes(written, origins[0] if origins else None, sizes, symbols)
+    counted = Positions(axes).counted(written)
     targets = Counter(ranged.body.target.name for ranged in counted if isinstance(ranged.body, s.Define))
     starts = {name: count - 1 for name, count in targets.items()}
     statements = declarations + [_with_spans(restricted(ranged, starts), None) for ranged in counted]
@@ -67,7 +68,7 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
         if name not in names.formulas and ("function", name) not in survey.declared
     }
     functions = [s.Declare("function", (name,), span=name.span) for name in unknown.values()]
-    return [*(_with_spans(statement, None) for statement in (*functions, *positions.shapes)), *statements]
+    return [*(_with_spans(statement, None) for statement in (*functions, *axes.shapes)), *statements]
 
 
 def _with_spans(node: AnyNode, outer: Span | None) -> AnyNode:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from ...errors import TensorCalcError
 from .. import syntax as s
+from .axes import Ranged
 from .expressions import Expressions
-from .positions import Ranged
 from .subscripts import opposite
 from .tree import Tex
 

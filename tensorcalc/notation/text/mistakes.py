@@ -11,7 +11,7 @@ from ...errors import Span, TensorCalcError
 from .. import syntax as s
 from ..printer import unparse
 from ..syntax import HEADS, KEYWORDS
-from .tokens import OPERAND_ENDS, TRANSPOSE, Token
+from .tokens import OPERAND_ENDS, TRANSPOSE, Token, span_of
 
 _DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]{0,80}\])")
 _MATMUL = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*@\s*\w+){1,6})((?:\s*[-+]\s*\w+)*)")
@@ -21,7 +21,7 @@ _AXIS = re.compile(r"(?<![\w.])(?:\w+\.)*(\w+)\((\w+)(?:\[([\w, ]+)\])?,\s*(?:ax
 
 def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
     """The error for a statement that the grammar cannot continue at `token`."""
-    whole = tokens[0].span.to(tokens[-1].span)
+    whole = span_of(tokens)
     kinds = [other.type for other in tokens]
     if "OTHER" in kinds:
         return TensorCalcError(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from ...errors import Span, TensorCalcError
 from .. import limits
-from ..characters import PLAIN, TYPESET, cleaned, compatible
+from ..characters import PLAIN, TYPESET, cleaned, compatible, composed
 from ..syntax import HEADS, KEYWORDS
 
 TRANSPOSE = "To transpose, swap the indices: A[j,i] is the transpose of A[i,j]."
@@ -27,7 +28,8 @@ _TOKEN = re.compile(
     | (?P<BREAK>\n) | (?P<END>;) | (?P<SKIP>\#.*|{_IDLE_POINT}|\\[^\S\n]*\n|\Z) | (?P<OTHER>.))""",
     re.VERBOSE,
 )
-OPERAND_ENDS, _AFTER_FACTOR = {"NAME", "NUMBER", "RPAR", "RSQB"}, {"SIGN", "TIMES", "OVER", "NAME", "NUMBER", "LPAR"}
+OPERAND_ENDS = {"NAME", "NUMBER", "RPAR", "RSQB"}
+_AFTER_FACTOR = {"SIGN", "TIMES", "OVER", "NAME", "NUMBER", "LPAR"}
 _HINTS = {
     "{}": "Subscripts go in square brackets, W[i,j], and groups in round ones. For LaTeX, use parse_latex.",
     "\\$": "For LaTeX, use parse_latex, or a .tex file.",
@@ -59,13 +61,19 @@ class Token:
         self.type, self.value, self.span = type, value, span
 
 
+def span_of(parts: Sequence[Any]) -> Span:
+    """From the first of some tokens or nodes to the last."""
+    first: Span = parts[0].span
+    return first.to(parts[-1].span)
+
+
 def _plain(text: str) -> str:
     text = cleaned(text)
     if text.isascii():
         return text
     text = TYPESET.sub(lambda match: compatible(match[0]), text)
     text = _SUPERSCRIPT.sub(lambda match: f"**{compatible(match[0])} ", text)
-    return text.translate(_LOOKALIKES).translate(_RELATIONS)
+    return composed(text.translate(_LOOKALIKES).translate(_RELATIONS))
 
 
 def statements(text: str, file: str) -> Iterator[list[Token]]:
