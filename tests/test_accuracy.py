@@ -132,3 +132,9 @@ def test_an_exclusion_survives_being_read_at_a_constant_or_a_lookup(row):
     step = 1e-6 * np.arange(6).reshape(3, 2)
     change = (g(X=points + step) - g(X=points - step)) / 2
     np.testing.assert_allclose(np.tensordot(H(X=points), step), change, rtol=1e-6, atol=1e-14)
+
+
+@pytest.mark.parametrize("zero", ["(a - a)", "(0 * a)", "log(1)", "(a - a)**2"])
+def test_a_divisor_that_simplifies_to_zero_gives_infinity(zero):
+    spec = tc.parse(f"y[i] = x[i] / {zero} + 0 * a\ng[i] = diff(sum[j](y[j]), x[i])")
+    np.testing.assert_array_equal(spec.compile("y", "g")(x=[1, -1], a=2), [[np.inf, -np.inf], [np.inf, np.inf]])

@@ -71,7 +71,7 @@ def product(
     for factor in factors:
         at = region.at(factor.subs)
         operand, exponent = read(builder, factor.value, at), factor.exponent
-        if exponent.denominator == 1 and magnitude(exponent) <= MULTIPLIED_POWER:
+        if factor.scale and exponent.denominator == 1 and magnitude(exponent) <= MULTIPLIED_POWER:
             scale *= Fraction(factor.scale) ** int(exponent)
         else:
             operand = builder.times(factor.scale, operand)
