@@ -58,6 +58,11 @@ FORMS = {
     ),
     "the adjugate": ("D = det(A); g[i,j] = diff(D, A[i,j])", "g[i,j] = D * inv(A)[j,i]"),
     "a variable exponent": ("y = x**p; g = x * diff(y, x)", "g = p * y"),
+    "powers of one base": (
+        "P = sum[t](c[t] / (1 + y)**tau[t]); g = diff(P, y)",
+        "g = -c[t] * tau[t] * (1 + y)**(-tau[t] - 1)",
+    ),
+    "a root in a square": ("g = diff(erf(x / sqrt(2)), x)", "g = 2 * exp(-x**2 / 2) / (sqrt(2) * sqrt(pi))"),
     "a trace": ("L = s * A[i,i]; g = 2 * diff(L, s)", "g = 2 * A[i,i]"),
     "a recurrence": (
         f"{RNN}; g[t,i] = diff(E, p[t,i])",

@@ -16,7 +16,7 @@ from ..pieces import body_of, is_bracket, is_helper
 from ..subscripts import least_size
 from ..terms import Term, bulk, collected, flat
 from .names import Names
-from .rewrites import gathered, joined, merged_powers, merged_ratios
+from .rewrites import gathered, joined, with_powers_merged
 
 MOST_TERMS = 40
 MOST_BULK = 96
@@ -54,7 +54,7 @@ class Expander:
     def _expanded(self, expr: Expr, depth: Depth) -> list[Expr]:
         if isinstance(expr.node, Sum):
             return joined(collected(term for summand in expr.node.children for term in self.terms(summand, depth)))
-        term = gathered(merged_ratios(merged_powers(Term.of(expr, self._inside))))
+        term = gathered(with_powers_merged(Term.of(expr, self._inside)))
         term = term._replace(conds=tuple(cond for cond in term.conds if least_size(cond) != 1))
         brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
         choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]

@@ -11,7 +11,7 @@ from ....algebra.conditions import Cond, compare, in_range
 from ....algebra.identities import is_call
 from ....algebra.indices import Affine, Lookup
 from ....algebra.nodes import ONE, Expr, Product
-from ....algebra.powers import Powers
+from ....algebra.powers import Factor, Powers
 from ..terms import Term, collected, flat, magnitude
 
 
@@ -58,7 +58,27 @@ def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:
     ]
 
 
-def merged_powers(term: Term) -> Term:
+def with_powers_merged(term: Term) -> Term:
+    """The term with each power as an author would write it."""
+    return _absorbing(_merged_ratios(_merged_exponents(term)))
+
+
+def _merged_exponents(term: Term) -> Term:
+    """x**(p - 1) / (x**p)**2 is x**(-p - 1)."""
+    groups: dict[Hashable, list[Factor]] = {}
+    for base, p in term.factors.items():
+        if is_call(base.node, "pow") and base.coef == 1 and p.denominator == 1:
+            x, exponent = build.opened(base).children
+            varying = frozenset(part.unit for part in build.summands(exponent) if part.node is not ONE.node)
+            groups.setdefault((x, varying), []).append((base, p))
+    for group in (group for group in groups.values() if len(group) > 1):
+        powers = [(build.opened(base).children, p) for base, p in group]
+        parts = [part for (_, exponent), p in powers for part in build.summands(build.scale(exponent, p))]
+        term = term.over(group).times([(build.apply("pow", powers[0][0][0], build.add(*parts)), 1)])
+    return term
+
+
+def _absorbing(term: Term) -> Term:
     """x * x**(p - 1) is x**p."""
     for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and is_call(base.node, "pow")]:
         x, exponent = build.opened(base).children
@@ -69,14 +89,17 @@ def merged_powers(term: Term) -> Term:
     return term
 
 
-def merged_ratios(term: Term) -> Term:
-    """a * (a / b)**5 / b is (a / b)**6."""
+def _merged_ratios(term: Term) -> Term:
+    """a * (a / b)**5 / b is (a / b)**6, but (a / sqrt(2))**2 is a**2 / 2."""
     for base, exponent in term.factors.items():
         if isinstance(base.node, Product) and not base.node.bound and exponent.denominator == 1 and exponent > 1:
             ratio = Powers([(base, 1)])
+            if sum(part.node is not ONE.node for part in ratio.exponents) < 2:
+                parts = [(part, p * exponent) for part, p in ratio.factors]
+                return _merged_ratios(term.over([(base, exponent)]).times(parts, ratio.coef ** int(exponent)))
             if (by := math.floor(min(Fraction(term.factors.get(part, 0)) / p for part, p in ratio.factors))) > 0:
                 rest = term.over([(part, by * p) for part, p in ratio.factors], Fraction(ratio.coef) ** by)
-                return merged_ratios(rest._replace(factors=rest.factors | {base: exponent + by}))
+                return _merged_ratios(rest._replace(factors=rest.factors | {base: exponent + by}))
     return term
 
 

@@ -10,6 +10,7 @@ from ....algebra.conditions import Cond, compare
 from ....algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in, shifted
 from ....notation import Program
 from ....notation import syntax as s
+from ....notation.partition import Partition
 from ....notation.sizes import Bound
 from ....notation.subscripts import has_lookup
 from ..subscripts import least_size
@@ -107,7 +108,7 @@ class Shapes:
         self.sizes, self.fresh = sizes, fresh
         self.names = dict(sizes.names)
         self._declared = set(sizes.names)
-        self._parent: dict[Hashable, Hashable] = {}
+        self._tied = Partition[Hashable]()
 
     def size(self, dim: Dim, letter: str = "n") -> s.Node:
         if dim.fixed is not None:
@@ -117,16 +118,11 @@ class Shapes:
             self.names[dim] = self.fresh(itertools.chain(usual, "NMKD", (f"N{n}" for n in itertools.count(1))))
         return s.Size(self.names[dim], dim)
 
-    def _find(self, item: Hashable) -> Hashable:
-        while (above := self._parent.get(item, item)) != item:
-            self._parent[item] = item = self._parent.get(above, above)
-        return item
-
     def tie(self, first: Hashable, second: Hashable = KNOWN) -> None:
-        self._parent[self._find(first)] = self._find(second)
+        self._tied.join(first, second)
 
     def is_known(self, item: Hashable) -> bool:
-        return self._find(item) == self._find(KNOWN)
+        return self._tied[item] == self._tied[KNOWN]
 
     def undeclared(self, nodes: Iterable[s.Node]) -> list[Dim]:
         """The dims whose names are first used here. They count as declared from now on."""
