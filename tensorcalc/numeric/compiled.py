@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import numbers
+import sys
 import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
 
 BACKENDS = ("numpy", "numba")
 KEPT = 64  # entries in each cache of a compiled function
+
+BY_ID: WeakValueDictionary[int, Compiled] = WeakValueDictionary()  # a graph of torch.compile holds only the id
 
 Kept = TypeVar("Kept")
 
@@ -55,6 +59,7 @@ class Compiled:
         self._runners: dict[Hashable, Runner] = {}
         self.foreign: dict[Hashable, Any] = {}  # the runners for other libraries, and the passes of their autodiff
         self._lock = threading.RLock()
+        BY_ID[id(self)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Compiled, (self.program, self.names, self.backend)
@@ -81,6 +86,10 @@ class Compiled:
         return (runner or self.cached(self._runners, tuple(key), lambda: self._runner(inputs)))(inputs)
 
     def _call_with_any(self, inputs: dict[str, Any]) -> Any:
+        if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
+            from .foreign.torch_dynamo import call_in_graph
+
+            return call_in_graph(self, inputs)
         if any(arrays.is_foreign(value) for value in inputs.values()):
             from . import foreign
 

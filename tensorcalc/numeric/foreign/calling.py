@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -25,10 +24,6 @@ def call(compiled: Compiled, inputs: Mapping[str, Any], derive: bool = True) -> 
     Autodiff would multiply the zero signal of an excluded entry by that entry's derivative, which may be infinite.
     So where there are conditions, the library is given the derived formulas instead, unless `derive` is off.
     """
-    if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
-        from .torch_dynamo import call_in_graph
-
-        return call_in_graph(compiled, inputs)
     program, arguments = compiled.program, compiled.arguments(inputs)
     driver = _only_driver(inputs)
     tensors = {name: _readable(driver, program, name, value) for name, value in arguments.tensors.items()}

@@ -6,21 +6,12 @@ The next stage of the compiler runs that node on fake tensors, and sees the plan
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
+from typing import Any
 
 import numpy as np
 import torch
 
-if TYPE_CHECKING:
-    from ..compiled import Compiled
-
-_KNOWN: WeakValueDictionary[int, Compiled] = WeakValueDictionary()
-
-
-@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
-def _register(compiled: Compiled) -> None:
-    _KNOWN[id(compiled)] = compiled
+from ..compiled import BY_ID, Compiled
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -31,14 +22,13 @@ def _call(number: int, names: tuple[str, ...], guests: tuple[str, ...], *values:
     dtype = next((x.dtype for x in own if x.is_floating_point()), None)
     for name in guests if own else ():
         inputs[name] = inputs[name].to(own[0].device, dtype if inputs[name].is_floating_point() else None)
-    return _KNOWN[number](**inputs)
+    return BY_ID[number](**inputs)
 
 
 def call_in_graph(compiled: Compiled, inputs: Mapping[str, Any]) -> Any:
     if not all(isinstance(x, (torch.Tensor, np.ndarray, int, float, str)) for x in inputs.values()):
         return torch.compiler.disable(compiled.__call__)(**inputs)
-    guests = {name: torch.as_tensor(x) for name, x in inputs.items() if isinstance(x, np.ndarray)}
-    guests |= {name: x * torch.ones((), dtype=torch.float64) for name, x in inputs.items() if isinstance(x, float)}
-    _register(compiled)
+    arrays = {name: torch.as_tensor(x) for name, x in inputs.items() if isinstance(x, np.ndarray)}
+    numbers = {name: x * torch.ones((), dtype=torch.float64) for name, x in inputs.items() if isinstance(x, float)}
     # Taking the id here makes Dynamo compile anew for another function.
-    return _call(id(compiled), tuple(inputs), tuple(guests), *{**inputs, **guests}.values())
+    return _call(id(compiled), tuple(inputs), (*arrays, *numbers), *{**inputs, **arrays, **numbers}.values())
