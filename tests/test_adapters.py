@@ -89,6 +89,13 @@ def test_a_misspelt_fixed_name_is_refused_at_once(adapter):
         adapter(tc.parse("y = scale * x"), "y", scael=2)
 
 
+def test_a_torch_layer_inside_torch_compile():
+    torch, spec, x, q = pytest.importorskip("torch"), tc.parse(POTENTIAL), normal(3, 2), normal(3)
+    layer, tensor = tc.as_torch(spec, "E", q=torch.tensor(q)), torch.tensor(x, requires_grad=True)
+    torch.compile(lambda x: 2 * layer(x=x), backend="aot_eager")(tensor).backward()
+    assert_same(tensor.grad, 2 * spec["g"](x=x, q=q))
+
+
 def test_a_layer_takes_integer_tensors_and_scalars():
     torch = pytest.importorskip("torch")
     E = torch.ones(3, requires_grad=True)

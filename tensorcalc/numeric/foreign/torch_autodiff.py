@@ -18,7 +18,8 @@ class _Derived(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(function: Pass, *arrays: Any) -> tuple[Any, ...]:
-        return tuple(map(torch.as_tensor, function.plainly(*arrays)))
+        run = function if torch.compiler.is_dynamo_compiling() else function.plainly  # Dynamo needs the public call
+        return tuple(map(torch.as_tensor, run(*arrays)))
 
     @staticmethod
     def setup_context(ctx: Any, arguments: tuple[Any, ...], _: Any) -> None:
