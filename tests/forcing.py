@@ -3,7 +3,7 @@
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
-from tensorcalc.numeric import accelerate, bands, blocking, grouping, relay, sinking, threads
+from tensorcalc.numeric.fast import accelerate, bands, blocking, grouping, relay, sinking, threads
 
 
 @contextmanager

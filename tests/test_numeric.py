@@ -6,9 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view as windows
 
 import tensorcalc as tc
 from tensorcalc.numeric import plan
-from tensorcalc.numeric.emit import load
-from tensorcalc.numeric.inplace import InPlaceEmitter
-from tensorcalc.numeric.numpy_library import NUMPY
+from tensorcalc.numeric.source.emit import load
+from tensorcalc.numeric.source.inplace import InPlaceEmitter
+from tensorcalc.numeric.source.numpy_library import NUMPY
 
 pytestmark = pytest.mark.filterwarnings("error")
 

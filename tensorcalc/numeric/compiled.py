@@ -13,8 +13,8 @@ import numpy as np
 
 from ..errors import TensorCalcError, nearest
 from . import arrays
-from .accelerate import Accelerated
 from .cost import Estimate, in_units, memory_limit, size_in_bytes
+from .fast.accelerate import Accelerated
 from .plan import Plan
 from .planner import Job, Planner
 from .runner import SMALLER, Runner, keep_freed_memory

@@ -12,8 +12,8 @@ from pathlib import Path
 
 from ..algebra.indices import Index, Sub, as_affine, indices_in
 from . import plan
-from .inplace import Lifetimes
 from .plan import Plan, Step, Value
+from .source.inplace import Lifetimes
 
 _CUBIC = {"inv": 4 / 3, "adjugate": 4 / 3, "det": 0, "logdet": 0}
 _SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "and": "and"}

@@ -19,6 +19,8 @@ Kind: TypeAlias = Literal["real", "integer", "boolean", "number", "factors"]
 
 Labels: TypeAlias = tuple[Index, ...]
 
+SHORT_ROW, LONG_ROW = 8, 32  # array libraries pay for each row, so they are slow on short ones
+
 
 @dataclass(eq=False, slots=True)
 class Value:
@@ -34,6 +36,10 @@ class Operand(NamedTuple):
 
     value: Value
     labels: Labels = ()
+
+
+NOTHING = Operand(Value(()))
+"""The `out` of a step that has none."""
 
 
 @dataclass(eq=False, slots=True)

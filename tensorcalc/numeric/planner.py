@@ -11,10 +11,10 @@ from ..algebra.indices import Affine, Dim, Index, Lookup, atoms_in
 from ..algebra.nodes import Apply, Expr, Input, Size
 from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
-from .loops import without_shifted_copies
-from .lowering import lower
+from .lowering.loops import without_shifted_copies
+from .lowering.nodes import lower
+from .lowering.restructure import restructure
 from .plan import Plan
-from .restructure import restructure
 
 if TYPE_CHECKING:
     from ..notation import Program

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import TensorCalcError
-from . import arrays, plan, runtime
-from .emit import load
-from .inplace import InPlaceEmitter
-from .numpy_library import NUMPY
+from . import arrays, plan
 from .planner import Job
+from .source import runtime
+from .source.emit import load
+from .source.inplace import InPlaceEmitter
+from .source.numpy_library import NUMPY
 
 if TYPE_CHECKING:
     from ..notation import Program

@@ -8,7 +8,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ..spelling import Library
+from ..source.spelling import Library
 from .dialects import Dialect
 
 _STANDARD = {"math": "import math"}

@@ -8,14 +8,14 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import NamedTuple
 
-from ..emit import Emitter
 from ..foreign import portable
 from ..foreign.jax_emitter import JaxEmitter
 from ..foreign.tables import JAX, TORCH
 from ..foreign.torch_emitter import TorchEmitter
-from ..inplace import InPlaceEmitter
-from ..numpy_library import NUMPY
-from ..spelling import Library
+from ..source.emit import Emitter
+from ..source.inplace import InPlaceEmitter
+from ..source.numpy_library import NUMPY
+from ..source.spelling import Library
 from . import helpers
 
 

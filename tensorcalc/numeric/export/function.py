@@ -14,9 +14,9 @@ from ...algebra.indices import Affine, Dim, Index, as_affine, combine, last, ren
 from ...algebra.nodes import Expr, Named
 from .. import plan
 from ..compiled import Arguments
-from ..extents import ZERO, linear
+from ..lowering.extents import ZERO, linear
+from ..lowering.subscripts import has_lookup
 from ..planner import Planner
-from ..subscripts import has_lookup
 from .dialects import Dialect
 from .naming import wish
 from .sizes import SizeLines, Sizes

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 from ...algebra.conditions import compare
 from ...algebra.indices import Affine, Dim, Index, indices_in
 from ...notation.sizes import Bound, Rule
-from ..extents import ZERO, linear
-from ..spelling import Speller, atom
+from ..lowering.extents import ZERO, linear
+from ..source.spelling import Speller, atom
 
 if TYPE_CHECKING:
     from ...notation import Program

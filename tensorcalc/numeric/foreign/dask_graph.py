@@ -14,7 +14,7 @@ import numpy as np
 from ...algebra.indices import Dim, as_affine, indices_in
 from ...errors import Span, TensorCalcError
 from .. import plan
-from ..grouping import Flow
+from ..fast.grouping import Flow
 from ..plan import Operand, Plan, Step, Value
 from .dask_kernels import Kernel, Port, is_local, is_zeros, kernel
 from .dask_stages import Stage, Task

@@ -9,12 +9,12 @@ from typing import Any
 
 from ...algebra.indices import Dim, Index, rename
 from .. import plan
-from ..cuts import combination, cuts_of
-from ..emit import define
-from ..grouping import Flow
-from ..inplace import InPlaceEmitter
-from ..numpy_library import NUMPY
+from ..fast.cuts import combination, cuts_of
+from ..fast.grouping import Flow
 from ..plan import Operand, Plan, Step, Value
+from ..source.emit import define
+from ..source.inplace import InPlaceEmitter
+from ..source.numpy_library import NUMPY
 
 
 @dataclass(frozen=True)

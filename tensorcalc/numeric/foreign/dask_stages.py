@@ -11,7 +11,7 @@ import numpy as np
 from ...algebra.indices import Dim
 from ...errors import Span, TensorCalcError
 from ..plan import Value
-from ..runtime import Refused
+from ..source.runtime import Refused
 from .dask_kernels import Kernel, Port, function_of
 
 

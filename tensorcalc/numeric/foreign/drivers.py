@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...errors import TensorCalcError
-from ..emit import Emitter, load
 from ..plan import Plan
-from ..runtime import Refused
-from ..spelling import Library
+from ..source.emit import Emitter, load
+from ..source.runtime import Refused
+from ..source.spelling import Library
 from . import portable
 from .emitters import CupyEmitter
 from .jax_emitter import JaxEmitter

@@ -9,10 +9,10 @@ import numpy as np
 
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, indices_in, rename
 from .. import plan
-from ..emit import Emitter
-from ..inplace import FreeingEmitter
 from ..plan import Operand, Value
-from ..spelling import atom, parenthesised
+from ..source.emit import Emitter
+from ..source.inplace import FreeingEmitter
+from ..source.spelling import atom, parenthesised
 
 MOST_TAPS = 32  # slices that are quicker than reading or writing a window by positions
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from ...algebra.indices import Sub, as_affine, indices_in
 from .. import plan
-from ..builder import SHORT_ROW, union
-from ..plan import Operand, Value
-from ..spelling import atom, parenthesised
+from ..lowering.builder import union
+from ..plan import SHORT_ROW, Operand, Value
+from ..source.spelling import atom, parenthesised
 from .emitters import Point, PortableEmitter
 
 FUSED_ENTRIES = 4096  # in a step, below which the plainest form does as well and compiles sooner

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..runtime import Refused
+from ..source.runtime import Refused
 
 
 def truth(xp: Any, flag: Any) -> bool | None:

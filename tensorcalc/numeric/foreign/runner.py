@@ -12,7 +12,7 @@ from ...errors import TensorCalcError
 from .. import arrays, plan
 from ..cost import memory_limit, size_in_bytes
 from ..planner import Job
-from ..runtime import Refused
+from ..source.runtime import Refused
 from . import portable
 from .drivers import Driver, Function
 

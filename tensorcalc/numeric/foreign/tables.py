@@ -3,8 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from ..numpy_library import FACTOR_METHODS
-from ..spelling import Library
+from ..source.numpy_library import FACTOR_METHODS
+from ..source.spelling import Library
 from . import portable
 
 _SAME_NAME = "exp log log1p expm1 sqrt abs sign sin cos tan sinh cosh tanh".split()  # noqa: SIM905

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from ...algebra.indices import Index, Sub, indices_in
 from .. import plan
-from ..inplace import FreeingEmitter
 from ..plan import Operand, Value
-from ..spelling import parenthesised
+from ..source.inplace import FreeingEmitter
+from ..source.spelling import parenthesised
 from .emitters import PortableEmitter
 
 

@@ -10,11 +10,11 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..algebra import build, graph
-from ..algebra.indices import Dim, Index
-from ..algebra.nodes import Expr, Named, Node, Product, Sum
-from ..algebra.powers import Powers
-from ..algebra.products import open_contraction
+from ...algebra import build, graph
+from ...algebra.indices import Dim, Index
+from ...algebra.nodes import Expr, Named, Node, Product, Sum
+from ...algebra.powers import Powers
+from ...algebra.products import open_contraction
 from .contraction import WRITE_COST
 
 MOST_PASSES = 3

@@ -15,11 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ..algebra.indices import Dim, Index
-from . import plan
-from .builder import NOTHING
-from .cost import size_in_bytes
-from .plan import Operand, Plan, Step, Value
+from ...algebra.indices import Dim, Index
+from .. import plan
+from ..cost import size_in_bytes
+from ..plan import NOTHING, Operand, Plan, Step, Value
 
 LEG = 40  # passes
 _CALL = 1000  # entries that take as long as one call to NumPy

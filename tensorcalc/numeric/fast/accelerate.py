@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import plan, threads
+from .. import plan
+from ..cost import size_in_bytes
+from ..plan import Operand, Plan, Step, Value
+from ..source.emit import load
+from ..source.inplace import InPlaceEmitter, is_choice
+from ..source.numpy_library import NUMPY
+from ..source.spelling import parenthesised
+from . import threads
 from .bands import banded
 from .blocking import LARGEST_BYTES, blocked
 from .blocks import BlockRunner, Blocks, dtype_of
-from .cost import size_in_bytes
-from .emit import load
-from .inplace import InPlaceEmitter, is_choice
-from .numpy_library import NUMPY
-from .plan import Operand, Plan, Step, Value
 from .relay import Relay, RelayRunner, relayed
 from .sinking import sunk
-from .spelling import parenthesised
 
 if TYPE_CHECKING:
     from .fused import Kernel

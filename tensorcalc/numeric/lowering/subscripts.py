@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from ..algebra.conditions import Cond
-from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, combine, indices_in, rename
-from . import plan
+from ...algebra.conditions import Cond
+from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, combine, indices_in, rename
+from .. import plan
+from ..plan import Operand, Value
 from .builder import Builder, union
 from .extents import ZERO, linear
-from .plan import Operand, Value
 
 
 def has_lookup(sub: Sub) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from itertools import combinations
 
-from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
 from .builder import Builder
 from .extents import ZERO, linear
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from opt_einsum.paths import DynamicProgramming, greedy
 
-from ..algebra.indices import Dim, Index
-from ..algebra.nodes import Rational
-from . import plan
-from .builder import LONG_ROW, SHORT_ROW, Builder, Scaled, exact, union
-from .plan import Operand
+from ...algebra.indices import Dim, Index
+from ...algebra.nodes import Rational
+from .. import plan
+from ..plan import LONG_ROW, SHORT_ROW, Operand
+from .builder import Builder, Scaled, exact, union
 
 SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
 WRITE_COST = 32  # writing an entry takes as long as this many multiplications on BLAS

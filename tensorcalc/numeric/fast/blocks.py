@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import plan, threads
-from .plan import Plan, Value
+from .. import plan
+from ..plan import Plan, Value
+from . import threads
 
 CACHED_BYTES = 1 << 20  # the best size for the largest array of a block
 _BUFFER = 512  # NumPy copies the rows of a broadcast into a buffer, unless they are as long as this

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from ..algebra.build import is_plain
-from ..algebra.nodes import Expr, Named, Node, Product, Reduce, Sum
+from ...algebra.build import is_plain
+from ...algebra.nodes import Expr, Named, Node, Product, Reduce, Sum
 
 
 class Sharing:

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
-from ..algebra import build
-from ..algebra.conditions import Cond, compare
-from ..algebra.graph import rewrite, time_axes, walk
-from ..algebra.indices import Index, Sub, as_affine, last
-from ..algebra.nodes import Expr, Named, Node, Product, State
-from . import plan
-from .builder import NOTHING, Builder, Scaled
+from ...algebra import build
+from ...algebra.conditions import Cond, compare
+from ...algebra.graph import rewrite, time_axes, walk
+from ...algebra.indices import Index, Sub, as_affine, last
+from ...algebra.nodes import Expr, Named, Node, Product, State
+from .. import plan
+from ..plan import NOTHING, Operand, Value
+from .builder import Builder, Scaled
 from .extents import ZERO
-from .plan import Operand, Value
 from .subscripts import mask
 
 

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...algebra.indices import Affine, Index, Sub, as_affine, indices_in
-from .. import plan
-from ..builder import NOTHING
-from ..plan import Labels, Step, Value
+from ....algebra.indices import Affine, Index, Sub, as_affine, indices_in
+from ... import plan
+from ...plan import NOTHING, Labels, Step, Value
 
 
 class Entry(NamedTuple):

@@ -12,8 +12,8 @@ from graphlib import TopologicalSorter
 from itertools import count
 from typing import NamedTuple
 
-from ..algebra.indices import Index
-from .plan import Fallback, Loop, Map, Operand, Step, Value, View, free_values
+from ...algebra.indices import Index
+from ..plan import Fallback, Loop, Map, Operand, Step, Value, View, free_values
 
 _CHEAP = ("add", "subtract", "multiply", "square", "negative", "and", "==", "!=", ">=")
 _WORTH_RECOMPUTING = 1 << 16

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..algebra.indices import Dim, Index, Sub, indices_in
-from . import plan
-from .builder import LONG_ROW
+from ...algebra.indices import Dim, Index, Sub, indices_in
+from .. import plan
+from ..plan import LONG_ROW, Operand, Plan, Step, Value
 from .emit import Emitter
-from .plan import Operand, Plan, Step, Value
 from .spelling import Library, parenthesised
 
 FREED_ENTRIES = 8192  # a smaller array is left until the function returns

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ..algebra.indices import Dim, Index, indices_in, rename
-from . import plan
+from ...algebra.indices import Dim, Index, indices_in, rename
+from .. import plan
+from ..plan import Operand, Step, Value
 from .grouping import Cut, Flow, agreed
-from .plan import Operand, Step, Value
 
 
 def cuts_of(flow: Flow, step: Step) -> list[Cut]:

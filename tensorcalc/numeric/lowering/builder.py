@@ -7,17 +7,15 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ..algebra.indices import Affine, Dim, Index, Sub
-from ..algebra.nodes import Rational
-from . import plan
+from ...algebra.indices import Affine, Dim, Index, Sub
+from ...algebra.nodes import Rational
+from .. import plan
+from ..plan import LONG_ROW, SHORT_ROW, Kind, Operand, Step, Value
 from .extents import Extents
-from .plan import Kind, Operand, Step, Value
 
 COMMUTATIVE = frozenset(["add", "multiply", "and", "==", "!="])
 PREDICATES = frozenset(["and", "==", "!=", ">="])
-SHORT_ROW, LONG_ROW = 8, 32  # array libraries pay for each row, so they are slow on short ones
 DEEPEST_OVERHANG = 24
-NOTHING = Operand(Value(()))
 
 
 class Scaled(NamedTuple):

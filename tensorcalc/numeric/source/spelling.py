@@ -11,9 +11,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
-from ..algebra.indices import Dim, Index, Sub, as_affine, indices_in
-from .extents import linear
-from .plan import Operand, Plan, Value
+from ...algebra.indices import Dim, Index, Sub, as_affine, indices_in
+from ..lowering.extents import linear
+from ..plan import Operand, Plan, Value
 
 _RESERVED = frozenset(["_", "device", "dtype", "evaluate", "float", "int", "len", "max", "min", "range", "reversed"])
 

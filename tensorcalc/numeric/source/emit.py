@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from ..algebra.indices import Dim, Index, Sub, indices_in
-from . import plan
-from .builder import LONG_ROW
-from .plan import Operand, Plan, Step, Value
+from ...algebra.indices import Dim, Index, Sub, indices_in
+from .. import plan
+from ..plan import LONG_ROW, Operand, Plan, Step, Value
 from .spelling import Library, Speller, atom, parenthesised
 
 MATVEC_ENTRIES = 512  # in a stack of smaller matrices, einsum multiplies by vectors faster than matmul

@@ -6,18 +6,18 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-from ..algebra import nodes
-from ..algebra.build import is_plain
-from ..algebra.conditions import Cond
-from ..algebra.graph import below, components, walk
-from ..algebra.indices import Affine, Dim, Index, Renaming, rename
-from ..algebra.nodes import Expr, Node
-from . import plan
+from ...algebra import nodes
+from ...algebra.build import is_plain
+from ...algebra.conditions import Cond
+from ...algebra.graph import below, components, walk
+from ...algebra.indices import Affine, Dim, Index, Renaming, rename
+from ...algebra.nodes import Expr, Node
+from .. import plan
+from ..plan import Operand, Plan
 from .builder import Builder, Scaled, exact, magnitude, pruned
 from .extents import Extents
 from .layouts import preferred_orders
 from .loops import Scan
-from .plan import Operand, Plan
 from .products import Factor, Term, product, running, running_index
 from .regions import Region
 from .sharing import Sharing

@@ -6,10 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...algebra.indices import Affine, Dim, Index, Sub, combine, rename
-from .. import plan
-from ..builder import NOTHING
-from ..plan import Labels, Operand, Plan, Step, Value
+from ....algebra.indices import Affine, Dim, Index, Sub, combine, rename
+from ... import plan
+from ...plan import NOTHING, Labels, Operand, Plan, Step, Value
 from .statements import Entry, Scan, Statement, Tiled, assign, labels_of, whole_of
 from .tiles import is_packed
 

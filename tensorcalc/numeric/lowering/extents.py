@@ -6,9 +6,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
-from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, combine
-from .plan import Bound
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, combine
+from ..plan import Bound
 
 ZERO = Affine(0)
 

@@ -6,13 +6,13 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 
-from . import plan, threads
+from .. import plan
+from ..cost import operations, peak_memory, size_in_bytes
+from ..plan import NOTHING, Plan, Step, Value
+from . import threads
 from .blocks import CACHED_BYTES, Block, Blocks, divided
-from .builder import NOTHING
-from .cost import operations, peak_memory, size_in_bytes
 from .cuts import Piece, combination, cuts_of, loop_cuts
 from .grouping import Cut, Flow, recomputed, sweeps
-from .plan import Plan, Step, Value
 
 LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
 

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from ..algebra.conditions import Cond
-from ..algebra.indices import Index, Sub, combine, indices_in
-from ..algebra.nodes import Rational
-from . import plan
-from .builder import SHORT_ROW, Builder, Scaled, magnitude, real_power, to_float, union
+from ...algebra.conditions import Cond
+from ...algebra.indices import Index, Sub, combine, indices_in
+from ...algebra.nodes import Rational
+from .. import plan
+from ..plan import SHORT_ROW, Operand, Value
+from .builder import Builder, Scaled, magnitude, real_power, to_float, union
 from .contraction import Piece, contract, plain
 from .extents import linear
-from .plan import Operand, Value
 from .regions import Region
 from .subscripts import clip, has_lookup, mask, positions, read, strided
 

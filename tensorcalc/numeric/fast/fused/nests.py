@@ -8,9 +8,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, cast
 
-from ...algebra.indices import Affine, Dim, Index, Sub
+from ....algebra.indices import Affine, Dim, Index, Sub
+from ...plan import Step, Value
 from ..grouping import Cut, Flow, agreed, sweeps
-from ..plan import Step, Value
 from .statements import Entry, Scan, Statement, Tiled, assign, labels_of, whole_of
 
 _STACK_ENTRIES = 1 << 14  # the temporaries of a kernel that live on the stack, in all

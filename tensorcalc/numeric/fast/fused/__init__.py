@@ -10,11 +10,10 @@ from typing import Any
 import numba
 import numpy as np
 
-from .. import plan
+from ... import plan
+from ...plan import NOTHING, Plan, Step, Value
 from ..blocks import dtype_of
-from ..builder import NOTHING
 from ..grouping import Flow, needed, schedule
-from ..plan import Plan, Step, Value
 from . import compiler
 from .nests import Nest
 from .tiles import rivals_blas

@@ -6,13 +6,13 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
-from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Affine, Index, Sub
-from . import plan
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Affine, Index, Sub
+from .. import plan
+from ..plan import Operand
 from .builder import Builder, Scaled, exact, magnitude
 from .extents import ZERO, linear
 from .loops import Scan
-from .plan import Operand
 from .products import Term
 from .subscripts import place
 

@@ -12,14 +12,14 @@ from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, rename
-from . import plan, threads
+from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, rename
+from .. import plan
+from ..cost import operations, peak_memory
+from ..plan import NOTHING, Operand, Plan, Step, Value
+from . import threads
 from .blocks import CACHED_BYTES, Block, Blocks
-from .builder import NOTHING
-from .cost import operations, peak_memory
 from .cuts import cuts_of
 from .grouping import Flow
-from .plan import Operand, Plan, Step, Value
 
 _SHORTEST_AXIS = 16  # a shorter one is not worth cutting
 _MARGINS_IN_AXIS = 8  # a step that would widen the margin further is done whole

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..algebra.indices import Index
-from . import plan
+from ...algebra.indices import Index
+from .. import plan
+from ..plan import Operand, Plan, Step, Value
 from .grouping import needed
-from .plan import Operand, Plan, Step, Value
 
 
 def sunk(whole: Plan, least: Callable[[plan.Loop], int]) -> list[Step]:

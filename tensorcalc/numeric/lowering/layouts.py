@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ..algebra.indices import Dim, Index
-from ..algebra.nodes import Node, State, Tensor
+from ...algebra.indices import Dim, Index
+from ...algebra.nodes import Node, State, Tensor
 
 
 def preferred_orders(nodes: Sequence[Node]) -> dict[Node, Sequence[Index]]:
