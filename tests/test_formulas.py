@@ -126,6 +126,9 @@ AWKWARD = {
     "strides and pads": "y[i] = w[k] * pad(x[2*i+k-1]) + z[i]; L = sum[i](tanh(y[i])); g[a,b] = diff(L, x[a], x[b])",
     "a divisor with a condition": """y[i,k] = min[l,m: l==k, m==last](x[i] * sum[n](V[k,n]) + W[l,m])
         g[l,k] = sum[i](diff(y[i,k], x[l]))""",
+    "a recurrence that is a repeated piece": """h[last+1,j,k] = sum[l](A[j,k] * B[j,l])
+        h[i,j,k] = softmax[k](sum[m](T[j,0,label[m]] * h[i+1,j,1] * W[i,m]) * x[k])
+        g[i,k] = sum[j,l,m](diff(h[i,j,k], B[j,k], B[j,k], A[l,m]))""",
     "both deltas are taken": "delta[i] = x[i]**2; δ[i] = delta[i]**2; g[i,j] = diff(δ[i], x[j])",
     "pi is taken": "pi = 2 * x; g = diff(erf(pi), x)",
     "deep nesting": "g = diff(" + "sin(1 + a * " * 20 + "x" + ")" * 20 + ", x)",
@@ -198,6 +201,15 @@ def test_the_lines_of_a_recurrence_stand_in_the_order_of_work():
     assert len(general) > 2
     for at, (_, right) in enumerate(general):
         assert not any(f" {name}[t," in right for name, _ in general[at:])
+
+
+def test_a_lookup_in_a_condition_is_read_only_where_it_is_in_range():
+    text = lines("""function f; symmetric W; h[l,m,-1] = sinh(v[l]) + v[m]
+        a[j,i] = delta[i,label[i,j]] * h[n,i,i-1] * W[i,n]; b[k,i] = exp(U[k,j] * a[j,i]) * x[i]
+        h[l,m,i] = tanh(log(b[i-m,i]**2 + 1) * T[l,m,i]); y = f(sum[i: i>0](b[last,i+1] * x[i]))""")
+    inputs = {"v": [0.5], "label": [[0, 0, 0]], "W": [[0.3]], "U": [[1, 2, 3]], "x": [0.7], "T": [[[2]]], "f": "tanh"}
+    spec = tc.parse(f"{text}\ng[i,k] = diff(y, T[i,i,i], T[j,k,j])")
+    np.testing.assert_allclose(tc.parse(f"{text}\nshape g[1,1]\n{spec['g']}")["g"](**inputs), spec["g"](**inputs))
 
 
 def test_a_repeated_piece_gets_a_name_that_the_spec_does_not_use():

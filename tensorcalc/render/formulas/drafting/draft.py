@@ -77,8 +77,9 @@ def with_repeats_named(draft: Draft) -> Draft:
         if is_helper(node) and node not in draft.bodies and is_helper(value.node.body.node):
             value = value.node.body
         values[node] = build.share(value) if node in repeats else value
+    bodies = {node: graph.replaced(body, values) for node, body in draft.bodies.items() if body.node in values}
     return Draft(
         {root: graph.replaced(body, values) for root, body in draft.roots.items()},
-        {node: graph.replaced(body, values) for node, body in draft.bodies.items() if body.node in values},
+        {node: node.body if body.node is node else body for node, body in bodies.items()},  # it is that piece itself
         {values[node].node: hint for node, hint in draft.hints.items() if node in values},
     )

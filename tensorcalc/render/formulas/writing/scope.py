@@ -228,16 +228,21 @@ class Scope:
 
     def conditions(self, conds: Sequence[Cond], given: Given, caps: Sequence[Index] = ()) -> tuple[s.Compare, ...]:
         """The conditions, those that keep their lookups in range, and an upper bound for the `caps` that need one."""
-        lookups = self.lookups(cond.form for cond in conds)
+        stated = self._stated(conds)
+        lookups = self.lookups(cond.form for cond in stated)
         self._note(Site(lookups), (*given, *conds))
-        conds = [*self.missing(lookups, (*given, *conds)), *conds]
-        stated = [part for cond in conds for part in self.sizes.restated(cond)]
-        needed = conjunction(stated) or stated
+        plain = [cond for cond in stated if not self.lookups([cond.form])]  # a lookup cannot vouch for its own range
+        needed = [*self._stated(self.missing(lookups, (*given, *plain))), *stated]
         limits = [
             cond for index in caps if (index, index.dim) not in lookups for cond in self.sizes.limits(index.dim, index)
         ]
         compares = [self._compare(cond, may_end=cond not in limits) for cond in dict.fromkeys([*needed, *limits])]
         return tuple(sorted(compares, key=lambda c: (getattr(c.left, "name", "~"), not c.op.startswith(">"))))
+
+    def _stated(self, conds: Iterable[Cond]) -> list[Cond]:
+        """The conditions in sizes that have names, without those that follow from another."""
+        parts = [part for cond in conds for part in self.sizes.restated(cond)]
+        return conjunction(parts) or parts
 
     def _compare(self, cond: Cond, may_end: bool) -> s.Compare:
         """With the innermost index on the left, and the smaller constant of the two that < and <= would need."""
