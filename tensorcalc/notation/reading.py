@@ -36,8 +36,8 @@ def parser(module_file: str, builder: type) -> Any:
 
 def advised(build: Callable[[str], T], text: str, habits: Sequence[Habit]) -> T:
     """What is built from a text. If habits are all that is wrong with a line, the refusal shows it without them."""
-    collects = gc.isenabled()
-    gc.disable()  # nearly all that is made here is kept, and searching it for garbage would double the time
+    if collects := gc.isenabled():
+        gc.disable()  # nearly all that is made here is kept, and searching it for garbage would double the time
     try:
         return build(text)
     except TensorCalcError as error:
