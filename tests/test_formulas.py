@@ -69,6 +69,11 @@ FORMS = {
         "g[last+1,i] = 0; g[t,i] = f'(p[t,i]) * (h[t,i] - y[t,i] + W[k,i] * g[t+1,k])",
     ),
     "an earlier signal": (f"{RNN}; e[t,i] = diff(E, p[t,i]); g[i,j] = diff(E, W[i,j])", "g[i,j] = e[t,i] * h[t-1,j]"),
+    "a prediction from the step before": (
+        "h[-1,i] = h0[i]; h[t,i] = tanh(h[t-1,i] + x[t,i]); L = sum[t,k]((V[k,j] * h[t-1,j] - y[t,k])**2);"
+        "g[k,j] = diff(L, V[k,j])",
+        "g[k,j] = 2 * (V[k,i] * h[t-1,i] - y[t,k]) * h[t-1,j]",
+    ),
     "an element start": (
         "s[0] = v; s[t] = b * s[t-1] + x[t]; g[t] = diff(s[t], b)",
         "g[0] = 0; g[t] = s[t-1] + b * g[t-1]",
@@ -178,6 +183,18 @@ def test_form(case):
 def test_reads_back(case):
     text = lines(AWKWARD[case])
     assert_reads_back(text, {"g": str(tc.parse(text)["g"])})
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+@pytest.mark.parametrize(
+    "loss", ["sum[t]((v * h[t-1] - y[t])**2)", "sum[t](v * h[t-1] + y[t])", "sum[t](v * h[t-1] * pad(y[t-1]) + y[t])"]
+)
+def test_a_shifted_read_keeps_the_length_of_its_index(loss, length):
+    text = lines(f"h[-1] = s; h[t] = h[t-1] / 2 + x[t]; L = {loss}")
+    inputs = {"s": 1.0, "x": [1, 2, 3], "y": np.arange(length), "v": 0.5}
+    spec = tc.parse(f"{text}\ng = diff(L, v)")
+    change = spec["L"](**inputs | {"v": 1.5}) - spec["L"](**inputs | {"v": -0.5})
+    np.testing.assert_allclose([spec["g"](**inputs), tc.parse(f"{text}\n{spec['g']}")["g"](**inputs)], change / 2)
 
 
 def test_the_adjugate_reads_back_at_a_singular_matrix():

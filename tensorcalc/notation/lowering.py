@@ -39,7 +39,7 @@ class Lowering:
         self.formulas: dict[str, Expr] = {}
         self._states: dict[str, State] = {}
         self._starts: dict[tuple[str, int], Named] = {}
-        self._shifted: dict[tuple[Named | Input | State, int], Named] = {}
+        self._shifted: dict[tuple[Named | Input | State, int, Dim], Named] = {}
 
     def tensor(self, name: str) -> Named | Input:
         if name not in self.tensors:
@@ -232,14 +232,19 @@ class Lowering:
             return build.read(node or self.tensor(name), subs)
         node, dim = node or self.tensor(name), self.program.dims[name][starts.axis]
         const, terms = as_affine(subs[starts.axis])
-        runs = [(type(atom), getattr(atom, "dim", None), a) for atom, a in terms] == [(Index, dim, 1)]
-        anchor = combine(terms) if runs else last(dim) if starts.forward else Affine(0)
+        anchor = combine(terms)
+        if isinstance(anchor, Index) and (starts.forward or anchor.dim is dim):
+            dim = anchor.dim
+        else:
+            anchor = last(dim) if starts.forward else Affine(0)
         shift, rest = as_affine(combine([(subs[starts.axis], 1), (anchor, -1)]))
         if rest or not (starts.is_outside(shift) and shift in starts.given):
             return build.add(*[build.where(*piece) for piece in self._with_starts(node, starts, subs)])
         if not (place.cycle and name in place.cycle.time):
             node = self._states.get(name, node)
-        return build.read(self._shift(node, starts, shift), [*subs[: starts.axis], anchor, *subs[starts.axis + 1 :]])
+        return build.read(
+            self._shift(node, starts, shift, dim), [*subs[: starts.axis], anchor, *subs[starts.axis + 1 :]]
+        )
 
     def _seen_starts(self, name: str, written: Sequence[s.Node], subs: Sequence[Sub]) -> Starts | None:
         starts = self.program.start_groups.get(name)
@@ -263,14 +268,14 @@ class Lowering:
             pieces.append(([compare(subs[axis], "==", shifted(origin, at))], start))
         return [piece for piece in pieces if decide(piece[0][0]) is not False]
 
-    def _shift(self, node: Named | Input | State, starts: Starts, by: int) -> Named:
-        """The tensor moved along its time axis, with its starts filled in."""
-        if (node, by) not in self._shifted:
-            axes = [Index(dim) for dim in node.dims]
+    def _shift(self, node: Named | Input | State, starts: Starts, by: int, length: Dim) -> Named:
+        """The tensor moved along its time axis, with its starts filled in, over an axis of this length."""
+        if (node, by, length) not in self._shifted:
+            axes = [Index(length if axis == starts.axis else dim) for axis, dim in enumerate(node.dims)]
             subs = [shifted(index, by * (axis == starts.axis)) for axis, index in enumerate(axes)]
             body = build.add(*[build.where(*piece) for piece in self._with_starts(node, starts, subs)])
-            self._shifted[node, by] = build.named(node.name, axes, body, shift=by)
-        return self._shifted[node, by]
+            self._shifted[node, by, length] = build.named(node.name, axes, body, shift=by)
+        return self._shifted[node, by, length]
 
 
 def _inside(starts: Starts, subs: Sequence[Sub], dims: Sequence[Dim]) -> Cond:

@@ -8,7 +8,7 @@ from ....algebra import build
 from ....algebra.indices import Index, shifted
 from ....algebra.nodes import Apply, Expr, LeviCivita, Matrix, Reduce, Size, Softmax, Sum, Tensor
 from ....notation import syntax as s
-from ..pieces import body_of, is_bracket, unwrapped
+from ..pieces import body_of, is_bracket, reads_in, unwrapped
 from ..terms import Term
 from . import calls, guards
 from .arithmetic import Signed, added
@@ -38,7 +38,11 @@ class Writer:
 
     def _summands(self, expr: Expr, given: Given) -> Iterator[tuple[Expr, Term]]:
         """Each term with the conditions that it needs. A bracket that is left with nothing before it is opened."""
-        term = Term.of(expr, self._inside)
+        term = Term.of(expr, lambda base: self._inside(base, hopeful=True))
+        if shifts := [base for base in term.factors if isinstance(base.node, Tensor) and base.node.op.shift]:
+            reads = (read for base in term.factors for read in reads_in(base))
+            self.scope.firm |= self.scope.bare_in_inputs(reads).intersection(term.bound)
+            term = Term.of(expr, self._inside) if any(map(self._inside, shifts)) else term
         term = term._replace(conds=tuple(guards.needed(self.scope, term, given)))
         [(base, exponent), *others] = term.factors.items() or [(expr, 0)]
         is_alone = abs(term.coef) == 1 and exponent == 1 and not (others or term.conds or term.bound)
@@ -48,12 +52,16 @@ class Writer:
         elif term.coef:
             yield expr, term
 
-    def _inside(self, base: Expr) -> Expr | None:
-        """The body of a bracket, or of a shifted tensor at a position where no subscript would see its start."""
+    def _inside(self, base: Expr, hopeful: bool = False) -> Expr | None:
+        """The body of a bracket, or of a shifted tensor at a position where no subscript would see its start.
+
+        Over another length than the tensor's own, its index must be firm, or be hoped to turn out so.
+        """
         node = base.node
         if isinstance(node, Tensor) and node.op.shift:
-            site = Site(self.scope.axes(base))
-            runs = isinstance(base.subs[self.sheet.program.start_axis[node.name][0]], Index)
+            site, axis = Site(self.scope.axes(base)), self.sheet.program.start_axis[node.name][0]
+            time, is_as_long = base.subs[axis], node.dims[axis] is self.sheet.program.dims[node.name][axis]
+            runs = isinstance(time, Index) and (is_as_long or hopeful or time in self.scope.firm)
             return None if runs and not self.scope.needs_pad(site, ()) else body_of(base)
         return unwrapped(base)
 

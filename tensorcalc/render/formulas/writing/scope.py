@@ -49,6 +49,8 @@ class Scope:
         self.sized: set[Index] = set()
         self.limited: dict[Index, set[Cond]] = {}
         """The indices of shifted subscripts, each with the bounds that these put on it."""
+        self.firm: set[Index] = set()
+        """The indices that stand bare in an input, and so keep its size beside a read towards any start."""
         self._positions: dict[Lookup, Index] = {}
         self._compared: set[Index] = set()
         self._strays: set[Index] = set()  # shifted along an axis of another size
@@ -77,6 +79,7 @@ class Scope:
                 self.letters[index] = self.sheet.habits.letter(index.dim, places[index], self.own, self.taken)
                 self.taken.add(self.letters[index])
         self._find_windows(reads)
+        self.firm |= self.bare_in_inputs(reads).intersection(indices)
         self.open += indices
         yield
         del self.open[len(self.open) - len(indices) :]
@@ -107,6 +110,10 @@ class Scope:
     def axes(self, read: Expr | Lookup) -> Axes:
         dims = self.sheet.program.dims[read.name] if isinstance(read, Lookup) else read.node.dims
         return [(self._position(sub, dim), dim) for sub, dim in zip(read.subs, dims)]
+
+    def bare_in_inputs(self, reads: Iterable[Expr | Lookup]) -> set[Index]:
+        inputs = (self.axes(read) for read in reads if name_of(read) in self.sheet.program.inputs)
+        return {sub for axes in inputs if all(map(_is_bare, axes)) for sub, _ in axes if isinstance(sub, Index)}
 
     def _position(self, sub: Sub, dim: Dim) -> Sub:
         index = self._positions.get(lookup) if (lookup := looked_up(sub)) else None
@@ -264,6 +271,10 @@ class Scope:
         if op == ">=" and (abs(offset - sign) < abs(offset) or (sign < 0 and not rest)):
             word, right = word[0], combine([(right, 1)], -sign)
         return s.Compare(word, self.subscript(left, None), self.subscript(right, end))
+
+
+def _is_bare(axis: tuple[Sub, Dim]) -> bool:
+    return isinstance(axis[0], Index) and axis[0].dim is axis[1]
 
 
 def _goes_left(atom: Atom, coefficient: int, has_size: bool) -> bool:
