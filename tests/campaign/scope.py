@@ -38,12 +38,16 @@ class Scope:
         return [index for index in self.indices if index.dim == dim]
 
     def fits(self, sub, dim):
-        """Whether a subscript stays within an axis wherever the conditions hold."""
-        return all(
-            0 <= value(sub, point) < dim.size
-            for point in points(atoms([sub, *sides(self.conditions)]))
-            if holds(self.conditions, point)
-        )
+        """Whether a subscript stays within an axis wherever the conditions that bear on its indices hold.
+
+        Conditions on other indices do not count even if they never hold: x[i+1] beside x[i] would still shorten i.
+        """
+        indices, conditions = set(atoms([sub])), []
+        for _ in self.conditions:
+            conditions = [c for c in self.conditions if not indices.isdisjoint(atoms(sides([c])))]
+            indices.update(atoms(sides(conditions)))
+        included = (point for point in points(atoms([sub, *sides(conditions)])) if holds(conditions, point))
+        return all(0 <= value(sub, point) < dim.size for point in included)
 
 
 def is_static(condition):
