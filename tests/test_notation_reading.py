@@ -67,6 +67,7 @@ def test_only_the_sums_that_the_rule_gives_back_are_dropped():
     [
         "y = a - (b - c) + (d + e) - (-f)",
         "y = -a * (-b) / (c * d) / e",
+        "y = 1/2 * m * v**2 - 1/(a + b) * c / d + 1 / e",
         "y = -a**2 + (-a)**2 + a**b**c + (a**b)**c + a**(-1/2)",
         "y = 0.1 + 2.5e-7 + 1e30 + 1000000",
         "y[i] = x[2*i+k-1] * w[last-k] * E[token[i+1]]",
@@ -204,7 +205,8 @@ REFUSALS = [
     ("y = np.arccos(x)", "arccos(x)", "function arccos(u) ="),
     ("y = erfinv(x)", "erfinv(x)", "not built in"),
     ("y[i,j] = expm(A)[i,j]", "expm(A)[i,j]", "has no expm"),
-    ("y[j] = 2 * cumsum(x)[j]", "cumsum(x)[j]", "y[j] = 2 * sum[i: i<=j](x[i])"),
+    ("y[j] = 2 * cumsum(x)[j]", "cumsum(x)[j]", "y[j] = 2 * (x[j] + sum[i: i<j](x[i]))"),
+    ("y[i] = u[(i+1)%N]", "%", "integer input"),
     ("y[i] = clip(x[i], 0, 1)", "clip(x[i], 0, 1)", "y[i] = minimum(maximum(x[i], 0), 1)"),
     ("y[i] = solve(A, b)[i]", "solve(A, b)[i]", "inv(A)[i,j] * b[j]"),
     ("L = sum_i x[i]**2 * w[i] + c", "sum_i", "L = sum[i](x[i]**2 * w[i]) + c"),

@@ -134,6 +134,58 @@ def test_refusals_at_evaluation(text, inputs, said):
         tensor(**inputs)
 
 
+def advice(text, **inputs):
+    """The lines that a refusal says to write."""
+    with pytest.raises(tc.TensorCalcError) as caught:
+        tc.parse(text)["y"](**inputs)
+    return "\n".join(line.strip() for line in caught.value.fix.splitlines() if line.startswith(" "))
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "meaning", "value"),
+    [
+        ("y[r,i] = x[r,i] * delta[r,i]", "delta", "Kronecker's delta", np.full((2, 3), 2)),
+        ("y[r,i] = x[r,i] * δ[r,i]", "δ", "Kronecker's delta", np.full((2, 3), 2)),
+        ("y[r,i] = x[r,i] * levi_civita[r,i]", "levi_civita", "Levi-Civita", np.full((2, 3), 2)),
+        ("y[r,i] = x[r,i] * pi", "pi", "the number π", 2),
+    ],
+)
+def test_a_built_in_constant_that_was_meant_as_an_input(text, name, meaning, value):
+    x = np.ones((2, 3))
+    attempts = [(text, {name: value}), *([(text, {}), ("shape x[2,3]\n" + text, {})] if np.ndim(value) else [])]
+    for attempt, inputs in attempts:
+        with pytest.raises(tc.TensorCalcError, match=meaning):
+            tc.parse(attempt)["y"](x=x, **inputs)
+        mended = tc.parse(attempt + "\n" + advice(attempt, x=x, **inputs))
+        np.testing.assert_equal(mended["y"](x=x, **{name: value}), 2 * x)
+
+
+def test_a_delta_is_not_blamed_for_other_sizes():
+    assert not advice("y[i,j] = delta[i,j] * x[i] * a[k] * b[k]", x=X, a=[1], b=[1, 2])
+
+
+@pytest.mark.parametrize(
+    ("start", "line"), [("", "x[N], y[N]"), ("shape x[T]\n", "x[T], y[T]"), ("N = 1\n", "x[M], y[M]")]
+)
+def test_an_index_with_no_size_may_take_that_of_one_it_is_compared_with(start, line):
+    text = start + "y[i] = sum[j: j<=i](x[j])"
+    assert advice(text, x=X) == f"shape {line}"
+    np.testing.assert_equal(tc.parse(f"{text}\nshape {line}")["y"](x=X), np.cumsum(X))
+
+
+@pytest.mark.parametrize(
+    ("right", "expected"), [("cumsum(x)[i]", np.cumsum(X)), ("1 / cumprod(x)[i]", 1 / np.cumprod(X))]
+)
+def test_the_advice_for_a_cumulative_function_works(right, expected):
+    np.testing.assert_allclose(tc.parse(advice(f"y[i] = {right}"))["y"](x=X), expected)
+
+
+def test_the_advice_for_two_boundaries_works():
+    text = advice("y[0] = x[0]\ny[last] = x[last]\ny[i] = x[i+1] - x[i-1]")
+    mended = text.replace("…", "{}").format("x[0]", "x[i+1] - x[i-1]", "x[last]")
+    np.testing.assert_equal(tc.parse(mended)["y"](x=X), [1, 3, 6, 12, 16])
+
+
 def test_nothing_is_out_of_range_in_a_sum_over_nothing():
     assert tc.parse("y = sum[t](x[t] - x[0])")["y"](x=[]) == 0
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
@@ -13,6 +13,12 @@ from .syntax import ALIASES, ELEMENTWISE
 from .text.lacking import advice
 from .text.mistakes import decimal_comma, underscored
 
+_CONSTANTS = {
+    **dict.fromkeys(["delta", "δ"], "Kronecker's delta"),
+    "levi_civita": "the Levi-Civita symbol",
+    "pi": "the number π",
+}
+
 
 class Names:
     """The declarations of a spec, and the tensors met so far in the statements that were resolved."""
@@ -22,6 +28,7 @@ class Names:
         self.functions: dict[str, s.Formula | None] = {}
         self.declared: dict[str, list[s.Read]] = {"shape": [], "symmetric": [], "integer": []}
         self.tensors: dict[str, s.Read] = {}  # the first use of each, which settles its rank
+        self.constants: list[s.Read] = []  # every read that stands for a built-in constant
         targets = [statement.target for statement in statements if isinstance(statement, s.Define)]
         self.defined = {target.name for target in targets}
         for statement in statements:
@@ -70,6 +77,12 @@ class Names:
         limits.check_name(name, read.span)
         limits.check_rank(name, rank, read.span)
 
+    def constant_note(self, spans: Iterable[Span | None]) -> str:
+        """A last line for a fix, if a built-in constant has a subscript at one of these places."""
+        places = set(spans) - {None}
+        reads = (read for read in self.constants if any(sub.span in places for sub in read.subs))
+        return next(("\nHere {}. {}".format(*mistaken_constant(read)) for read in reads), "")
+
     def resolved(self, statement: s.Statement) -> s.Statement:
         """A copy in which every name is of its kind, and which shares no Index, Last or Size with the original."""
         return _Resolver(self, statement).statement()
@@ -89,6 +102,12 @@ class Names:
             if len(self.tensors[read.name].subs) < 2:
                 fix = "Only a matrix, or a stack of them, can be symmetric."
                 raise TensorCalcError(f"{read.name} has fewer than two axes", read.span, fix)
+
+
+def mistaken_constant(read: s.Read) -> tuple[str, str]:
+    """What a built-in name stands for, and how to make it the user's own."""
+    line = unparse(read.replace(subs=(s.Size("_"),) * len(read.subs)))
+    return f"{read.name} is {_CONSTANTS[read.name]}", f"To make it an input of your own, add the line\n    shape {line}"
 
 
 def _count(rank: int) -> str:
@@ -142,6 +161,15 @@ class _Resolver:
             and node.name not in self.names.own
         )
 
+    def constant(self, read: s.Read) -> s.Node | None:
+        if self.is_delta(read):
+            return s.Delta(read.subs, span=read.span)
+        if read.name in self.names.own:
+            return None
+        if read.name == "levi_civita" and read.subs:
+            return s.LeviCivita(read.subs, span=read.span)
+        return s.Pi(span=read.span) if read.name == "pi" and not read.subs else None
+
     def size(self, node: s.Node) -> s.Node:
         if isinstance(node, s.Size):
             return s.Size(node.name, span=node.span)
@@ -160,13 +188,9 @@ class _Resolver:
                         fix = "A function is elementwise: write it without subscripts."
                         raise TensorCalcError(f"the argument {name} is one number", node.span, fix)
                     return node if name == self.parameter else s.Size(name, span=node.span)
-                if self.is_delta(node):
-                    return self.value(s.Delta(subs, span=node.span))
-                if name not in names.own:
-                    if name == "pi" and not subs:
-                        return s.Pi(span=node.span)
-                    if name == "levi_civita" and subs:
-                        return self.value(s.LeviCivita(subs, span=node.span))
+                if constant := self.constant(node):
+                    names.constants.append(node)
+                    return self.value(constant)
                 return self.tensor(node)
             case s.Size(name):
                 return s.Size(name, span=node.span)

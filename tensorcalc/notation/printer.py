@@ -27,6 +27,9 @@ def _text(node: s.Node, least: int = _SUM, gap: str = " ") -> str:
         case s.Number(value):
             text = _number(value)
             binding = _TERM if value < 0 else _PRODUCT if "/" in text else _ATOM
+        case s.Mul((s.Number(1), _, *_), (divisor, *_)):
+            rest = s.Mul(node.factors[1:], node.divisors[1:])
+            text, binding = f"1/{_text(divisor, _POWER, gap)}{gap}*{gap}{_text(rest, gap=gap)}", _PRODUCT
         case s.Mul(factors, divisors):
             above = f"{gap}*{gap}".join([_text(factor, _POWER, gap) for factor in factors])
             text, binding = f"{gap}/{gap}".join([above, *[_text(part, _POWER, gap) for part in divisors]]), _PRODUCT

@@ -16,7 +16,7 @@ from . import syntax as s
 from .characters import compatible
 from .dependencies import Dependencies
 from .lowering import Lowering
-from .names import Names
+from .names import Names, mistaken_constant
 from .sites import Survey, set_dim
 from .sizes import Inference, LookupCheck, Ranges, Shapes
 from .starts import sort_definitions
@@ -120,6 +120,14 @@ class Program:
             f"It defines {', '.join(defined[:12])}{', …' * (len(defined) > 12)}." if defined else "It defines nothing."
         )
         raise TensorCalcError(f"the spec has no tensor {name}", fix=f"Did you mean {guess}?" if guess else known)
+
+    def constant_refusal(self, name: str) -> TensorCalcError | None:
+        """The refusal of a value for this name, if the spec reads it as a built-in constant."""
+        for read in self._names.constants:
+            if read.name == name:
+                meaning, fix = mistaken_constant(read)
+                return TensorCalcError(f"{meaning} here, so it is no input", read.span, fix)
+        return None
 
     def span(self, name: str) -> Span | None:
         """Where a tensor is defined, or an input first used."""

@@ -92,11 +92,23 @@ def _add_start(starts: dict[str, Starts], define: s.Define, axes: list[int]) -> 
         raise TensorCalcError("the left side may have only one subscript that is no index", target.span, fix)
     group = starts.setdefault(target.name, Starts(axes[0], not terms))
     if (group.axis, group.forward) != (axes[0], not terms):
-        fix = "Keep the starts at one end of one axis, and write other cases with where[…](…)."
-        raise TensorCalcError(f"{target.name} has starts at two different ends", target.span, fix)
+        raise _two_ends(target, axes[0])
     if group.given.setdefault(at, define) is not define:
         raise _defined_twice(f"the start {unparse(target)}", group.given[at], define)
     group.outside += group.is_outside(at)
+
+
+def _two_ends(target: s.Read, axis: int) -> TensorCalcError:
+    i = next(s.spare_letters({node.name for node in target.walk() if isinstance(node, s.Index | s.Read)}))
+    whole = target.replace(subs=tuple(s.Index(i) if at == axis else sub for at, sub in enumerate(target.subs)))
+    shape = target.replace(subs=tuple(s.Size("N" if at == axis else "_") for at in range(len(target.subs))))
+    other = "u" if target.name == "x" else "x"
+    fix = (
+        f"Only one end of one axis can have starts. Write the cases in one statement, sized like an input {other}:"
+        f"\n    shape {other}[N], {unparse(shape)}"
+        f"\n    {unparse(whole)} = where[{i}==0](…) + where[{i}>0, {i}<N-1](…) + where[{i}==N-1](…)"
+    )
+    return TensorCalcError(f"{target.name} has starts at two different ends", target.span, fix)
 
 
 def _arithmetic_on_left(define: s.Define, sub: s.Node) -> TensorCalcError:

@@ -39,6 +39,7 @@ class Inference:
         self.named: dict[str, Dim] = {}
         self.indices: dict[Dim, s.Index] = {}
         self.ties: list[Tie] = []
+        self.compares: list[s.Compare] = []
         self.settled: dict[Dim, Dim] = {}
         self.rules: list[Rule] = []
         self._classes = Partition[Dim]()
@@ -101,6 +102,7 @@ class Inference:
                 self.axes[site.name] = (self._constant(len(site.subs)),) * len(site.subs)
         for node, index in survey.binders:
             self.indices.setdefault(index.dim, node)
+        self.compares += [guard.compare for guard in survey.guards]
         reading = Reading(survey, self.axes, self.starts, self._shaped)
         for tie in reading.ties:
             self._tie(tie)
@@ -122,7 +124,8 @@ class Inference:
         self._classes.join(a, b)
         if a in self._fixed and self._fixed.setdefault(b, self._fixed[a]) != self._fixed[a]:
             cause = f"the sizes {self._fixed[a]} and {self._fixed[b]} must agree" + tie.because
-            raise TensorCalcError(cause, tie.span, "Correct a shape line, or look for swapped subscripts.")
+            note = self.names.constant_note(t.span for t in self.ties if self._classes[t.first] is self._classes[b])
+            raise TensorCalcError(cause, tie.span, "Correct a shape line, or look for swapped subscripts." + note)
 
     def _tie_lags(self, readings: list[Reading], carried: list[Dim]) -> None:
         """In h[t-1] * x[t], tie t to the axis of h unless both are sure of a size without that."""

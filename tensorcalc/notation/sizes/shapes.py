@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,8 @@ from ...algebra.indices import Dim
 from ...errors import TensorCalcError
 from .. import syntax as s
 from ..printer import unparse
+from ..sites import dim_of
+from ..subscripts import linear
 from ..text.mistakes import underscored
 from .extents import Rule
 from .inference import Inference
@@ -110,6 +113,7 @@ class Shapes:
         fix = "Pass arrays that agree, or look for swapped subscripts. A size of 1 does not broadcast."
         assert second.member
         path = self._path(second.member, first.member if first else None)
+        fix += self._inference.names.constant_note(tie.span for tie in path)
         tie = next((tie for tie in path if tie.reason), path[0] if path else None)
         if first is None:
             span = path[-1].span if path else None
@@ -176,11 +180,33 @@ class Shapes:
         index = next(node for member, node in inference.indices.items() if inference.settled[member] is dim)
         owner = next((name for name, dims in self.dims.items() if dim in dims), None)
         fix = f"Bound it, as in sum[{index.name}: {index.name}<3](…), or by a size that a shape line names."
-        if owner:
-            line = s.Read(owner, tuple(s.Number(3) if other is dim else s.Size("_") for other in self.dims[owner]))
-            fix = f"Add a line such as\n    shape {unparse(line)}\nwith its size, or with a name to pass the size by."
+        if owner and (other := self._compared(dim)):
+            size, name = self._size_name(other), self.carriers[other][0][0]
+            line = f"shape {self._shape(name, other, size)}, {self._shape(owner, dim, size)}"
+            fix = f"A condition gives it none. To make it as long as the index it is compared with, add\n    {line}"
+        elif owner:
+            line = f"shape {self._shape(owner, dim, s.Number(3))}"
+            fix = f"Add a line such as\n    {line}\nwith its size, or with a name to pass the size by."
         return TensorCalcError(
             f"nothing determines the size of index {index.name}",
             index.span,
             self._underscored(index, [index.name]) + fix,
         )
+
+    def _compared(self, dim: Dim) -> Dim | None:
+        """The size of an input's axis whose index a condition compares with an index of this size."""
+        for compare in self._inference.compares:
+            dims = [dim_of(atom) for side in compare.children() for atom in linear(side)[1] if type(atom) is s.Index]
+            if dim in dims and (carried := [other for other in dims if other in self.carriers]):
+                return carried[0]
+        return None
+
+    def _size_name(self, dim: Dim) -> s.Size:
+        """The name that the spec has for a size, or else one that it does not use."""
+        inference = self._inference
+        taken = {*self.named, *self.dims, *inference.names.functions, *(i.name for i in inference.indices.values())}
+        spare = (name for name in itertools.chain("NM", map("N{}".format, itertools.count(1))) if name not in taken)
+        return s.Size(next((name for name, other in self.named.items() if other is dim), None) or next(spare))
+
+    def _shape(self, name: str, dim: Dim, size: s.Node) -> str:
+        return unparse(s.Read(name, tuple(size if other is dim else s.Size("_") for other in self.dims[name])))

@@ -32,8 +32,10 @@ def _over_its_index(match: re.Match[str]) -> str:
 
 
 def _running(match: re.Match[str]) -> str:
-    j = spare_index(match.string)
-    return f"{match[1]}[{j}: {j}<={match[3] or match[4]}]({match[2]}[{j}])"
+    """The latest entry stands apart, since a condition alone would give its index no size."""
+    op, x, i, j = match[1], match[2], match[3] or match[4], spare_index(match.string)
+    text = f"{x}[{i}] {'+' if op == 'sum' else '*'} {op}[{j}: {j}<{i}]({x}[{j}])"
+    return text if match.string.partition("=")[2].strip() == match[0] else f"({text})"
 
 
 def _solved(match: re.Match[str]) -> str:

@@ -34,7 +34,7 @@ _HINTS = {
     "{}": "Subscripts go in square brackets, W[i,j], and groups in round ones. For LaTeX, use parse_latex.",
     "\\$": "For LaTeX, use parse_latex, or a .tex file.",
     "|‖": "Write abs(x), or sqrt(sum[i](x[i]**2)) for a norm.",
-    "%": "A comment starts with #, and there is no remainder operator.",
+    "%": "A comment starts with #. There is no remainder: pass positions that wrap as an integer input, u[next[i]].",
     "√": "Write sqrt(x).",
     "∑∏": "Write sum[i](x[i]) or prod[i](x[i]).",
     "∂∇": "Write diff(L, x[i]).",
