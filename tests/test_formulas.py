@@ -236,6 +236,12 @@ def test_a_repeated_piece_gets_a_name_that_the_spec_does_not_use():
     assert_reads_back(text, {"g": printed})
 
 
+def test_no_helper_looks_like_a_second_differential():
+    text = """function N; d1 = (log(S/K) + (r + s**2/2) * T) / (s * sqrt(T)); d2 = d1 - s * sqrt(T)
+    C = S * N(d1) - K * exp(-r*T) * N(d2); g = diff(C, S, S)"""
+    assert str(tc.parse(text)["g"]).startswith("u1 = ")
+
+
 def test_signals_of_one_recurrence_read_back_together():
     text = lines(f"{RNN}; e[t,i] = diff(E, p[t,i]); dh[t,i] = diff(E, h[t,i]); dW[i,j] = diff(E, W[i,j])")
     program = tc.parse(text).program

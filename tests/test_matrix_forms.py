@@ -125,6 +125,11 @@ def test_time_stays_a_subscript():
     assert str(checked(text, "dW")) == "Σₜ eₜ hₜ₋₁ᵀ"
 
 
+def test_a_name_with_an_underscore_has_its_subscripts_in_brackets():
+    form = tc.parse("h_2[-1] = 0\nh_2[t] = a * h_2[t-1] + x[t]")["h_2"].matrix()
+    assert str(form) == "h_2[−1] = 0\nh_2[t] = a h_2[t−1] + xₜ"
+
+
 def test_helpers_come_first():
     *helpers, last = str(checked(THROUGH_TIME, "dW")).splitlines()
     assert len(helpers) == 2

@@ -109,7 +109,7 @@ class Printer:
         return "σ" if name == "sigmoid" and not (self.uses["sigma"] or self.uses["σ"]) else self.names.unicode(name)
 
     def subscripted(self, head: str, subs: Sequence[Node]) -> str:
-        low = lowered(self.run_together(subs))
+        low = None if "_" in head else lowered(self.run_together(subs))  # dh_2ₜ would seem to have two subscripts
         return head + (low if low is not None and self.can_lower else f"[{','.join(map(self.script, subs))}]")
 
     def run_together(self, subs: Sequence[Node]) -> str:

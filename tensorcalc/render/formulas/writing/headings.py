@@ -50,7 +50,7 @@ class Headings:
     def add(self, helper: Tensor, body: Expr) -> None:
         """A helper with a `free` label is one that the notation calls for, and stays as it is."""
         hint = self.hints.get(helper, "")
-        if hint in self.program.dims:
+        if hint in self.program.dims and not hint.startswith("d"):  # dd1 would read as a second derivative
             name = self.fresh(f"d{hint}_{n}" if n > 1 else f"d{hint}" for n in itertools.count(1))
         else:
             name = self.fresh(f"u{n}" for n in self._numbers)
