@@ -59,6 +59,48 @@ def test_signals_are_named_after_their_tensors():
     assert "    dz = z - y\n" in source
 
 
+def test_no_variable_has_the_name_of_a_helper_in_the_comments():
+    text = "h[0] = c\nh[t] = r[t-1]**2 + b * h[t-1]\nL = sum[t](log(h[t]) + r[t]**2 / h[t])\ng = diff(L, b)"
+    source = tc.parse(text).code("g")
+    assert "#   dh[t] = " in source
+    assert "    h_signal = " in source
+    assert "    dh = " not in source
+
+
+def test_the_comments_define_the_derivatives_that_a_formula_reads():
+    text = "h[-1] = 0\nh[t] = tanh(a * h[t-1] + x[t])\nL = h[t] * h[t]\nlam[t] = diff(L, h[t])\ng = diff(L, a)"
+    source = tc.parse(text).code("g")
+    assert re.search(r"#   g = .*lam", source)
+    assert "# lam[t] = diff(L, h[t])" in source
+
+
+def test_a_root_keeps_its_name():
+    source = tc.parse("r = sqrt(x[i] * x[i])\nU = (r - a)**2\ng[i] = diff(U, x[i])").code("g")
+    assert "    r = np.sqrt(r_squared)\n" in source
+
+
+def test_a_negative_term_is_subtracted():
+    text = "y = a * b + -3 * c * d * e - (-5 * a * c / d)"
+    assert not re.search(r"[-+] -", tc.parse(text).code("y").partition("\n    y = ")[2].partition("\n")[0])
+    assert_same(exported(text, "y")(a=1, b=2, c=3, d=4, e=5), np.float64(2 - 180 + 15 / 4))
+
+
+@pytest.mark.parametrize("names", [["y"], ["y", "z"]])
+def test_each_check_on_values_has_a_line_of_its_own(names):
+    text = "y[n] = x[a[n]] - x[b[n]]\nz[n] = 2 * y[n]"
+    assert "checked(checked(" not in tc.parse(text).code(*names, backend="jax")
+    evaluate, x = jax_in_double().jit(exported(text, *names, backend="jax")), np.array([1.0, 3.0])
+    assert np.ravel(evaluate(x=x, a=np.array([1]), b=np.array([0]))).tolist() == [2, 4][: len(names)]
+    for a, b in [(2, 0), (0, 2)]:
+        assert np.isnan(evaluate(x=x, a=np.array([a]), b=np.array([b]))).all()
+
+
+def test_it_says_how_to_pass_a_python_keyword():
+    assert '**{"lambda": ...}' in tc.parse("y = 2 * lambda").code("y").split('"""')[1]
+    with pytest.raises(ValueError, match=re.escape('**{"lambda": ...}')):
+        exported("y = 2 * lambda", "y")(lambda_=1)
+
+
 def test_a_size_that_is_checked_is_not_padded_for():
     source = tc.parse("f = (1 - x[0])**2 + 100 * (x[1] - x[0]**2)**2\ng[i] = diff(f, x[i])").code("g")
     assert "pad(" not in source

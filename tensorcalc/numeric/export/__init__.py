@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 import textwrap
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...errors import TensorCalcError
@@ -13,7 +14,7 @@ from ...notation import syntax, unparse
 from ..compiled import Compiled
 from .copying import helpers_of, imports_of, names_in
 from .dialects import DIALECTS
-from .function import Function
+from .function import Function, passed
 from .wrapping import WIDTH
 
 if TYPE_CHECKING:
@@ -39,10 +40,10 @@ def module(
         raise TensorCalcError("callables cannot be written into a module", program.span(name), fix)
     dialect = DIALECTS[backend]
     comments = _comments(program, names, derived, arguments.formulas)
-    wanted = ", ".join(names) if len(", ".join(names)) < 60 else f"{len(names)} tensors"
-    top = [f'"""Computes {wanted}. Written by tensorcalc; call evaluate with the inputs by keyword."""']
+    quoted = {line.target.name for lines in derived.values() for line in lines if isinstance(line, syntax.Define)}
     with _PARSING:
-        function = Function(compiled.planner(arguments.formulas), dialect, arguments)
+        function = Function(compiled.planner(arguments.formulas), dialect, arguments, quoted)
+        top = [_docstring(names, function.variables)]
         evaluate = "\n".join([*function.head, "", *comments, *function.body]) + "\n"
         functions = [evaluate, *helpers_of(evaluate, dialect)]
         if {"l", "I", "O"} & set(names_in(evaluate)):
@@ -50,11 +51,20 @@ def module(
         return "\n\n".join([*top, imports_of(functions, dialect.library) + "\n", *functions])
 
 
+def _docstring(names: Sequence[str], parameters: Iterable[str]) -> str:
+    wanted = ", ".join(names) if len(", ".join(names)) < 60 else f"{len(names)} tensors"
+    text = f"Computes {wanted}. Written by tensorcalc; call evaluate with the inputs by keyword."
+    notes = "".join(f"{n} is a Python keyword: pass {passed(n)}.\n" for n in parameters if keyword.iskeyword(n))
+    return f'"""{text}\n\n{notes}"""' if notes else f'"""{text}"""'
+
+
 def _comments(
     program: Program, names: Sequence[str], derived: Mapping[str, Sequence[syntax.Statement]], bound: Mapping[str, Any]
 ) -> list[str]:
     """The definitions as written, with each derivative that was asked for followed by its formula."""
-    reached = {*program.reached(names), *program.functions}
+    nodes = (node for lines in derived.values() for line in lines for node in line.walk())
+    read = [node.name for node in nodes if isinstance(node, syntax.Read) and node.name in program.definitions]
+    reached = {*program.reached([*names, *read]), *program.functions}
     lines = [f"{name} is {formula}" for name, formula in bound.items()]
     for statement in program.source:
         name = statement.target.name if isinstance(statement, syntax.Define) else getattr(statement, "name", None)

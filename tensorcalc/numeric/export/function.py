@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+import keyword
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
 from ...algebra import build
 from ...algebra.conditions import compare
 from ...algebra.indices import Affine, Dim, Index, as_affine, combine, last, rename
-from ...algebra.nodes import Expr, Named
+from ...algebra.nodes import Expr, Named, Product
 from .. import plan
 from ..compiled import Arguments
 from ..lowering.extents import ZERO, linear
 from ..lowering.subscripts import has_lookup
 from ..planner import Planner
 from .dialects import Dialect
-from .naming import wish
+from .naming import SQUARED, wish
 from .sizes import SizeLines, Sizes
 from .tidy import tidied
 from .wrapping import laid_out
@@ -27,9 +28,12 @@ _TOTAL = frozenset("add subtract multiply negative square tanh sin cos abs relu 
 
 
 class Function:
-    """`head` is the lines up to the last check of the inputs. `body` is the rest."""
+    """`head` is the lines up to the last check of the inputs. `body` is the rest.
 
-    def __init__(self, planner: Planner, dialect: Dialect, examples: Arguments) -> None:
+    `quoted` has the names that the formulas in the comments define.
+    """
+
+    def __init__(self, planner: Planner, dialect: Dialect, examples: Arguments, quoted: Container[str]) -> None:
         self.planner, self.program = planner, planner.program
         program, needs = self.program, planner.needs
         self.required = sorted(needs.inputs, key={name: n for n, name in enumerate(program.inputs)}.__getitem__)
@@ -38,7 +42,7 @@ class Function:
         self.typical = self.sizes.typical(program.resolve_sizes(shapes, examples.sizes))
         self.checks, self.limits = self._range_checks()
         sure = [linear((excess, -1), const=-1) for dims, excess, _ in self.limits if not dims]
-        counts, known = [count for count, _ in self.checks], self._definitions(examples)
+        counts, known = [count for count, _ in self.checks], self._definitions(examples, quoted)
         self.plan = planner.plan(
             self.typical, counts, general=True, known=known, assumed=[*sure, *self.sizes.premises()]
         )
@@ -49,16 +53,22 @@ class Function:
         self.words = set(re.findall(r"\w+", "\n".join(self.body)))
         self.head = self._head()
 
-    def _definitions(self, examples: Arguments) -> list[tuple[str, Expr]]:
+    def _definitions(self, examples: Arguments, quoted: Container[str]) -> list[tuple[str, Expr]]:
         """For their names: the user's tensors, whose bodies a derivative may hold instead, and their signals."""
         program = self.program
         names = [name for name in program.reached(self.planner.names) if name not in program.derivatives]
         nodes = [expr.node for expr in Planner(program, names, examples.formulas).exprs]
+        tensors = [(node.name, node.body) for node in nodes if isinstance(node, Named)]
         with program.lock:
-            signals = [
-                (program.fresh(f"d{name}"), node.whole) for node, name in program.derivation.hints.items() if name
-            ]
-        return [(node.name, node.body) for node in nodes if isinstance(node, Named)] + signals
+            squares = [(name + SQUARED, build.power(body, 2)) for name, body in tensors if _is_root(body)]
+            signals = [(self._signal(name, quoted), n.whole) for n, name in program.derivation.hints.items() if name]
+        return [*tensors, *squares, *signals]
+
+    def _signal(self, name: str, quoted: Container[str]) -> str:
+        """Not the name of a formula's helper, which may differ in sign or scale, or be another part of the signal."""
+        short = f"d{name}"
+        is_free = short not in quoted and short not in self.program.taken and not name.startswith("d")
+        return short if is_free else self.program.fresh(f"{name}_signal")
 
     def _range_checks(self) -> tuple[list[tuple[Expr, str]], list[tuple[list[Dim], Affine, str]]]:
         """Counts of reads out of range; and where sizes alone decide, a form that is negative unless a dim is empty."""
@@ -137,10 +147,19 @@ class Function:
         faults += self._deferred(
             [(f"({text} != 0)", message) for text, (_, message) in zip(results[count:], self.checks)]
         )
-        results = results[:count]
+        returned = self._checked(results[:count], faults) if faults else ", ".join(results[:count])
+        return [*emitter.lines, f"    return {returned}"]
+
+    def _checked(self, results: list[str], faults: list[tuple[str, str]]) -> str:
+        """Pass each fault on to the results, in a line of its own. Returns the expression for them then."""
+        emitter, several = self.emitter, len(results) > 1
+        one = emitter.fresh("result")
+        target, value = (emitter.fresh("results"), f"({', '.join(results)})") if several else (one, results[0])
         for wrong, message in faults:
-            results = [emitter.spell("checked", text, wrong, repr(message)) for text in results]
-        return [*emitter.lines, f"    return {', '.join(results)}"]
+            call = emitter.spell("checked", one if several else value, wrong, repr(message))
+            emitter.line(f"{target} = [{call} for {one} in {value}]" if several else f"{target} = {call}")
+            value = target
+        return f"tuple({target})" if several else target
 
     def _deferred(self, faults: list[tuple[str, str]]) -> list[tuple[str, str]]:
         """The faults that must be passed on to the results, since the code may be traced. NumPy raises at once."""
@@ -182,9 +201,10 @@ class Function:
         awkward = [name for name in keywords if variables[name] != name]
         others = emitter.fresh("inputs")
         lines = [
-            f"{variables[name]} = {_popped(others, name, name in required)}"
+            line
             for name in awkward
             if name not in program.functions or name in required
+            for line in _popped(others, name, variables[name], name in required)
         ]
         lines += [
             f"{others}.pop({name!r}, None)" for name in awkward if name in program.functions and name not in required
@@ -202,11 +222,22 @@ class Function:
         return decorator + laid_out([f"def evaluate({', '.join(parameters)}):", *("    " + line for line in lines)])
 
 
-def _popped(others: str, name: str, required: bool) -> str:
+def passed(name: str) -> str:
+    """How a call gives a value for this name."""
+    return f'**{{"{name}": ...}}' if keyword.iskeyword(name) else f"{name}=..."
+
+
+def _is_root(expr: Expr) -> bool:
+    return expr.coef == 1 and isinstance(expr.node, Product) and expr.node.op == (0.5,) and not expr.node.bound
+
+
+def _popped(others: str, name: str, variable: str, required: bool) -> list[str]:
     """Python passes a keyword that is typed out in its normal form, and one that comes through ** as it is."""
     normal = unicodedata.normalize("NFKC", name)
     key = repr(name) if normal == name else f"{name!r} if {name!r} in {others} else {normal!r}"
-    return f"{others}.pop({key}{'' if required else ', None'})"
+    missing = f"{name} is missing: pass {passed(name)}"
+    check = f"require({variable} is not None, {missing!r})"
+    return [f"{variable} = {others}.pop({key}, None)", *[check] * required]
 
 
 def _may_warn(steps: Sequence[plan.Step]) -> bool:

@@ -8,6 +8,9 @@ from ...algebra.indices import Affine
 from .. import plan
 from ..plan import Step, Value
 
+SQUARED = "_squared"
+"""Ends the name of what stands under a root that the user named."""
+
 _FOLDS = {"sum": "total", "prod": "product", "max": "largest", "min": "smallest"}
 _MAPS = {
     "divide": "ratio",
@@ -38,6 +41,8 @@ def wish(step: Step, writers: Mapping[Value, Step]) -> str:
             return "softmax"
         case plan.Map(op="subtract") if all(len(arg.labels) < len(step.out.labels) for arg in step.args):
             return "differences"
+        case plan.Map(op="sqrt") if source.endswith(SQUARED):
+            return source.removesuffix(SQUARED)
         case plan.Map(op=op, args=[_]) if op not in (*_MAPS, "negative"):
             return f"{op}_{source}" if source else op
         case plan.Map(op=op) if op in _MAPS:

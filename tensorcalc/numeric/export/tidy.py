@@ -100,10 +100,8 @@ class _Plainer(ast.NodeTransformer):
                 return ast.BinOp(x, ast.Div(), ast.UnaryOp(ast.USub(), size) if isinstance(one, ast.UnaryOp) else size)
             case ast.BinOp(ast.BinOp(_, ast.Mult() | ast.Div()) as left, ast.MatMult() as op, right):
                 return ast.BinOp(ast.Name(f"({ast.unparse(left)})"), op, right)  # brackets that Python would not need
-            case ast.BinOp(x, ast.Add(), ast.UnaryOp(ast.USub(), y)):
-                return ast.BinOp(x, ast.Sub(), y)
-            case ast.BinOp(x, ast.Add(), ast.BinOp(ast.UnaryOp(ast.USub(), y), ast.Mult() | ast.Div() as op, z)):
-                return ast.BinOp(x, ast.Sub(), ast.BinOp(y, op, z))
+            case ast.BinOp(x, ast.Add() | ast.Sub() as op, y) if unsigned := _without_minus(y):
+                return ast.BinOp(x, ast.Sub() if isinstance(op, ast.Add) else ast.Add(), unsigned)
             case ast.Compare(x, [ast.GtE()], [ast.BinOp(y, ast.Add(), ast.Constant(1))]):  # only integers are compared
                 return ast.Compare(x, [ast.Gt()], [y])
             case ast.UnaryOp(ast.Not(), ast.Compare(x, [ast.NotEq()], others)):
@@ -113,6 +111,16 @@ class _Plainer(ast.NodeTransformer):
             case ast.Call(ast.Attribute(_, "reshape") as method, [ast.Tuple([_, *_] as sizes)]):
                 return ast.Call(method, sizes, [])
         return node
+
+
+def _without_minus(term: ast.expr) -> ast.expr | None:
+    """A product without the minus that it starts with, if it has one."""
+    match term:
+        case ast.UnaryOp(ast.USub(), x):
+            return x
+        case ast.BinOp(x, ast.Mult() | ast.Div() as op, y) if unsigned := _without_minus(x):
+            return ast.BinOp(unsigned, op, y)
+    return None
 
 
 class _Inliner:
