@@ -157,7 +157,7 @@ class Compiled:
             )
         listed = f"The inputs are {', '.join(known[:20])}{', ...' * (len(known) > 20)}." if known else "There are none."
         close = nearest(name, known)
-        return TensorCalcError(
+        return program.constant_refusal(name) or TensorCalcError(
             f"{name} is not an input of this spec", fix=f"Did you mean {close}?" if close else listed
         )
 
