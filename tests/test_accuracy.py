@@ -75,10 +75,14 @@ def test_schoolbook_spellings_are_finite_when_saturated(text, expected):
         (DISTANCE + "s[i,j] = r[i,j] / l\ng[a,d] = diff(sum[i,j](exp(-s[i,j]**2)), X[a,d])", {"X": points, "l": 2.0}, -(gaps * kernel[..., None]).sum(1)),
         ("shape g[N], x[N]\ng[t] = sum[s: s<=t](x[s])", {"x": [1, 2, np.inf]}, [1, 3, np.inf]),
         ("u[i] = log(x[i])\ng[j] = diff(sum[e](u[a[e]] - 2 * u[b[e]]), x[j])", {"x": zero, "a": [1], "b": [2]}, [0, 1 / 4, -2 / 9]),
+        ("shape w[N], x[N,_]\ng[i,c] = sum[j: j<i](log(x[i,c]) * w[j])", {"x": [[0], [1]], "w": [1, 1]}, [[0], [0]]),
         ("g[i] = diff(sum[j]((x[j] / 1e8)**50), x[i])", {"x": [1e8]}, [50 / 1e8]),
         ("g[i] = (x[i] / s)**50", {"x": [1e8], "s": 1e8}, [1]),
         ("g[i] = (x[i] / c[i])**2", {"x": [1e-170], "c": [2e-170]}, [0.25]),
         ("g = sum[n](y[n] / (X[n,d] * w[d]))", {"y": np.zeros(0), "X": np.zeros((0, 2)), "w": [1, 2]}, 0),
+        ("shape y[N]\ng = sum[n](y[n] / N)", {"y": np.zeros(0)}, 0),
+        ("g[d] = diff(mean[n](exp(X[n,c] * w[c])), w[d])", {"X": np.zeros((0, 2)), "w": [1, 2]}, [0, 0]),
+        ("g = sum[n](y[n] * mean[m](y[m]))", {"y": np.zeros(0)}, 0),
         ("g[i] = sqrt(x[i]**2)", {"x": [-2, 3]}, [2, 3]),
         ("g[i] = sqrt(x[i] * y[i])", {"x": [-2, 0], "y": [-8, -1]}, [4, 0]),
         ("g[i] = log(-det(A)) * x[i]", {"A": [[0, 1], [1, 0]], "x": [1]}, [0]),
@@ -89,6 +93,13 @@ def test_schoolbook_spellings_are_finite_when_saturated(text, expected):
 )  # fmt: skip
 def test_what_is_excluded_or_cancels_leaves_no_nan(text, inputs, expected):
     np.testing.assert_allclose(tc.parse(text)["g"](**inputs), expected, rtol=1e-12, atol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "mean", ["mean[n](x[n])", "2 * mean[n](x[n]**2)", "mean[n: n>0](y[n])", "mean[n](x[n]) * y[0]"]
+)
+def test_a_mean_of_nothing_is_nan(mean):
+    assert np.isnan(tc.parse(f"m = {mean}\nk = x[i] * x[i] + y[0]")["m"](x=np.zeros(0), y=[1]))
 
 
 small = np.random.default_rng(0).integers(-64, 64, size=(40, 3)) / 64  # exact also after 1e8 is added

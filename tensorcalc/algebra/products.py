@@ -5,13 +5,14 @@ In normal form a product either has no summed index, or is one connected contrac
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import identities, reads, sums
 from .canonical import close
-from .conditions import Cond, compare, conjunction, in_range
-from .indices import Affine, Dim, Index, Lookup, Renaming, Sub, atoms_in, combine, indices_in
+from .conditions import Cond, compare, conjunction, decide, in_range
+from .indices import Affine, Dim, Index, Lookup, Renaming, Sub, atoms_in, combine, indices_in, last
 from .nodes import ZERO, Expr, Product, Rational, Size, Sum
 from .powers import Factor, Powers
 
@@ -166,7 +167,12 @@ def _contract(powers: Powers, summed: list[Index]) -> Expr:
         inner_conds = [cond for cond in conds if not uses[cond].isdisjoint(own)]
         # A factor that the conds may exclude altogether stays under them: it could be infinite there.
         guarded = {index for cond in inner_conds for index in uses[cond]}.union(own)
-        inner = [f for f in factors if not uses[f[0]].isdisjoint(guarded) and uses[f[0]] <= reach]
+        emptied = {index for cond in inner_conds if _may_leave_nothing(cond, own) for index in uses[cond]}
+        inner = [
+            (base, exponent)
+            for base, exponent in factors
+            if not uses[base].isdisjoint(guarded if uses[base] <= reach else emptied) and uses[base].isdisjoint(summed)
+        ]
         factors = [factor for factor in factors if factor not in inner]
         conds = [cond for cond in conds if cond not in inner_conds]
         parts.append((_closed(inner, inner_conds, own) if inner or inner_conds else size(own[0].dim), 1))
@@ -186,6 +192,13 @@ def _freed(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:
             moved = (compare(difference, op, Affine(0)) for difference in forms)
             conds[position] = next((cond for cond in moved if not touches(cond, summed)), conds[position])
     return conds
+
+
+def _may_leave_nothing(cond: Cond, summed: Sequence[Index]) -> bool:
+    """Whether an inequality might hold for no value of its summed indices, as j < i does and j <= i does not."""
+    own = [index for index in cond.indices if index in summed]
+    ends = itertools.product(*[(Affine(0), last(index.dim)) for index in own])
+    return cond.op == ">=" and not any(decide(cond.renamed(dict(zip(own, end)))) for end in ends)
 
 
 def _connected(summed: list[Index], uses: list[set[Index]]) -> tuple[list[Index], set[Index]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,10 +31,13 @@ class _Place(NamedTuple):
 
 
 class Lowering:
-    """The tensors of a program as written. `add` takes the groups of definitions, dependencies first."""
+    """The tensors of a program as written. `add` takes the groups of definitions, dependencies first.
 
-    def __init__(self, program: Program) -> None:
-        self.program, self.within = program, program.ranges.within
+    The dims in `empty` are known to have size 0.
+    """
+
+    def __init__(self, program: Program, empty: Collection[Dim] = ()) -> None:
+        self.program, self.within, self.empty = program, program.ranges.within, empty
         self.tensors: dict[str, Named | Input] = {}
         self.formulas: dict[str, Expr] = {}
         self._states: dict[str, State] = {}
@@ -173,6 +176,8 @@ class Lowering:
             scope=extended(place.scope, {own.name: index for own, index in zip(node.indices, bound)})
         )
         conds = self._conds(node.conds, inner)
+        if node.op in ("sum", "mean") and any(index.dim in self.empty for index in bound):
+            return build.number(0) if node.op == "sum" else build.apply("log", build.number(-1))
         if node.op == "sum":
             return self._product(node.body, inner, conds, bound)
         if node.op == "mean":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import threading
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..algebra.indices import Dim
@@ -172,6 +172,15 @@ class Program:
         return binding(name, value)
 
     # Other programs
+
+    def emptied(self, dims: Collection[Dim]) -> Program:
+        """The program for when these dims have size 0: a sum over one is 0, and a mean NaN, before any algebra.
+
+        Afterwards, a mean could not be told from a sum of terms that are divided by its size.
+        """
+        other = object.__new__(Program)
+        vars(other).update(vars(self), derivation=Derivation(), _lowering=Lowering(self, dims), _lowered=set())
+        return other
 
     def extended(self, statements: Iterable[s.Statement]) -> Program:
         return Program([*self.source, *statements], self._alike)

@@ -66,7 +66,7 @@ class Planner:
     """Plans some definitions of a spec, with some unknown functions bound to formulas."""
 
     def __init__(self, program: Program, names: Sequence[str], formulas: Mapping[str, Any]) -> None:
-        self.program, self.names = program, tuple(names)
+        self.program, self.names, self.formulas = program, tuple(names), formulas
         self.tensors = [program.derived(name) for name in names]
         bound = {name: program.binding(name, formula) for name, formula in formulas.items()}
         self.exprs = expand_functions([tensor.whole for tensor in self.tensors], bound)
@@ -99,7 +99,9 @@ class Planner:
         program.check_ranges(self.names, sizes)
         counts = program.entry_checks(self.names, sizes, shapes)
         lookups = [check for check in program.lookup_checks(self.names, sizes) if check.name in shapes]
-        plan = self.plan(sizes, [count for count, _, _ in counts], native=native)
+        empty = {dim for dim, size in sizes.items() if not size}
+        planner = Planner(program.emptied(empty), self.names, self.formulas) if empty else self
+        plan = planner.plan(sizes, [count for count, _, _ in counts], native=native)
         return Job(plan, lookups, [(message, span) for _, message, span in counts])
 
     def plan(

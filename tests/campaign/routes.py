@@ -57,7 +57,9 @@ def printed(case):
 def exported(case, backend="numpy", convert=np.copy):
     module = {"__name__": "exported"}
     exec(parsed(spec_text(case)).code(*names(case), backend=backend, **bindings(case)), module)
-    return named(case, module["evaluate"](**arrays(case, convert)))
+    empty = not all(array.size for array in case.data.values())
+    with np.errstate(**({"all": "ignore"} if empty else {})):  # NumPy warns of the log of an empty sum, read or not
+        return named(case, module["evaluate"](**arrays(case, convert)))
 
 
 def to_torch(array):
