@@ -4,6 +4,7 @@ from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 from tensorcalc.numeric.fast import accelerate, bands, blocking, grouping, relay, sinking, threads
+from tensorcalc.numeric.lowering import nodes, products
 
 
 @contextmanager
@@ -17,6 +18,8 @@ def forced_blocks():
         (accelerate, "LARGEST_BYTES", 256),
         (accelerate, "sunk", lambda whole, _: sinking.sunk(whole, lambda _: 0)),
         (grouping, "_WORTH_RECOMPUTING", 0),
+        (nodes, "SMALL", 1),
+        (products, "SMALL", 1),
         (relay, "LEG", 1),
         (relay, "_FEWEST_ROUNDS", 0.7),
         (bands, "CACHED_BYTES", 8),

@@ -16,6 +16,7 @@ import threadpoolctl
 import tensorcalc as tc
 from benchmarks.workloads import WORKLOADS
 from tensorcalc.numeric.fast import relay, threads
+from tensorcalc.numeric.lowering import nodes
 from tests.forcing import forced_blocks
 
 needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="Numba is not installed")
@@ -312,3 +313,49 @@ def test_an_excluded_infinity_does_not_leak_from_a_block(backend, two_threads):
 def test_a_running_sum_forms_no_mask():
     function = tc.parse("shape x[N], w[N]\ny[i] = sum[j: j<=i](w[i] * x[j])").compile("y")
     assert function.plan(x=(20000,), w=(20000,)).operations < 10**6
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_long_sums_keep_the_digits_of_float32(backend):
+    x = np.full(3_000_001, 0.1, np.float32)
+    function = tc.parse("a = sum[i](x[i])\nb = sum[i](x[i]**2)").compile("a", "b", backend=backend)
+    assert_same(function(x=x), (x.sum(), np.square(x).sum()), 5e-6)
+
+
+COX = """z[j] = X[j,a] * w[a]
+L = sum[i: i<last](d[i] * (z[i] - log(sum[j: j>i](exp(z[j])))))
+M = sum[i](d[i] * (z[i] - log(sum[j: j>=i](exp(z[j])))))
+g[a] = diff(M, w[a])
+H[a,b] = diff(M, w[a], w[b])
+shape X[N,_], d[N], r[N], s[N]
+r[i] = logsumexp[j: j<i](z[j])
+s[i] = sum[j](softmax[j: j<i](z[j]) * d[j])"""
+
+
+@pytest.mark.parametrize("name", "LMgHrs")
+@pytest.mark.parametrize("spread", [1, 300])
+def test_running_exponentials_take_linear_time_and_any_range(name, spread, monkeypatch):
+    rng, function = np.random.default_rng(0), tc.parse(COX).compile(name)
+    inputs = {"X": rng.normal(size=(200, 2)), "w": [spread, -spread], "d": rng.normal(size=200)}
+    result = function(**inputs)
+    assert function.plan(X=(10**5, 2), w=(2,), d=(10**5,)).operations < 10**8
+    monkeypatch.setattr(nodes, "SMALL", np.inf)
+    np.testing.assert_allclose(result, tc.parse(COX)[name](**inputs), rtol=1e-11, atol=1e-11)
+
+
+def test_the_gradient_of_a_running_product_is_quadratic_and_right_at_a_zero():
+    spec = tc.parse("shape a[N], c[N]\nL = sum[i](c[i] * prod[j: j<i](a[j]))\ng[k] = diff(L, a[k])")
+    assert spec.compile("g").plan(a=(1000,), c=(1000,)).operations < 2e7
+    np.testing.assert_allclose(spec["g"](a=[2, 0, 3, 5], c=[1, 1, 1, 1]), [1, 8, 0, 0])
+
+
+@needs_numba
+def test_a_fused_plan_shows_its_numbers():
+    assert "2 * x[i]" in str(tc.parse("y[i] = exp(2 * x[i])").compile("y", backend="numba").plan(x=(9,)))
+
+
+def test_a_masked_total_runs_in_blocks(two_threads):
+    A, B = np.random.default_rng(0).normal(size=(2, 900, 900))
+    function = tc.parse("y = sum[a,b: b<a](exp(A[a,b]) * B[a,b] * B[b,0])").compile("y")
+    assert "blocks" in str(function.plan(A=A, B=B))
+    np.testing.assert_allclose(function(A=A, B=B), np.tril(np.exp(A) * B * B[:, 0], -1).sum())

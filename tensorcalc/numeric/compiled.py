@@ -107,7 +107,7 @@ class Compiled:
         A tuple of whole numbers stands for an array of that shape.
         """
         job, dtype = self._native(self.examples(inputs))
-        return Estimate(Accelerated(job.plan, dtype, self.backend).plan, dtype.itemsize)
+        return Estimate(Accelerated(job.plan, dtype, self.backend).plan, dtype.itemsize, job.plan.steps)
 
     def examples(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords, with each shape that is given for a tensor as an array that takes no memory."""
@@ -142,7 +142,11 @@ class Compiled:
         return {self.program.spelling(name): value for name, value in inputs.items()}
 
     def _size(self, name: str, value: Any) -> int:
-        number = value.item() if getattr(value, "shape", None) == () else value
+        try:
+            number = value.item() if getattr(value, "shape", None) == () else value
+        except TypeError:  # as JAX raises for a tracer
+            fix = f'Bind it before tracing, or pass static_argnames="{name}" to jit.'
+            raise TensorCalcError(f"{name} is a size, so it cannot be traced", self.program.span(name), fix) from None
         if isinstance(number, bool) or not isinstance(number, numbers.Real) or number % 1 != 0 or number < 0:
             fix = f"Pass a whole number that is not negative, such as {name}=3."
             raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", self.program.span(name), fix)

@@ -92,6 +92,7 @@ class Estimate:
 
     plan: Plan
     itemsize: int = 8
+    constants: Sequence[Step] = ()  # steps among which are the numbers that fusing has folded in
 
     @property
     def operations(self) -> int:
@@ -103,7 +104,8 @@ class Estimate:
         return peak_memory(self.plan, self.itemsize)
 
     def __repr__(self) -> str:
-        rows = [("step", "shape", "operations"), *_Listing(self.plan).rows(self.plan.steps, "")]
+        numbers = [step for step in self.constants if isinstance(step, plan.Number | plan.Count)]
+        rows = [("step", "shape", "operations"), *_Listing(self.plan).rows([*numbers, *self.plan.steps], "")]
         widths = [max(len(row[column]) for row in rows) for column in range(3)]
         lines = [
             f"{text:{widths[0]}}  {shape:>{widths[1]}}  {count:>{widths[2]}}".rstrip() for text, shape, count in rows

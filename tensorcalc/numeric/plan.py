@@ -14,11 +14,15 @@ from typing import Literal, NamedTuple, TypeAlias
 from ..algebra.indices import Affine, Dim, Index, Sub
 from ..algebra.nodes import Rational
 
-Kind: TypeAlias = Literal["real", "integer", "boolean", "number", "factors"]
-"""A "number" is a Python scalar, which takes the dtype of the array it meets. "factors" is a factorised matrix."""
+Kind: TypeAlias = Literal["real", "double", "integer", "boolean", "number", "factors"]
+"""A "number" is a Python scalar, which takes the dtype of the array it meets. "factors" is a factorised matrix.
+
+A "double" is a total in float64, whatever the dtype of the reals.
+"""
 
 Labels: TypeAlias = tuple[Index, ...]
 
+LONG_SINGLE_SUM = 1 << 13  # terms, beyond which one running total in float32 loses digits
 SHORT_ROW, LONG_ROW = 8, 32  # array libraries pay for each row, so they are slow on short ones
 
 

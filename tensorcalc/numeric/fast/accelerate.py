@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import plan
 from ..cost import size_in_bytes
-from ..plan import Operand, Plan, Step, Value
+from ..plan import LONG_SINGLE_SUM, Operand, Plan, Step, Value
 from ..source.emit import load
 from ..source.inplace import InPlaceEmitter, is_choice
 from ..source.numpy_library import NUMPY
@@ -84,7 +84,9 @@ def _hopeful(whole: Plan) -> Plan:
     for step in whole.steps:
         if isinstance(step, plan.Fallback):
             totals.append(("has_nan", Value(())))
-            steps += [_alias(step, step.args[0].value), plan.Fold(Operand(totals[-1][1]), step.args, "sum")]
+            total, (fast,) = Operand(totals[-1][1]), step.args
+            steps.append(_alias(step, fast.value))
+            steps.append(plan.Fold(total, (fast,), "sum") if fast.labels else plan.View(total, (fast,), ()))
         else:
             steps.append(step)
     return replace(whole, steps=steps, outputs=whole.outputs + totals)
@@ -151,6 +153,8 @@ class _Emitter(InPlaceEmitter):
         """For Z @ Z.T, NumPy computes a triangle on one thread and mirrors it slowly: no gain unless Z is wide."""
         a, b = step.args
         depth = self.volume(label for label in a.labels if label not in step.out.labels)
+        if self.dtype.itemsize < 8 and depth > 8 * LONG_SINGLE_SUM and not step.out.labels:
+            return f"dot_in_parts({self.name(a.value)}, {self.aligned(b, a.labels)}, {LONG_SINGLE_SUM})"
         mirrored = a.value is b.value and {*a.labels} != {*b.labels}
         if not (mirrored and 32 <= depth <= 256 and self.volume(step.out.labels) >= 1 << 14):
             return super().contract(step)

@@ -78,7 +78,7 @@ class BlockRunner:
 
 
 def dtype_of(value: Value, real: np.dtype[Any]) -> np.dtype[Any]:
-    return {"integer": np.dtype(np.intp), "boolean": np.dtype(bool)}.get(value.kind, real)
+    return {"integer": np.dtype(np.intp), "boolean": np.dtype(bool), "double": np.dtype(float)}.get(value.kind, real)
 
 
 def divided(length: int, count: int) -> list[range]:

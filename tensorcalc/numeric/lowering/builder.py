@@ -157,6 +157,7 @@ class Builder:
 
     def fallback(self, fast: Operand, exactly: Callable[[], Operand]) -> Operand:
         """`fast`, or if that holds a NaN, the result of the steps that `exactly` makes."""
+        fast = self.spread(fast, ())
         outer, known, self.steps = self.steps, len(self._made), []
         result = self.arranged(exactly(), fast.labels)
         inner, self.steps = self.steps, outer

@@ -18,10 +18,11 @@ from .builder import Builder, Scaled, exact, magnitude, pruned
 from .extents import Extents
 from .layouts import preferred_orders
 from .loops import Scan
-from .products import Factor, Term, product, running, running_index
+from .products import SMALL, Factor, Term, product
 from .regions import Region
+from .running import running, running_exponentials, runs_over
 from .sharing import Sharing
-from .subscripts import mask, read
+from .subscripts import has_lookup, mask, read
 from .sums import added
 
 Output = tuple[str, Expr, Sequence[Index]]
@@ -75,7 +76,7 @@ class _Lowering:
         self.guarded = set(walk(excluding)) if any(isinstance(node, nodes.Matrix) for node in order) else set()
 
     def node(self, node: Node) -> None:
-        if node not in self.waiting:
+        if node not in self.waiting and not self._is_running(node):
             self.done[node] = getattr(self, type(node).__name__.lower())(node)
 
     def cycle(self, group: Sequence[Node]) -> None:
@@ -98,7 +99,7 @@ class _Lowering:
     def factor(self, expr: Expr, exponent: nodes.Rational = 1) -> Factor:
         """The value that an expression reads, and its subscripts."""
         earlier = self.scan.earlier(expr) if self.scan else None
-        scale, operand = Scaled(1, earlier) if earlier else self.done[expr.node]
+        scale, operand = Scaled(1, earlier) if earlier else self.done.get(expr.node) or self._formed(expr.node)
         subs = dict(zip(expr.node.axes, expr.subs))
         at = [subs[label] for label in operand.labels]
         return Factor(expr.coef * scale, operand.value, at, exponent, expr.node in self.private)
@@ -171,7 +172,7 @@ class _Lowering:
         """A product as a term of a sum over `axes`, with the contractions that waited for it spliced in."""
         scale: nodes.Rational = 1
         pending = [expr]
-        factors: list[Factor] = []
+        reads: list[tuple[Expr, nodes.Rational]] = []
         conds: list[Cond] = []
         bound: list[Index] = []
         for coef, node, subs in pending:
@@ -183,8 +184,46 @@ class _Lowering:
                 if child.node in self.waiting:
                     pending.append(_renamed(child, renaming))
                 else:
-                    factors.append(self.factor(_renamed(child, renaming), exponent))
-        return product(self.builder, scale, factors, conds, axes, bound, self._wish(expr))
+                    reads.append((_renamed(child, renaming), exponent))
+
+        def term(reads: Sequence[tuple[Expr, nodes.Rational]], *more: Factor, also: Sequence[Cond] = ()) -> Term:
+            factors = [*(self.factor(*read) for read in reads), *more]
+            return product(self.builder, scale, factors, [*conds, *also], axes, bound, self._wish(expr))
+
+        softmaxes = [(x, p) for x, p in reads if self._is_running(x.node) and is_plain(x.node, x.subs) and x.coef == 1]
+        if not (bound and [p for _, p in softmaxes] in ([1], [2], [1, 1])):
+            return term(reads)
+        parts = [self._running_softmax(*read) for read in softmaxes]
+        others, factors = [read for read in reads if read not in softmaxes], [f for _, *pair in parts for f in pair]
+        fast = term(others, *factors, also=[cond for cond, _, _ in parts])
+        if fast.subs is not None:
+            return term(reads)
+        times = self.builder.times
+        return Term(Scaled(1, self.builder.fallback(times(*fast.scaled), lambda: times(*term(reads).scaled))))
+
+    def _is_running(self, node: Node) -> bool:
+        """Whether the node is a large softmax over j <= i or the like, of a body that lacks i."""
+        if not (isinstance(node, nodes.Softmax) and node.op == "softmax" and self.native and not self.scan):
+            return False
+        (j, *others), (cond, *more) = node.bound, node.conds or [None]
+        if others or more or cond is None or len(cond.indices) != 2 or not runs_over(cond, j, node.body.indices):
+            return False
+        return not has_lookup(cond.form) and min(self.builder.extents[i.dim] for i in cond.indices) ** 2 > SMALL
+
+    def _formed(self, node: Node) -> Scaled:
+        """A running softmax is formed only for a reader that cannot take it apart."""
+        assert isinstance(node, nodes.Softmax)
+        time, self.builder.time = self.builder.time, None
+        whole, self.builder.time = self.softmax(node), time
+        return whole
+
+    def _running_softmax(self, expr: Expr, power: nodes.Rational) -> tuple[Cond, Factor, Factor]:
+        """Its condition, its exponentials, and their running totals as divisors."""
+        node = expr.node
+        renaming = dict(zip((*node.axes, *node.bound), (*expr.subs, expr.subs[-1])))
+        j, cond = expr.indices[-1], self.builder.extents.cond(node.conds[0].renamed(renaming))
+        _, weights, totals = running_exponentials(self.builder, self.operand(_renamed(node.body, renaming)), j, cond, 1)
+        return cond, Factor(1, *weights, power, False), Factor(1, *totals, -power, False)
 
     def _wish(self, expr: Expr) -> list[Index]:
         subs = dict(zip(expr.node.axes, expr.subs))
@@ -225,16 +264,28 @@ class _Lowering:
         if region.empty:
             return Scaled(1, neutral)
         body = self.operand(_renamed(node.body, region.moved))
-        j = running_index(region.conds, region.indices)
-        if node.op == "prod" and j and not any(i in body.labels for i in region.conds[0].indices if i is not j):
-            rest = [index for index in region.indices if index is not j]
-            return Scaled(1, running(builder, "prod", builder.fold("prod", body, rest), j, region.conds[0]))
-        if region.conds:
-            body = builder.map("where", mask(builder, region.conds), body, neutral)
-        if node.op != "logsumexp":
-            return Scaled(1, builder.fold(node.op, body, region.indices))
-        shift, _, _, total = self._exponentials(body, region.indices)
-        return Scaled(1, builder.map("add", builder.map("log", total), shift))
+
+        def masked(conds: Sequence[Cond]) -> Operand:
+            return builder.map("where", mask(builder, conds), body, neutral) if conds else body
+
+        def entry_by_entry() -> Operand:
+            if node.op != "logsumexp":
+                return builder.fold(node.op, masked(region.conds), region.indices)
+            shift, _, _, total = self._exponentials(masked(region.conds), region.indices)
+            return builder.map("add", builder.map("log", total), shift)
+
+        for cond, j in itertools.product(region.conds, region.indices):
+            others = [other for other in region.conds if other is not cond]
+            if not runs_over(cond, j, [*body.labels, *region.indices, *(i for other in others for i in other.indices)]):
+                continue
+            if node.op == "prod":
+                terms = builder.fold("prod", masked(others), [index for index in region.indices if index is not j])
+                return Scaled(1, running(builder, "prod", terms, j, cond))
+            large = builder.extents.volume(cond.indices) > SMALL and self.native and not self.scan
+            if node.op == "logsumexp" and large and region.indices == [j]:
+                shift, _, total = running_exponentials(builder, masked(others), j, cond, 0)
+                return Scaled(1, builder.fallback(builder.map("add", builder.map("log", total), shift), entry_by_entry))
+        return Scaled(1, entry_by_entry())
 
     def _exponentials(self, body: Operand, over: Sequence[Index]) -> tuple[Operand, Operand, Operand, Operand]:
         """A shift that keeps exp from overflowing, the shifted body, its exponential, and their sum."""

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from ...algebra.conditions import Cond
-from ...algebra.indices import Index, Sub, combine, indices_in
+from ...algebra.indices import Index, Sub, indices_in
 from ...algebra.nodes import Rational
 from .. import plan
 from ..plan import SHORT_ROW, Operand, Value
 from .builder import Builder, Scaled, magnitude, real_power, to_float, union
 from .contraction import Piece, contract, plain
-from .extents import linear
 from .regions import Region
-from .subscripts import clip, has_lookup, mask, positions, read, strided
+from .running import running, runs_over
+from .subscripts import has_lookup, mask, read, strided
 
 MULTIPLIED_POWER = 16  # larger powers are left to the library's pow
 SMALL = 4096  # entries that are not worth a run-time test to avoid
@@ -157,18 +158,14 @@ def _masked(
         return Scaled(1, exactly())
     if unpadded and any(_vanishes(builder, p.operand, unpadded) for p in pieces if not p.divides):
         unpadded = []
-    zeroed = _running_sum(builder, pieces, conds, summed) if unpadded else None
-    if zeroed:
-        summed = [index for index in summed if index not in tested]
-    else:
-        zeroed = list(pieces)
-        groups: dict[frozenset[Index], list[Cond]] = {}
-        for cond in unpadded:
-            groups.setdefault(frozenset(cond.indices), []).append(cond)
-        for labels, group in groups.items():
-            zeroed = _zeroed(builder, zeroed, labels, group)
+    zeroed, left, summed = _running_sums(builder, pieces, unpadded, summed)
+    groups: dict[frozenset[Index], list[Cond]] = {}
+    for cond in left:
+        groups.setdefault(frozenset(cond.indices), []).append(cond)
+    for labels, group in groups.items():
+        zeroed = _zeroed(builder, zeroed, labels, group)
     fast = contract(builder, scale, zeroed, kept, summed, wish)
-    if len(zeroed) == 1 and unpadded:
+    if len(zeroed) == 1 and (len(left) == len(conds) or len(unpadded) == len(conds) == 1):  # no zero was multiplied
         return fast
     return Scaled(1, builder.fallback(builder.times(*fast), exactly))
 
@@ -199,55 +196,19 @@ def _zeroed(builder: Builder, pieces: Sequence[Piece], labels: frozenset[Index],
     ]
 
 
-def _running_sum(
+def _running_sums(
     builder: Builder, pieces: Sequence[Piece], conds: Sequence[Cond], summed: Sequence[Index]
-) -> list[Piece] | None:
-    """Σ over j where j <= i, j >= i or j != i as running sums, if the pieces that have j lack i."""
-    j = running_index(conds, summed)
-    if j is None:
-        return None
-    uses = conds[0].indices
-    inner = [piece for piece in pieces if j in piece.labels]
-    outer = [piece for piece in pieces if j not in piece.labels]
-    labels = union(piece.operand for piece in inner) or [j]
-    volume = builder.extents.volume
-    if any(label in uses for label in labels if label is not j) or volume(labels) > volume(uses) * 4:
-        return None
-    terms = builder.times(*contract(builder, 1, inner, labels))
-    return [Piece(running(builder, "sum", terms, j, conds[0])), *outer]
-
-
-def running_index(conds: Sequence[Cond], reduced: Sequence[Index]) -> Index | None:
-    """The one reduced index of a lone condition ±j + rest >= 0 or != 0."""
-    if len(conds) != 1 or conds[0].op == "==":
-        return None
-    form = conds[0].form
-    uses = [index for index in indices_in([form]) if index in reduced]
-    return uses[0] if len(uses) == 1 and abs(dict(form.terms).get(uses[0], 0)) == 1 else None
-
-
-def running(builder: Builder, op: str, operand: Operand, j: Index, cond: Cond) -> Operand:
-    """The sum or product over the j that meet a condition, in time linear in its length."""
-    extents = builder.extents
-    operand = builder.spread(operand, [j])
-    a = dict(cond.form.terms)[j]
-    edge = combine([(cond.form, -a), (j, 1)])
-    size = extents.size(j.dim)
-
-    def first(count: Sub, backwards: bool) -> Operand:
-        """The reduction of that many entries, from the start or from the end."""
-        flipped = combine([(size, 1), (j, -1)], -1)
-        source = read(builder, operand.value, [flipped if i is j and backwards else i for i in operand.labels])
-        longer = Index(extents.dim(linear((size, 1), const=1)))
-        labels = [longer if label is j else label for label in source.labels]
-        table = builder.emit(plan.Prefix, labels, (source,), op, source.labels.index(j))
-        if not extents.in_range(count, longer.dim) and not has_lookup(count):
-            return read(builder, table.value, [count if label is longer else label for label in table.labels])
-        places = clip(builder, positions(builder, count), longer.dim)
-        rest = [label for label in table.labels if label is not longer]
-        return builder.emit(plan.Gather, [*places.labels, *rest], (table, places), (longer,))
-
-    if cond.op == ">=":
-        return first(combine([(edge, 1)], 1), False) if a < 0 else first(combine([(size, 1), (edge, -1)]), True)
-    before, after = first(edge, False), first(combine([(size, 1), (edge, -1)], -1), True)
-    return builder.map("add" if op == "sum" else "multiply", before, after)
+) -> tuple[Sequence[Piece], Sequence[Cond], Sequence[Index]]:
+    """The product with each Σ over j <= i, j >= i or j != i as a running sum, if nothing else that has j has i."""
+    volume, options = builder.extents.volume, []
+    for cond, j in itertools.product(conds, summed):
+        labels = union(piece.operand for piece in pieces if j in piece.labels) or [j]
+        alone = not any(j in other.indices for other in conds if other != cond)
+        if alone and runs_over(cond, j, labels) and volume(labels) <= volume(cond.indices) * 4:
+            options.append((labels, cond, j))
+    if not options:
+        return pieces, conds, summed
+    labels, cond, j = min(options, key=lambda option: volume(option[0]))
+    terms = builder.times(*contract(builder, 1, [piece for piece in pieces if j in piece.labels], labels))
+    pieces = [Piece(running(builder, "sum", terms, j, cond)), *(piece for piece in pieces if j not in piece.labels)]
+    return _running_sums(builder, pieces, [c for c in conds if c != cond], [i for i in summed if i is not j])

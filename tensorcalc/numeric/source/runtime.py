@@ -101,6 +101,12 @@ def prefix(operation: Any, x: Any, axis: int) -> Any:
     return result
 
 
+def dot_in_parts(a: Any, b: Any, length: int) -> Any:
+    """Σ a * b, with no running total of more than `length` terms."""
+    a, b, whole = a.ravel(), b.ravel(), a.size - a.size % length
+    return np.vecdot(a[:whole].reshape(-1, length), b[:whole].reshape(-1, length)).sum() + a[whole:] @ b[whole:]
+
+
 def gram(z: Any, weights: Any, overwrite: bool = False) -> Any:
     """z.T @ diag(weights) @ z. If the weights have one sign, BLAS computes just one triangle."""
     negative = bool((weights < 0).any())

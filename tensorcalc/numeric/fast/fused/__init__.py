@@ -44,7 +44,7 @@ class Fuser:
 
     def __init__(self, whole: Plan, itemsize: int, in_block: bool) -> None:
         self.in_block = in_block
-        self.plan, self.itemsize, self.translator = whole, itemsize, Translator(whole)
+        self.plan, self.itemsize, self.translator = whole, itemsize, Translator(whole, itemsize)
         self.products = len(whole.steps) < _LONG_PLAN
 
     def fusable(self, step: Step, looped: bool = False) -> bool:

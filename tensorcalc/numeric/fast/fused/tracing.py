@@ -52,6 +52,12 @@ class Number:
         """The other as a Number: a Python number takes this one's type."""
         return other if isinstance(other, Number) else Number(self.builder, ir.Constant(self.value.type, other))
 
+    def to(self, kind: Any) -> Number:
+        """A truth value as a byte, or a real in another precision."""
+        if kind == self.value.type:
+            return self
+        return self.apply({BYTE: "zext", ir.DoubleType(): "fpext"}.get(kind, "fptrunc"), kind)
+
     def apply(self, instruction: str, *args: Any, **options: Any) -> Number:
         return Number(self.builder, getattr(self.builder, instruction)(self.value, *args, **options))
 
@@ -114,7 +120,7 @@ class Array:
         address, kind = self._locate(key)
         if not isinstance(number, Number):
             number = Number(self.builder, ir.Constant(kind, number or None))
-        self.builder.store(self.builder.zext(number.value, BYTE) if kind == BYTE else number.value, address, align=1)
+        self.builder.store(number.to(kind).value, address, align=1)
 
 
 class Scope:
@@ -129,7 +135,7 @@ class Scope:
 
     def stack(self, count: int, kind: str = "real") -> Array:
         """Room for some entries. A few of them end up in registers."""
-        entry = {"integer": INTEGER, "boolean": BYTE}.get(kind, self.kind)
+        entry = {"integer": INTEGER, "boolean": BYTE, "double": ir.DoubleType()}.get(kind, self.kind)
         address = cgutils.alloca_once(self.builder, entry, count)
         address.align = 64
         return Array(self.builder, address, entry)
@@ -170,7 +176,7 @@ def minimum(a: Number, b: Any) -> Number:
 
 
 def add_up(total: Number, x: Number) -> Number:
-    return total.apply("fadd", x.value, flags=_REORDER)
+    return total.apply("fadd", x.to(total.value.type).value, flags=_REORDER)
 
 
 def multiply_up(total: Number, x: Number) -> Number:
@@ -178,4 +184,4 @@ def multiply_up(total: Number, x: Number) -> Number:
 
 
 def fma_up(a: Number, b: Number, total: Number) -> Number:
-    return a.call("llvm.fmuladd", b, total, flags=_REORDER)
+    return a.to(total.value.type).call("llvm.fmuladd", b.to(total.value.type), total, flags=_REORDER)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from ....algebra.indices import Affine, Dim, Index, Sub, combine, rename
 from ... import plan
-from ...plan import NOTHING, Labels, Operand, Plan, Step, Value
+from ...plan import LONG_SINGLE_SUM, NOTHING, Labels, Operand, Plan, Step, Value
 from .statements import Entry, Scan, Statement, Tiled, assign, labels_of, whole_of
 from .tiles import is_packed
 
@@ -77,8 +77,8 @@ def packs(axes: Labels, sizes: Mapping[Dim, int]) -> bool:
 class Translator:
     """Turns steps into statements. It must `see` every view and constant among them, in order."""
 
-    def __init__(self, whole: Plan) -> None:
-        self.plan = whole
+    def __init__(self, whole: Plan, itemsize: int) -> None:
+        self.plan, self.itemsize = whole, itemsize
         self._views: dict[Value, tuple[Labels, Value, tuple[Sub, ...]]] = {}
         self._constants: dict[Value, Step] = {}
 
@@ -127,9 +127,14 @@ class Translator:
         start = replace(step.out.value)
         if isinstance(step, plan.Fold | plan.Contract):
             identity, template = _FOLDS[step.op] if isinstance(step, plan.Fold) else (0, "fma_up({0}, {1}, {out})")
-            update = assign(out, template, *args, base=start)
-            update.labels = labels_of(*(label for arg in step.args for label in arg.labels))
-            return [assign(whole_of(start), "{0}", float(identity)), update]
+            labels = labels_of(*(label for arg in step.args for label in arg.labels))
+            length = math.prod(self.plan.sizes[label.dim] for label in labels if label not in step.out.labels)
+            total, rounding = out, []
+            if identity == 0 and self.itemsize < 8 and length > LONG_SINGLE_SUM:
+                start, total = replace(start, kind="double"), out._replace(value=replace(start, kind="double"))
+                rounding = [assign(out, "{0}", total)]
+            update = replace(assign(total, template, *args, base=start), labels=labels)
+            return [assign(whole_of(start), "{0}", float(identity)), update, *rounding]
         if isinstance(step, plan.Pad):
             inside = [combine([(i, 1), (before, 1)]) for i, (before, _) in zip(step.args[0].labels, step.widths)]
             zero = 0.0 if start.kind == "real" else Affine(0)
