@@ -197,6 +197,11 @@ def test_a_shifted_read_keeps_the_length_of_its_index(loss, length):
     np.testing.assert_allclose([spec["g"](**inputs), tc.parse(f"{text}\n{spec['g']}")["g"](**inputs)], change / 2)
 
 
+def test_last_is_not_written_for_an_index_that_only_a_cap_sizes():
+    text = lines("y = sum[i: i!=last, i<=0](z + x[i]); g = diff(y, z)")
+    assert tc.parse(f"y = z + x[0]\n{tc.parse(text)['g']}")["g"](x=[1, 2, 3]) == 1
+
+
 def test_the_adjugate_reads_back_at_a_singular_matrix():
     printed = str(tc.parse("g[i,j] = diff(det(A), A[i,j])")["g"])
     np.testing.assert_allclose(tc.parse(printed)["g"](A=[[1, 2], [2, 4]]), [[4, -2], [-2, 1]], atol=1e-12)

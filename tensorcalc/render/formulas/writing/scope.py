@@ -53,7 +53,7 @@ class Scope:
         """The indices that stand bare in an input, and so keep its size beside a read towards any start."""
         self._positions: dict[Lookup, Index] = {}
         self._compared: set[Index] = set()
-        self._strays: set[Index] = set()  # shifted along an axis of another size
+        self._strays: set[Index] = set()  # shifted along an axis of another size, or capped short of their own
         self._windows: set[tuple[str, int, Sub]] = set()
 
     # Letters
@@ -63,7 +63,12 @@ class Scope:
         self, indices: Sequence[Index], exprs: Iterable[Expr], conds: Iterable[Cond] = (), letters: Sequence[str] = ()
     ) -> Iterator[None]:
         """Put in force the indices of these expressions, with the offered letters where those are free."""
-        self._compared.update(index for cond in conds for index in cond.indices)
+        for cond in conds:
+            self._compared.update(cond.indices)
+            terms = dict(cond.form.terms)
+            self._strays.update(
+                i for i in indices if cond.indices == [i] and terms.get(i, 0) < 0 and i.dim not in terms
+            )
         reads = [read for expr in exprs for read in reads_in(expr)] if indices else []
         places: dict[Index, list[Place]] = {index: [] for index in indices}
         for read in reads:
