@@ -22,6 +22,7 @@ from ..plan import NOTHING, Operand, Plan, Step, Value
 
 LEG = 40  # passes
 _CALL = 1000  # entries that take as long as one call to NumPy
+_LARGEST_VALUE = 32  # entries in a pass; with more, rounding keeps the legs from joining
 _FEWEST_ROUNDS = 6  # that the loop in order must cost, so that one that does not forget loses little
 
 
@@ -48,7 +49,7 @@ def _relay(whole: Plan, loop: plan.Loop, itemsize: int) -> Relay | None:
     count = -(-whole.sizes[loop.dim] // LEG)
     volumes = [whole.volume(step.out.value) for step in loop.steps] or [0]
     rounds = count / (1.5 + count * max(volumes) / _CALL)
-    if rounds < _FEWEST_ROUNDS or not min(volumes):
+    if rounds < _FEWEST_ROUNDS or not 0 < min(volumes) <= max(volumes) <= _LARGEST_VALUE:
         return None
     time, leg = Dim("pass"), Index(Dim("leg"))
 
@@ -110,15 +111,16 @@ class RelayRunner:
         loop, given = self.step.loop, dict(zip(self.step.inputs, inputs))
         slices = [_legs_last(np.moveaxis(given[outer], axis, 0).take(self.times, 0)) for _, outer, axis in loop.slices]
         starts = [np.repeat(given[carry.initial][..., None], self.count, -1) for carry in loop.carries]
-        before = math.inf, math.inf
+        invariants, before = [given[value] for value in self.invariants], (math.inf, math.inf)
         while True:
-            results = self.legs(*slices, *starts, *[given[value] for value in self.invariants], self.dtype)
-            stacks = dict(zip(self.stacked, results))
-            ends = [stacks[carry.next][-1, ..., :-1] for carry in loop.carries]
+            stacks = dict(zip(self.stacked, self.legs(*slices, *starts, *invariants, self.dtype)))
+            ends = [stacks[carry.next][-1, ..., :-1].copy() for carry in loop.carries]
             gaps = np.abs(np.concatenate([[0], *[(end - x[..., 1:]).ravel() for end, x in zip(ends, starts)]]))
             widest, apart = gaps.max(), int(np.count_nonzero(gaps))
             if not apart:
+                del slices
                 return [self._joined(stacks[stack.inner]) for stack in loop.stacks]
+            del stacks
             if not (widest < before[0] * self.pace or (widest <= before[0] and apart < before[1] / 2)):
                 return self.in_order(*inputs, self.dtype)  # type: ignore[no-any-return]
             before = widest, apart

@@ -77,11 +77,14 @@ def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
         return
     # np.add.at is fast only on flat arrays. Their positions are made a block at a time, to stay in the cache.
     first = np.atleast_1d(np.ravel_multi_index(positions, target.shape[: len(positions)]))
-    terms, row = np.broadcast_to(terms, first.shape + rows), np.arange(np.prod(rows))
+    # It takes as long for a complex number as for a real one, so the reals go in pairs.
+    kind = np.result_type(target.dtype, np.complex64) if rows[-1] % 2 == 0 else target.dtype
+    flat, terms = target.reshape(-1).view(kind), np.broadcast_to(terms, first.shape + rows)
+    row = np.arange(np.prod(rows) * flat.size // target.size)
     length = max(1, 2**15 * len(first) // max(terms.size, 1))
     for start in range(0, len(first), length):
         entries = np.add.outer(first[start : start + length] * len(row), row)
-        np.add.at(target.reshape(-1), entries.reshape(-1), terms[start : start + length].reshape(-1))
+        np.add.at(flat, entries.ravel(), np.asarray(terms[start : start + length], target.dtype).ravel().view(kind))
 
 
 def pairwise(operation: Any, x: Any, axes: Sequence[int]) -> Any:
