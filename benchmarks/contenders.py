@@ -113,6 +113,17 @@ def on_torch(build=None, fused=False):
     return Contender(eager, torch.as_tensor, autodiff=not build)
 
 
+def on_dask():
+    """Each input in two chunks along its first axis, on Dask's threads. The time includes building the graph."""
+    import dask.array
+
+    def computed(workload, *_):
+        function = compiled(workload)
+        return lambda **inputs: dask.compute(function(**inputs))[0]
+
+    return Contender(computed, lambda array: dask.array.from_array(array, {0: -(-len(array) // 2)}, name=False))
+
+
 def on_numba():
     import numba
 
@@ -129,6 +140,7 @@ CONTENDERS = {
     "on-torch": lambda: on_torch(compiled),
     "torch.compile": lambda: on_torch(compiled, fused=True),
     "jax.jit": lambda: on_jax(compiled),
+    "dask": on_dask,
     "hand": lambda: Contender(lambda workload, *_: workload.hand, traced=True),
     "jax": on_jax,
     "torch": on_torch,

@@ -202,6 +202,14 @@ def test_last_is_not_written_for_an_index_that_only_a_cap_sizes():
     assert tc.parse(f"y = z + x[0]\n{tc.parse(text)['g']}")["g"](x=[1, 2, 3]) == 1
 
 
+@pytest.mark.parametrize("factor", ["1 / x[i+1]", "log(x[i+1])"])
+def test_a_pole_stays_under_a_sum_that_may_be_empty(factor):
+    text = lines(f"shape x[N], h[N], w[N]; L = sum[j,i: j>i](h[i] * w[j] * {factor})")
+    spec, inputs = tc.parse(f"{text}\ng[i] = diff(L, h[i])"), dict.fromkeys("xhw", (1, 2, 3))
+    again = tc.parse(f"{text}\nshape g[N]\n{spec['g']}")
+    np.testing.assert_allclose(again["g"](**inputs), spec["g"](**inputs), equal_nan=False)
+
+
 def test_the_adjugate_reads_back_at_a_singular_matrix():
     printed = str(tc.parse("g[i,j] = diff(det(A), A[i,j])")["g"])
     np.testing.assert_allclose(tc.parse(printed)["g"](A=[[1, 2], [2, 4]]), [[4, -2], [-2, 1]], atol=1e-12)

@@ -250,3 +250,13 @@ def test_the_search_for_positions_agrees_with_trying_them_all():
         expected = next(filter(holds, itertools.product(*map(range, sizes.values()))), None)
         found = first_solution(conds, sizes, indices[0])
         assert (found and found[indices[0]]) == (expected and expected[0])
+
+
+@pytest.mark.parametrize("part", ["where[i<2](a)", "sum[j: j<1, i<2](a)"])
+def test_a_bound_inside_a_sum_does_not_shorten_it(part):
+    assert tc.parse(f"y = sum[i: i<5]({part} + 1)")["y"](a=10) == 25
+
+
+def test_two_bounds_on_different_terms_give_no_size():
+    with pytest.raises(tc.TensorCalcError, match="nothing determines the size of index i"):
+        tc.parse("y[i] = where[i<2](a) + where[i<5](a)")["y"](a=1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -143,6 +144,13 @@ def decide(cond: Cond, given: Cond | None = None) -> bool | None:
     if op == ">=":
         return True if follows(1, 0) else False if follows(-1, 1) else None
     return op == "!=" if follows(1, 1) or follows(-1, 1) else None
+
+
+def may_leave_nothing(cond: Cond, summed: Sequence[Index]) -> bool:
+    """Whether an inequality might hold for no value of its summed indices, as j < i does and j <= i does not."""
+    own = [index for index in cond.indices if index in summed]
+    ends = itertools.product(*[(Affine(0), last(index.dim)) for index in own])
+    return cond.op == ">=" and not any(decide(cond.renamed(dict(zip(own, end)))) for end in ends)
 
 
 def conjunction(conds: Iterable[Cond]) -> list[Cond] | None:

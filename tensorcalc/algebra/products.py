@@ -5,14 +5,13 @@ In normal form a product either has no summed index, or is one connected contrac
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from . import identities, reads, sums
 from .canonical import close
-from .conditions import Cond, compare, conjunction, decide, in_range
-from .indices import Affine, Dim, Index, Lookup, Renaming, Sub, atoms_in, combine, indices_in, last
+from .conditions import Cond, compare, conjunction, in_range, may_leave_nothing
+from .indices import Affine, Dim, Index, Lookup, Renaming, Sub, atoms_in, combine, indices_in
 from .nodes import ZERO, Expr, Product, Rational, Size, Sum
 from .powers import Factor, Powers
 
@@ -167,7 +166,7 @@ def _contract(powers: Powers, summed: list[Index]) -> Expr:
         inner_conds = [cond for cond in conds if not uses[cond].isdisjoint(own)]
         # A factor that the conds may exclude altogether stays under them: it could be infinite there.
         guarded = {index for cond in inner_conds for index in uses[cond]}.union(own)
-        emptied = {index for cond in inner_conds if _may_leave_nothing(cond, own) for index in uses[cond]}
+        emptied = {index for cond in inner_conds if may_leave_nothing(cond, own) for index in uses[cond]}
         inner = [
             (base, exponent)
             for base, exponent in factors
@@ -192,13 +191,6 @@ def _freed(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:
             moved = (compare(difference, op, Affine(0)) for difference in forms)
             conds[position] = next((cond for cond in moved if not touches(cond, summed)), conds[position])
     return conds
-
-
-def _may_leave_nothing(cond: Cond, summed: Sequence[Index]) -> bool:
-    """Whether an inequality might hold for no value of its summed indices, as j < i does and j <= i does not."""
-    own = [index for index in cond.indices if index in summed]
-    ends = itertools.product(*[(Affine(0), last(index.dim)) for index in own])
-    return cond.op == ">=" and not any(decide(cond.renamed(dict(zip(own, end)))) for end in ends)
 
 
 def _connected(summed: list[Index], uses: list[set[Index]]) -> tuple[list[Index], set[Index]]:

@@ -47,6 +47,12 @@ def test_route_agrees_with_the_oracle(route):
     assert {seed: found for seed, found in faults.items() if found} == {}
 
 
+@pytest.mark.parametrize(("route", "seed"), [("values", 17947), ("values", 34749), ("code", 39025), ("blocks", 63179)])
+def test_a_case_that_once_disagreed(route, seed):
+    [(_, case, expected)] = solved([seed])
+    assert fault(case, route, expected) is None
+
+
 def test_the_specs_use_every_construct():
     text = "\n".join(spec_text(generate(Random(seed))) for seed in range(400))
     words = """sum[ mean[ prod[ max[ min[ logsumexp[ softmax[ log_softmax[ where[ pad( delta[ levi_civita[ inv( logdet(

@@ -9,6 +9,7 @@ from ...algebra.conditions import decide
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, last
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
+from ..printer import unparse
 from ..sites import Guard, Site, Survey, dim_of, set_dim
 from ..starts import Starts
 from ..subscripts import has_lookup, linear
@@ -224,6 +225,7 @@ class Reading:
             dim = _capped_dim(guard)
             if dim and dim not in tied and (dim in guard.owners or dim not in limits):
                 caps.setdefault(dim, []).append(guard)
+        caps = {dim: kept for dim, found in caps.items() if (kept := _sizing(dim, found))}
         for dim, node in {index.dim: node for node, index in reversed(survey.binders)}.items():
             if dim in limits or dim in caps:
                 self.windows.append(
@@ -243,6 +245,12 @@ def _index_dims(node: s.Node) -> list[Dim]:
     """The dims of the indices in a subscript or a condition, outside its lookups."""
     sides = node.children() if isinstance(node, s.Compare) else [node]
     return [dim_of(atom) for side in sides for atom in linear(side)[1] if isinstance(atom, s.Index)]
+
+
+def _sizing(dim: Dim, caps: list[Guard]) -> list[Guard]:
+    """The caps that size an index: its reduction's own, or else those on parts of the body, if they all agree."""
+    own = [guard for guard in caps if dim in guard.owners]
+    return own or (caps if len({unparse(guard.compare) for guard in caps}) == 1 else [])
 
 
 def _capped_dim(guard: Guard) -> Dim | None:

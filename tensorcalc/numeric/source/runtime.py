@@ -72,7 +72,9 @@ def add_overlapping(view: Any, terms: Any, looped: int, sign: int) -> None:
 def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
     """target[positions] += terms, also where positions repeat."""
     rows = target.shape[len(positions) :]
-    if not rows or not target.flags.c_contiguous or not target.size:
+    if not target.size:
+        return
+    if not rows or not target.flags.c_contiguous:
         np.add.at(target, positions, terms)
         return
     # np.add.at is fast only on flat arrays. Their positions are made a block at a time, to stay in the cache.

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ....algebra import build
-from ....algebra.conditions import Cond, compare, in_range
+from ....algebra.conditions import Cond, compare, in_range, may_leave_nothing
+from ....algebra.functions import BUILTINS
+from ....algebra.graph import below, walk
 from ....algebra.indices import Index, Lookup
-from ....algebra.nodes import Expr, Product, Rational, Sum
+from ....algebra.nodes import Apply, Expr, Matrix, Node, Product, Rational, Sum, Tensor
 from ....notation import syntax as s
 from ..lengths import length
 from ..pieces import reads_in
@@ -23,11 +25,12 @@ if TYPE_CHECKING:
 
 
 class _Part(NamedTuple):
-    """A factor as written, the indices that it uses, and whether it divides."""
+    """A factor as written, the indices that it uses, whether it divides, and whether it may be infinite."""
 
     body: s.Node
     indices: frozenset[Index]
     below: bool = False
+    has_pole: bool = False
 
 
 class ProductWriter:
@@ -87,7 +90,7 @@ class ProductWriter:
             body = calls.power(
                 self.scope.sheet.program, written.get(base) or added(brackets[base]), magnitude(exponent)
             )
-            parts.append(_Part(body, frozenset(base.indices), exponent < 0))
+            parts.append(_Part(body, frozenset(base.indices), exponent < 0, exponent < 0 or _has_pole(base.node)))
         return parts
 
     def _turn(self, base: Expr, brackets: dict[Expr, list[Signed]], wanted: bool) -> None:
@@ -104,11 +107,16 @@ class ProductWriter:
             links = [*(part.indices for part in parts), *(frozenset(cond.indices) for cond in conds)]
             for index in own:
                 own += [i for i in loose if i not in own and any(index in link and i in link for link in links)]
-            inside = [part for part in parts if not part.indices.isdisjoint(own)]
-            parts = [part for part in parts if part.indices.isdisjoint(own)]
+            under = [cond for cond in conds if build.touches(cond, own)]
+            emptied = {index for cond in under if may_leave_nothing(cond, own) for index in cond.indices}
+            goes_in = [
+                not part.indices.isdisjoint(own)
+                or (part.has_pole and part.indices.isdisjoint(loose) and not part.indices.isdisjoint(emptied))
+                for part in parts
+            ]
+            inside, parts = ([part for part, way in zip(parts, goes_in) if way == side] for side in (True, False))
             nested = [index for index in paired if not any(index in part.indices for part in parts)]
             loose, paired = [i for i in loose if i not in own], [i for i in paired if i not in nested]
-            under = [cond for cond in conds if build.touches(cond, own)]
             body = self._sum(own, under, self._sum(nested, [], _product(1, inside)))
             indices = frozenset().union(*(part.indices for part in inside), *(cond.indices for cond in under))
             parts.append(_Part(body, indices.difference(own, nested)))
@@ -135,6 +143,15 @@ def _with_positions(term: Term, scope: Scope) -> tuple[Term, dict[Lookup, Index]
     return term, positions
 
 
+def _has_pole(node: Node) -> bool:
+    """Whether the node, as it is written out, divides, inverts or takes a function that is not defined everywhere."""
+    for part in walk([node], lambda outer: [] if isinstance(outer, Tensor) else below(outer)):
+        is_partial = isinstance(part, Apply) and not part.op.user and BUILTINS[part.op.name].above is not None
+        if is_partial or isinstance(part, Matrix) or (isinstance(part, Product) and min(part.op, default=0) < 0):
+            return True
+    return False
+
+
 def _is_paired(index: Index, parts: Sequence[_Part]) -> bool:
     return sum(index in part.indices for part in parts if not part.below) > 1
 
@@ -147,4 +164,4 @@ def _may_turn(terms: list[Signed], alone: bool) -> bool:
 
 
 def _product(coef: Rational, parts: Sequence[_Part]) -> s.Node:
-    return multiplied(coef, *([part.body for part in parts if part.below == below] for below in (False, True)))
+    return multiplied(coef, *([part.body for part in parts if part.below == side] for side in (False, True)))
