@@ -8,8 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 import tensorcalc as tc
+from tests.forcing import forced_blocks
 
-from ..forcing import forced_blocks
 from .text import bindings, spec_text
 from .tree import Diff, walk
 
