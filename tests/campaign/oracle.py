@@ -216,6 +216,8 @@ class Oracle:
             case "polygamma":
                 return torch.polygamma(int(args[0].item()), x)
             case "softplus":
+                if frame.refuses(x > 100):  # the powers of exp(x) in its derivatives would overflow
+                    raise Unsuitable
                 return torch.log1p(torch.exp(x))
             case "step":
                 return (x > 0).double()

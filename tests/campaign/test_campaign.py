@@ -47,7 +47,18 @@ def test_route_agrees_with_the_oracle(route):
     assert {seed: found for seed, found in faults.items() if found} == {}
 
 
-@pytest.mark.parametrize(("route", "seed"), [("values", 17947), ("values", 34749), ("code", 39025), ("blocks", 63179)])
+@pytest.mark.parametrize(
+    ("route", "seed"),
+    [
+        ("values", 17947),
+        ("values", 34749),
+        ("code", 39025),
+        ("blocks", 63179),
+        ("printed", 41560),
+        ("printed", 42008),
+        ("printed", 42800),
+    ],
+)
 def test_a_case_that_once_disagreed(route, seed):
     [(_, case, expected)] = solved([seed])
     assert fault(case, route, expected) is None

@@ -223,7 +223,7 @@ class Reading:
         caps: dict[Dim, list[Guard]] = {}
         for guard in survey.guards:
             dim = _capped_dim(guard)
-            if dim and dim not in tied and (dim in guard.owners or dim not in limits):
+            if dim and not any(tied.get(dim, ())) and (dim in guard.owners or dim not in limits):
                 caps.setdefault(dim, []).append(guard)
         caps = {dim: kept for dim, found in caps.items() if (kept := _sizing(dim, found))}
         for dim, node in {index.dim: node for node, index in reversed(survey.binders)}.items():

@@ -47,6 +47,14 @@ def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
         return _blank(builder, labels, value)
     if not looked and value in builder.overhang and (cropped := _cropped(builder, value, subs, labels)):
         return cropped
+    if stepwise and builder.time and extents.general:  # a pass reads an axis at its time, though the axis be empty
+        ends = (ZERO if i in looked and i.dim is not builder.time.dim else i for i in source.labels)
+        widths = tuple(extents.overhang(end, label.dim) for end, label in zip(ends, source.labels))
+        if any(width != (ZERO, ZERO) for width in widths):
+            padded = builder.emit(
+                plan.Pad, _widened(builder, source.labels, widths), (source,), widths, kind=value.kind
+            )
+            return read(builder, padded.value, subs)
     view = _view(builder, source, [label if label in looked else sub for label, sub in zip(source.labels, subs)])
     if not looked:
         return view

@@ -19,6 +19,7 @@ from ..terms import Term, bulk, collected, flat, magnitude
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
 LONGEST_TERM = 16
+DEEPEST_NUMERATOR = 3
 FEW_TERMS = 6
 FEW_FACTORS = 24
 
@@ -59,20 +60,21 @@ def _length(terms: Sequence[Expr]) -> int:
     return sum(length(term.node) for term in terms)
 
 
-def _shortest(terms: list[Expr], tries: int = 1, nested: bool = True) -> list[Expr]:
+def _shortest(terms: list[Expr], tries: int = 1, nested: bool = True, depth: int = 0) -> list[Expr]:
     """Take out the most rewarding thing first; only that first choice is made in several `tries`.
 
     Terms that are `nested` in a bracket get a bracket within it only where that saves more than one name.
+    `depth` counts the numerators that they stand in: multiplying one out may bring back what was taken out of it.
     """
     if len(terms) < 2:
         return terms
     opened = [flat(term) for term in terms]
-    steps = filter(None, (_taken_out(terms, opened, *found) for found in _ranked(opened)[: tries + 2]))
-    forms = [_shortest(step, 1, nested) for step in itertools.islice(steps, tries)]
+    steps = filter(None, (_taken_out(terms, opened, *found, depth) for found in _ranked(opened)[: tries + 2]))
+    forms = [_shortest(step, 1, nested, depth) for step in itertools.islice(steps, tries)]
     forms = [terms, *(form for form in forms if _length(form) < _length(terms) - (nested and len(form) > 1))]
-    if _are_few(terms):
-        fractions = [form for form in _over_one_denominator(terms, opened) if _length(form) < _length(terms)]
-        forms += [_shortest(form, 1, nested) for form in fractions]
+    if _are_few(terms) and depth < DEEPEST_NUMERATOR:
+        fractions = [form for form in _over_one_denominator(terms, opened, depth) if _length(form) < _length(terms)]
+        forms += [_shortest(form, 1, nested, depth) for form in fractions]
     return min(forms, key=_length)
 
 
@@ -111,7 +113,7 @@ def _offers(at: int, term: Term) -> Iterator[tuple[Key, Offer]]:
         yield index.dim, Offer(at, {index: index.dim.slot(FIRST_PLACE)})
 
 
-def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Offer]) -> list[Expr] | None:
+def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Offer], depth: int) -> list[Expr] | None:
     """The terms with those that make the offers joined into one product."""
     fresh = {place: Index(place.dim) for place in offers[0].places.values()}
     power = min((opened[offer.term].factors[offer.base] for offer in offers if offer.base), key=magnitude, default=0)
@@ -127,7 +129,7 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
     shared = [(b, p) for b, p in rests[0].factors.items() if all(rest.factors.get(b) == p for rest in rests)]
     shared = [(b, p) for b, p in shared if _may_leave(b, p, rests)]
     rests = [rest.over(shared) for rest in rests]
-    inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr()))))
+    inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr())), depth=depth))
     makes_pair = any(index in opened[offer.term].unpaired() for offer in offers for index in offer.places)
     if (
         common
@@ -164,7 +166,7 @@ def _may_leave(base: Expr, power: Fraction | int, rests: list[Term]) -> bool:
     )
 
 
-def _over_one_denominator(terms: list[Expr], opened: list[Term]) -> Iterator[list[Expr]]:
+def _over_one_denominator(terms: list[Expr], opened: list[Term], depth: int) -> Iterator[list[Expr]]:
     """For each bracket that divides a term, the rational terms as one fraction, whose numerator may cancel."""
     plain = [at for at, term in enumerate(opened) if not term.bound and not term.conds]
     below = [base for at in plain for base, p in opened[at].factors.items() if p < 0 and p.denominator == 1]
@@ -183,5 +185,5 @@ def _over_one_denominator(terms: list[Expr], opened: list[Term]) -> Iterator[lis
                 for choice in itertools.product(parts, repeat=int(p - lowest))
             )
             if len(numerator) <= 2 * FEW_TERMS:
-                fraction = build.product([(enclosed(total(_shortest(numerator))), 1), (base, lowest)])
+                fraction = build.product([(enclosed(total(_shortest(numerator, depth=depth + 1))), 1), (base, lowest)])
                 yield collected([*(term for at, term in enumerate(terms) if at not in group), fraction])

@@ -172,8 +172,9 @@ class Sheet:
         ties: list[tuple[Hashable, Hashable]] = [*scope.ties]
         ties += [(index, (node, axis) if is_helper(node) else KNOWN) for axis, index in enumerate(indices)]
         ties += [(index, KNOWN) for index in indices if index not in scope.sized and scope.is_sized(index)]
+        timed = [i for i in indices if i.dim.time and node.dims.count(i.dim) == 1]  # no subscript shortens time
         wrongly = [
-            axis for axis, i in enumerate(indices) if i in scope.limited and not (i.dim.time or scope.is_sized(i))
+            axis for axis, i in enumerate(indices) if i in scope.limited and not (i in timed or scope.is_sized(i))
         ]
         return _Line(s.Define(s.Read(name, tuple(left)), right), ties, wrongly)
 
