@@ -260,3 +260,7 @@ def test_a_bound_inside_a_sum_does_not_shorten_it(part):
 def test_two_bounds_on_different_terms_give_no_size():
     with pytest.raises(tc.TensorCalcError, match="nothing determines the size of index i"):
         tc.parse("y[i] = where[i<2](a) + where[i<5](a)")["y"](a=1)
+
+
+def test_a_capped_softmax_keeps_the_size_of_its_axis():
+    assert tc.parse("y[i] = softmax[i: i<=0](x[2*i] * x[i])")["y"](x=[1, 2, 3]).tolist() == [1, 0, 0]

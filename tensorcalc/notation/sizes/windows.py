@@ -55,6 +55,8 @@ class Reach(NamedTuple):
         const, sizes = Bound(index, room).corner()
         if const >= 0 and not sizes.total() and all(a > 0 or i is index for i, a in _coefficients(room).items()):
             return False
+        if any(_capped_dim(guard) is dim and dim in guard.owners for guard in self.site.context.guards):
+            return False
         for op, form in (guard.cond({}) for guard in self.site.context.guards):
             for sign in {">=": [1], "!=": [1, -1], "==": []}[op]:
                 spare, terms = as_affine(combine([(room, 1), (form, -sign)], op == "!="))
