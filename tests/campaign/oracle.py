@@ -31,8 +31,8 @@ def evaluate(case):
     try:
         for block in case.blocks:
             oracle.recurrence(block) if block.time else oracle.definition(*block.statements)
-    except (MemoryError, RuntimeError) as error:  # under a cap on memory
-        if isinstance(error, MemoryError) or "alloc" in str(error):
+    except (MemoryError, RuntimeError) as error:  # under a cap on memory, or a layout that vmap does not take
+        if isinstance(error, MemoryError) or "alloc" in str(error) or str(error).startswith("vmap"):
             raise Unsuitable from None
         raise
     return {tensor.name: value.detach().numpy() for tensor, value in oracle.values.items()}
