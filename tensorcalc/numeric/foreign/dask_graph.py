@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -62,7 +61,7 @@ class Graph:
         self.open: dict[Value, Stage] = {}
 
     def _flow(self, steps: Sequence[Step]) -> Flow:
-        return Flow(steps, [value for _, value in self.plan.outputs], lambda value: math.prod(self.plan.shape(value)))
+        return Flow(steps, [value for _, value in self.plan.outputs], self.plan.volume)
 
     def _parts(self, step: Step) -> Iterator[Step]:
         """Steps that do the same, and can sum over chunks."""

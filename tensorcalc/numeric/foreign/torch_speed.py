@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,7 +28,7 @@ _HASTY = replace(TORCH, templates={**TORCH.templates, "branch": "{0}"})
 def accelerated(runner: Runner) -> Callable[[Arrays], Arrays]:
     """`runner.run`, fused or else overwriting its temporaries. Fused code tests no values, so a NaN is run again."""
     whole, context = runner.job.plan, (runner.dtype, runner.device)
-    entries = sum(math.prod(whole.shape(step.out.value)) for step in whole.steps if isinstance(step, plan.Map))
+    entries = sum(whole.volume(step.out.value) for step in whole.steps if isinstance(step, plan.Map))
     kinds = set(map(type, runner.steps))
     fused = runner.device.type in FUSED_DEVICES and entries >= FUSED_ENTRIES and plan.Loop not in kinds
     doubtful = fused and (runner.checks or plan.Fallback in kinds)
