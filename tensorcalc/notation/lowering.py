@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Container, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..algebra import build
 from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last, shifted
-from ..algebra.nodes import ARGUMENT, ONE, Expr, Function, Input, Named, Rational, State
+from ..algebra.nodes import ARGUMENT, ONE, ZERO, Expr, Function, Input, Named, Rational, State
 from ..calculus import instantiate
 from . import limits
 from . import syntax as s
@@ -33,11 +33,11 @@ class _Place(NamedTuple):
 class Lowering:
     """The tensors of a program as written. `add` takes the groups of definitions, dependencies first.
 
-    The dims in `empty` are known to have size 0.
+    The nodes whose ids are in `void` are known to cover no entry.
     """
 
-    def __init__(self, program: Program, empty: Collection[Dim] = ()) -> None:
-        self.program, self.within, self.empty = program, program.ranges.within, empty
+    def __init__(self, program: Program, void: Container[int] = ()) -> None:
+        self.program, self.within, self.void = program, program.ranges.within, void
         self.tensors: dict[str, Named | Input] = {}
         self.formulas: dict[str, Expr] = {}
         self._states: dict[str, State] = {}
@@ -88,11 +88,15 @@ class Lowering:
             sub.name if isinstance(sub, s.Index) else "": axis for sub, axis in zip(survey.statement.target.subs, axes)
         }
         place = _Place(scope, survey, cycle)
+        if id(survey.statement) in self.void:
+            return ZERO
         if survey.coverage:
             return self._product(survey.statement.body, place, self._conds([survey.coverage.compare], place))
         return self.value(survey.statement.body, place)
 
     def value(self, node: s.Node, place: _Place) -> Expr:
+        if id(node) in self.void:
+            return build.apply("log", build.number(-1)) if isinstance(node, s.Reduce) and node.op == "mean" else ZERO
         match node:
             case s.Read(name, subs):
                 statement = place.survey.statement
@@ -176,8 +180,6 @@ class Lowering:
             scope=extended(place.scope, {own.name: index for own, index in zip(node.indices, bound)})
         )
         conds = self._conds(node.conds, inner)
-        if node.op in ("sum", "mean") and any(index.dim in self.empty for index in bound):
-            return build.number(0) if node.op == "sum" else build.apply("log", build.number(-1))
         if node.op == "sum":
             return self._product(node.body, inner, conds, bound)
         if node.op == "mean":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import threading
-from collections.abc import Collection, Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..algebra.indices import Dim
@@ -18,7 +18,7 @@ from .dependencies import Dependencies
 from .lowering import Lowering
 from .names import Names, mistaken_constant
 from .sites import Survey, set_dim
-from .sizes import Inference, LookupCheck, Ranges, Shapes
+from .sizes import Cover, Inference, LookupCheck, Ranges, Shapes
 from .starts import sort_definitions
 from .summation import explicit, free_indices
 
@@ -173,14 +173,9 @@ class Program:
 
     # Other programs
 
-    def emptied(self, dims: Collection[Dim]) -> Program:
-        """The program for when these dims have size 0: a sum over one is 0, and a mean NaN, before any algebra.
-
-        Afterwards, a mean could not be told from a sum of terms that are divided by its size.
-        """
-        other = object.__new__(Program)
-        vars(other).update(vars(self), derivation=Derivation(), _lowering=Lowering(self, dims), _lowered=set())
-        return other
+    def without(self, void: Iterable[Cover]) -> Program:
+        """The program for sizes at which these have no entries: a mean is then NaN, and any other 0."""
+        return _without(self, frozenset(id(cover.node) for cover in void))
 
     def extended(self, statements: Iterable[s.Statement]) -> Program:
         return Program([*self.source, *statements], self._alike)
@@ -248,3 +243,10 @@ class Program:
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
         """Run both kinds of check on NumPy arrays."""
         self.ranges.check_lookups(self._dependencies.reached(names), sizes, inputs)
+
+
+@functools.lru_cache(maxsize=8)
+def _without(program: Program, void: frozenset[int]) -> Program:
+    other = object.__new__(Program)
+    vars(other).update(vars(program), derivation=Derivation(), _lowering=Lowering(program, void), _lowered=set())
+    return other

@@ -86,6 +86,7 @@ class Survey:
         self.sized: list[s.Node] = []  # every Index, Last and Size
         self.calls: list[s.Call] = []
         self.diffs: list[s.Diff] = []
+        self.covers: list[tuple[s.Reduce | s.Where | s.Define, Context]] = []  # what is a constant if it has no entry
         self.coverage: Guard | None = None
         context = Context({})
         if isinstance(statement, s.Define):
@@ -97,6 +98,7 @@ class Survey:
             if covered:
                 self.coverage = Guard(covered, context.scope)
                 context = context._replace(guards=(self.coverage,))
+                self.covers.append((statement, context))
         self.free = context.scope
         self._visit(statement.body, context)
 
@@ -136,10 +138,15 @@ class Survey:
                 return
             case s.Reduce(_, indices, body, conds) | s.Softmax(_, indices, body, conds):
                 context = self._bind(indices, context, shared=isinstance(node, s.Softmax))
-                self._visit(body, self._guarded(conds, context, tuple(map(dim_of, indices))))
+                context = self._guarded(conds, context, tuple(map(dim_of, indices)))
+                if isinstance(node, s.Reduce) and node.op in ("sum", "mean"):
+                    self.covers.append((node, context))
+                self._visit(body, context)
                 return
             case s.Where(conds, body):
-                self._visit(body, self._guarded(conds, context))
+                context = self._guarded(conds, context)
+                self.covers.append((node, context))
+                self._visit(body, context)
                 return
             case s.Pad():
                 context = context._replace(pad=node)

@@ -11,6 +11,7 @@ from ..algebra.indices import Affine, Dim, Index, Lookup, atoms_in
 from ..algebra.nodes import Apply, Expr, Input, Size
 from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
+from ..notation.sizes import Cover, LookupCheck, covers
 from .lowering.loops import without_shifted_copies
 from .lowering.nodes import lower
 from .lowering.restructure import restructure
@@ -18,7 +19,6 @@ from .plan import Plan
 
 if TYPE_CHECKING:
     from ..notation import Program
-    from ..notation.sizes import LookupCheck
 
 
 class Needs(NamedTuple):
@@ -77,6 +77,14 @@ class Planner:
         """Whether any condition, apart from a plain delta, leaves entries out."""
         return any(not cond.pair for node in graph.walk([expr.node for expr in self.exprs]) for cond in node.conds)
 
+    @cached_property
+    def covers(self) -> list[Cover]:
+        return covers(self.program, self.names)
+
+    def without(self, void: Sequence[Cover]) -> Planner:
+        """The planner for sizes at which these have no entries."""
+        return Planner(self.program.without(void), self.names, self.formulas) if void else self
+
     def require(self, given: Collection[str]) -> None:
         """Refuse a call that lacks an input or a function that the results depend on."""
         wanted = " and ".join(self.names)
@@ -99,8 +107,7 @@ class Planner:
         program.check_ranges(self.names, sizes)
         counts = program.entry_checks(self.names, sizes, shapes)
         lookups = [check for check in program.lookup_checks(self.names, sizes) if check.name in shapes]
-        empty = {dim for dim, size in sizes.items() if not size}
-        planner = Planner(program.emptied(empty), self.names, self.formulas) if empty else self
+        planner = self.without([cover for cover in self.covers if cover.is_void(sizes)])
         plan = planner.plan(sizes, [count for count, _, _ in counts], native=native)
         return Job(plan, lookups, [(message, span) for _, message, span in counts])
 

@@ -55,11 +55,21 @@ def printed(case):
 
 
 def exported(case, backend="numpy", convert=np.copy):
-    module = {"__name__": "exported"}
-    exec(parsed(spec_text(case)).code(*names(case), backend=backend, **bindings(case)), module)
-    empty = not all(array.size for array in case.data.values())
-    with np.errstate(**({"all": "ignore"} if empty else {})):  # NumPy warns of the log of an empty sum, read or not
-        return named(case, module["evaluate"](**arrays(case, convert)))
+    """The module for any sizes; or, if that asks for it, the one for these."""
+
+    def run(**examples):
+        module = {"__name__": "exported"}
+        exec(parsed(spec_text(case)).code(*names(case), backend=backend, **bindings(case), **examples), module)
+        empty = not all(array.size for array in case.data.values())
+        with np.errstate(**({"all": "ignore"} if empty else {})):  # NumPy warns of the log of an empty sum, read or not
+            return named(case, module["evaluate"](**arrays(case, convert)))
+
+    try:
+        return run()
+    except ValueError as refusal:
+        if "leaves a sum no terms" not in str(refusal):
+            raise
+    return run(**arrays(case))
 
 
 def to_torch(array):

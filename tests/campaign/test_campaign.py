@@ -57,6 +57,9 @@ def test_route_agrees_with_the_oracle(route):
         ("printed", 41560),
         ("printed", 42008),
         ("printed", 42800),
+        ("printed", 48917),
+        ("printed", 50518),
+        ("code", 32958),
     ],
 )
 def test_a_case_that_once_disagreed(route, seed):

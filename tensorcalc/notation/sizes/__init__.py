@@ -7,5 +7,6 @@ from .extents import Bound, Rule
 from .inference import Inference
 from .ranges import LookupCheck, Ranges
 from .shapes import Shapes
+from .voids import Cover, Fragility, covers
 
-__all__ = ["Bound", "Inference", "LookupCheck", "Ranges", "Rule", "Shapes"]
+__all__ = ["Bound", "Cover", "Fragility", "Inference", "LookupCheck", "Ranges", "Rule", "Shapes", "covers"]

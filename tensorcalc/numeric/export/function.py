@@ -21,6 +21,7 @@ from ..planner import Planner
 from .dialects import Dialect
 from .naming import SQUARED, wish
 from .sizes import SizeLines, Sizes
+from .small import SmallSizes
 from .tidy import tidied
 from .wrapping import laid_out
 
@@ -34,12 +35,15 @@ class Function:
     """
 
     def __init__(self, planner: Planner, dialect: Dialect, examples: Arguments, quoted: Container[str]) -> None:
-        self.planner, self.program = planner, planner.program
-        program, needs = self.program, planner.needs
+        shapes = {name: np.shape(example) for name, example in examples.tensors.items()}
+        given = planner.program.resolve_sizes(shapes, examples.sizes)
+        self.small = SmallSizes(planner, given)
+        self.planner = planner = planner.without(self.small.void)
+        self.program = program = planner.program
+        needs = planner.needs
         self.required = sorted(needs.inputs, key={name: n for n, name in enumerate(program.inputs)}.__getitem__)
         self.sizes = Sizes(program, self.required, needs.dims)
-        shapes = {name: np.shape(example) for name, example in examples.tensors.items()}
-        self.typical = self.sizes.typical(program.resolve_sizes(shapes, examples.sizes))
+        self.typical = self.sizes.typical(given)
         self.checks, self.limits = self._range_checks()
         sure = [linear((excess, -1), const=-1) for dims, excess, _ in self.limits if not dims]
         counts, known = [count for count, _ in self.checks], self._definitions(examples, quoted)
@@ -140,6 +144,7 @@ class Function:
     def _body(self) -> list[str]:
         emitter, count = self.emitter, len(self.planner.names)
         tests = {self._within(dims, excess): message for dims, excess, message in self.limits}
+        tests |= self.small.tests(emitter.size, self.sizes)
         for test, message in tests.items():
             emitter.line(f"require({test}, {message!r})")
         faults = self._deferred([self._lookup(name) for name in self.plan.inputs if name in self.program.integers])

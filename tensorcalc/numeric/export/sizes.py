@@ -23,7 +23,7 @@ TYPICAL_SIZE, TYPICAL_WINDOW = 100, 5  # planned for, where no example gives a s
 
 
 class Sizes:
-    """The `certain` sizes are known in every call. Each of the `rules` comes after those that it needs."""
+    """The `certain` sizes are known in every call, the `possible` ones in some. The `rules` are in order of need."""
 
     def __init__(self, program: Program, required: Sequence[str], needed: Sequence[Dim]) -> None:
         self.program, self.required = program, required
@@ -31,7 +31,7 @@ class Sizes:
         self.rules: list[Rule] = []
         self._follow(self.certain)
         given = [*(dim for name in program.inputs for dim in program.dims[name]), *program.sizes.values()]
-        possible = dict.fromkeys([*self.certain, *given])
+        self.possible = possible = dict.fromkeys([*self.certain, *given])
         self._follow(possible)
         if unknown := [dim for dim in needed if dim not in possible and dim.fixed is None]:
             program.complete_sizes({}, unknown)  # which refuses them

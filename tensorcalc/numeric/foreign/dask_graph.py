@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,12 @@ def _unless(chunk: Any, wrong: Any, cause: str, span: Span | None) -> Any:
     if wrong:
         raise TensorCalcError(cause, span)
     return chunk
+
+
+@lru_cache(maxsize=64)
+def _ruler(lengths: tuple[int, ...]) -> Any:
+    """An array that tells a task how long its chunk is. Dask takes long to name one."""
+    return da.zeros(sum(lengths), dtype=bool, chunks=(lengths,))
 
 
 def guarded(array: Any, wrong: Any, refusal: TensorCalcError) -> Any:
@@ -162,7 +169,7 @@ class Graph:
         grid, chunks = tuple(range(len(stage.grid))), list(map(self._chunks, stage.grid))
         arguments, serial = list[Any](), count()
         for axis, lengths in zip(grid, chunks):
-            arguments += [da.zeros(sum(lengths), dtype=bool, chunks=(lengths,)), (axis,)]
+            arguments += [_ruler(lengths), (axis,)]
         for port in stage.given:
             array = self._array(port.value).rechunk(tuple(-1 if axis is None else chunks[axis] for axis in port.axes))
             arguments += [array, tuple(-1 - next(serial) if axis is None else axis for axis in port.axes)]

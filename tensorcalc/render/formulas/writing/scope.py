@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from ....algebra.conditions import Cond, conjunction, in_range
+from ....algebra.conditions import Cond, compare, conjunction, in_range
 from ....algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last
 from ....algebra.nodes import Expr, Tensor
 from ....notation import syntax as s
@@ -245,11 +245,20 @@ class Scope:
         self._note(Site(lookups), (*given, *conds))
         plain = [cond for cond in stated if not self.lookups([cond.form])]  # a lookup cannot vouch for its own range
         needed = [*self._stated(self.missing(lookups, (*given, *plain))), *stated]
+        needed += [fence for fence in self._fences(stated) if fence not in given]
         limits = [
             cond for index in caps if (index, index.dim) not in lookups for cond in self.sizes.limits(index.dim, index)
         ]
         compares = [self._compare(cond, may_end=cond not in limits) for cond in dict.fromkeys([*needed, *limits])]
         return tuple(sorted(compares, key=lambda c: (getattr(c.left, "name", "~"), not c.op.startswith(">"))))
+
+    def _fences(self, conds: Iterable[Cond]) -> Iterator[Cond]:
+        """An index would take the size of a lookup's axis, but for a condition k<N and a shape line that names N."""
+        for lookup in (atom for atom in atoms_in(cond.form for cond in conds) if isinstance(atom, Lookup)):
+            for axis, (sub, dim) in enumerate(self.axes(lookup)):
+                if isinstance(sub, Index) and sub.dim is not dim:
+                    self.sheet.fenced[lookup.name, axis] = dim
+                    yield compare(sub, "<=", last(dim))
 
     def _stated(self, conds: Iterable[Cond]) -> list[Cond]:
         """The conditions in sizes that have names, without those that follow from another."""

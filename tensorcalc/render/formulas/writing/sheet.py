@@ -41,6 +41,7 @@ class Sheet:
         self.headings = Headings(habits, {node: hint for draft in drafts for node, hint in draft.hints.items()})
         self.shapes = Shapes(sizes, self.headings.fresh)
         self.has_delta = not habits.taken.issuperset(("delta", "δ"))
+        self.fenced: dict[tuple[str, int], Dim] = {}  # the axes of lookups whose sizes the shape line must name
         self._starts: dict[Key, Start] = {}  # the zeros just outside each derived recurrence
         self._lone: set[Key] = set()  # the recurrences of one statement
         self._done: set[Key] = set()
@@ -57,6 +58,8 @@ class Sheet:
         lines, self._lines = self._lines, []
         defines = [line.define for _, line in lines]
         entries = self._helper_sizes(lines)
+        fenced, self.fenced = self.fenced, {}
+        entries += [(name, len(self.program.dims[name]), axis, self.size(dim)) for (name, axis), dim in fenced.items()]
         pending = self.shapes.undeclared([*defines, *(size for *_, size in entries)])
         for dim in pending:
             if dim in self.sizes.carriers:

@@ -56,7 +56,8 @@ class Sizes:
         index = Index(dim)
         [cond, *others] = self.limits(dim, index)
         size = combine([(cond.form, 1), (index, 1)], 1)
-        is_plain = not others and not indices_in([size]) and self.is_granted(compare(size, ">=", Affine(0)))
+        exists = compare(size, ">=", Affine(0))
+        is_plain = not others and not indices_in([size]) and (least_size(exists) == 1 or self.is_granted(exists))
         return size if is_plain else as_affine(dim)
 
     def restated(self, cond: Cond) -> list[Cond]:
@@ -82,9 +83,11 @@ class Sizes:
         return least
 
     def is_granted(self, cond: Cond) -> bool:
-        """Whether a condition says only that an axis is not empty, or has an entry that the spec reads anyway."""
-        least = least_size(cond)
-        return least is not None and least <= self._least.get(cond.form.terms[0][0], 1)
+        """Whether a condition says only that a recurrence has a step, or an axis an entry that is read anyway."""
+        if (least := least_size(cond)) is None:
+            return False
+        [(dim, _)] = cond.form.terms
+        return least <= self._least.get(dim, isinstance(dim, Dim) and dim.time)
 
 
 def _is_looser(cond: Cond, other: Cond) -> bool:

@@ -1,0 +1,41 @@
+"""Sizes so small that a sum has no terms, where a formula for any size would be wrong. See notation/sizes/voids.py."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from ...algebra.indices import Dim
+from ...notation.sizes import Cover, Fragility
+from ..planner import Planner
+from .sizes import Sizes
+
+_AGAIN = "export it again with these inputs as examples"
+
+
+class SmallSizes:
+    """A module refuses such sizes, unless they are `given`: then it leaves out what is `void`, and takes no others."""
+
+    def __init__(self, planner: Planner, given: Mapping[Dim, int]) -> None:
+        self.void: list[Cover] = []
+        self._exactly: dict[Dim, int] = {}
+        self._least: dict[Dim, int] = {}
+        for cover in filter(Fragility(planner.program), planner.covers):
+            if cover.is_void(given):
+                self.void.append(cover)
+                self._exactly |= {dim: given[dim] for dim in cover.dims if dim in given and dim.fixed is None}
+            else:
+                for dim, least in cover.least_sizes().items():
+                    self._least[dim] = max(least, self._least.get(dim, 0))
+
+    def tests(self, name: Callable[[Dim], str], sizes: Sizes) -> dict[str, str]:
+        """What a call must satisfy, each with its refusal. A size that is not certain may be None."""
+        tests = {}
+        for dim in (dim for dim in sizes.possible if dim in self._exactly or self._least.get(dim)):
+            size = name(dim)
+            unknown = "" if dim in sizes.certain else f"{size} is None or "
+            if dim in self._exactly:
+                test = f"{size} == {self._exactly[dim]}"
+                tests[unknown + test] = f"this code is only for {test}: {_AGAIN}"
+            else:
+                tests[f"{unknown}{size} >= {self._least[dim]}"] = f"{size} leaves a sum no terms: {_AGAIN}"
+        return tests
