@@ -149,3 +149,79 @@ def test_an_exclusion_survives_being_read_at_a_constant_or_a_lookup(row):
 def test_a_divisor_that_simplifies_to_zero_gives_infinity(zero):
     spec = tc.parse(f"y[i] = x[i] / {zero} + 0 * a\ng[i] = diff(sum[j](y[j]), x[i])")
     np.testing.assert_array_equal(spec.compile("y", "g")(x=[1, -1], a=2), [[np.inf, -np.inf], [np.inf, np.inf]])
+
+
+many = np.random.default_rng(1).integers(-64, 64, size=(2048, 32)) / 64
+CENTRED = "m[d] = mean[n](X[n,d]); c[n,d] = X[n,d] - m[d]; "
+spread, few, weights = many - many.mean(0), many[:128], np.cos(np.arange(32))
+apart = few[:, None] - few
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (CENTRED + "g = c[n,0] * c[n,1]", spread[:, 0] @ spread[:, 1]),
+        (CENTRED + "g[d] = c[n,0] * c[n,d]", spread[:, 0] @ spread),
+        (CENTRED + "z[n,d] = w[d] * (X[n,d] - m[d]); g = z[n,1] * z[n,2]", spread[:, 1] @ spread[:, 2] * weights[1] * weights[2]),
+        ("c[n,d] = X[n,d] - 1e8; g = w[d] * c[0,d]", many[0] @ weights),
+        ("function f(u) = u - 1e8; c[n,d] = f(X[n,d]); g = c[n,0] * c[n,1]", many[:, 0] @ many[:, 1]),
+        ("c[n,d] = diff(sum[a,b](X[a,b]**2 / 2 - 1e8 * X[a,b]), X[n,d]); g = c[n,0] * c[n,1]", many[:, 0] @ many[:, 1]),
+        ("m[k,d] = R[k,n] * Y[n,d]; g[i,j] = sum[a,b]((Y[a,i] - m[b,i]) * (Y[a,j] - m[b,j]))", np.einsum("abi,abj", apart, apart)),
+        ("m[k,d] = R[k,n] * Y[n,d]; g[a,b] = w[d] * (Y[a,d] - m[b,d])", apart @ weights),
+        ("g[n,d] = X[n,d] - 1e8 + 0.1", many + 0.1),
+        ("g[n] = (X[n,0] - 1e8) + w[1] + (1e8 - X[n,1])", many[:, 0] + weights[1] - many[:, 1]),
+        ("g[n] = (X[n,0] - X[n,1]) / 10 + (X[n,1] - X[n,2]) / 10 + (X[n,3] - X[n,4]) / 3", many[:, :5] @ [0.1, 0, -0.1, 1 / 3, -1 / 3]),
+    ],
+)  # fmt: skip
+def test_a_bracket_is_not_multiplied_out_to_save_work(text, expected):
+    spec, inputs = tc.parse(text), {"X": many + 1e8, "Y": few + 1e8, "R": np.eye(128), "w": weights}
+    result = spec["g"](**{name: inputs[name] for name in spec.inputs})
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
+
+
+strain = many[:32] * 2.0**-30
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("g[i,k] = (F[i,j] - delta[i,j]) * (F[j,k] - delta[j,k])", strain @ strain),
+        ("E[i,j] = F[i,j] - delta[i,j]; g = E[i,j] * E[j,i]", np.trace(strain @ strain)),
+        ("E[i,j] = F[i,j] - delta[i,j]; g = E[0,j] * E[j,0]", (strain @ strain)[0, 0]),
+        ("g[i,j] = diff(sum[a,b]((F[a,b] - delta[a,b])**2), F[i,k]) * F[k,j]", 2 * strain @ (strain + np.eye(32))),
+    ],
+)
+def test_a_matrix_near_the_identity_keeps_its_digits(text, expected):
+    result = tc.parse(text)["g"](F=strain + np.eye(32))
+    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-12 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("mask", [-1e9, -1e30, -np.inf])
+def test_a_masked_exponential_adds_nothing(mask):
+    spec = tc.parse("y[i] = log(exp(a[i]) + exp(b[i])); g[i] = diff(sum[j](y[j]), a[i])")
+    a, b = np.array([mask, 0.1, 0.3]), np.array([0.1, mask, 0.3])
+    np.testing.assert_allclose(spec.compile("y", "g")(a=a, b=b), [np.logaddexp(a, b), [0, 1, 0.5]], rtol=1e-15)
+    assert spec["y"](a=[mask], b=[mask]) == np.logaddexp(mask, mask)
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("pair", ["uv", "vu", "ij", "ji"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "g[i,j] = exp(-1 / ({a} - {b}))",
+        "g[i,j] = exp(-1 / (u[0] * ({a} + u[1] - {b} - v[1])))",
+        "d[i,j] = {a} - {b}; g[i,j] = exp(-1 / d[j,i])",
+    ],
+)
+def test_a_difference_of_equals_divides_as_plus_zero(text, pair):
+    a, b = ({"u": "u[i]", "v": "v[j]"}.get(letter, f"u[{letter}]") for letter in pair)
+    assert not tc.parse(text.format(a=a, b=b) + "; z = v[0]")["g"](u=[3, 3], v=[3, 3]).any()
+
+
+@pytest.mark.parametrize("entry", ["S[i,j]", "S[j,i]", "S[i,j]**3", "inv(S)[i,j]", "x[i] * S[i,j] * x[j]"])
+def test_a_maximum_is_found_in_a_matrix_that_is_symmetric_only_up_to_rounding(entry):
+    spec = tc.parse(f"symmetric S; z = x[0]; m[i] = max[j]({entry}); g[i,k,l] = diff(m[i], S[k,l])")
+    S, x = few.T @ few, weights + 2
+    rounded = S * (1 + 1e-15 * np.tri(32))
+    np.testing.assert_allclose(spec["g"](S=rounded, x=x), spec["g"](S=S, x=x), atol=1e-9, equal_nan=False)

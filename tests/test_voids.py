@@ -15,6 +15,7 @@ CASES = [
     ("y = sum[i,j: i<j](x[i] * x[j] / (N * (N - 1)))", 1, 0),
     ("y = sum[i: i>0](x[i] * mean[j: j>0](x[j]))", 1, 0),
     ("d[i] = x[i+1] - x[i]; y = d[i] * d[i] / (N - 1)", 1, 0),
+    ("y = sum[i: i>0]((x[i] - x[i-1]) / (x[last] - x[0]))", 1, 0),
     ("y = sum[i](where[i>1](x[i] * log(N - 2)))", 2, 0),
     ("h[0] = a; h[t] = tanh(h[t-1] * mean[j: j>0](x[j])) * x[t]; y = diff(h[last]**2, a)", 1, 4),
 ]
@@ -42,10 +43,10 @@ def test_exported_code_is_right_or_says_how_to_get_code_that_is(text, size, expe
     small, larger = inputs(spec, size), inputs(spec, size + 1)
     general, special = exported(spec), exported(spec, **small)
     assert general(**larger) == pytest.approx(spec["y"](**larger))
-    with pytest.raises(ValueError, match="no terms: export it again"):
+    with pytest.raises(ValueError, match="to be at least [123]; for less, export it again"):
         general(**small)
     assert special(**small) == expected
-    with pytest.raises(ValueError, match="only for"):
+    with pytest.raises(ValueError, match="for other sizes"):
         special(**larger)
 
 
@@ -57,7 +58,10 @@ def test_exported_code_takes_an_empty_axis_where_it_can(text):
     assert exported(spec)(**inputs(spec, 0)) == 0
 
 
-@pytest.mark.parametrize(("text", "size"), [("y = mean[i](x[i])", 0), ("y = a * mean[i: i>0](x[i])", 1)])
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [("y = mean[i](x[i])", 0), ("y = a * mean[i: i>0](x[i])", 1), ("shape x[N]; y = sum[i](x[i]) / N", 0)],
+)
 def test_a_mean_of_nothing_is_undefined(text, size):
     spec = tc.parse(text)
     with np.errstate(all="ignore"):

@@ -32,6 +32,10 @@ def _share_of(winner: Expr, loser: Expr) -> Expr:
     return scale(add(ONE, apply("sign", subtract(winner, loser))), HALF)
 
 
+def _logistic(a: Expr, b: Expr) -> Expr:
+    return apply("sigmoid", subtract(a, b))
+
+
 BUILTINS = {
     "exp": Row(lambda y, x: (y,)),
     "expm1": Row(lambda y, x: (apply("exp", x),)),
@@ -61,6 +65,8 @@ BUILTINS = {
     "pi": Row(lambda y: (), arity=0, public=False),
     # x ** p where p is no constant. Its derivatives stay whole until `calculus.expand_power` takes their limits.
     "pow": Row(None, arity=2, public=False),
+    # log(exp(a) + exp(b))
+    "logaddexp": Row(lambda y, a, b: (_logistic(a, b), _logistic(b, a)), arity=2, public=False),
     # a * b, but 0 wherever a is 0, whatever b is.
     "absorb": Row(lambda y, a, b: (b, a), arity=2, public=False),
 }

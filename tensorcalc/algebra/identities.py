@@ -37,7 +37,7 @@ def _exponents(expr: Expr) -> list[Expr]:
 def _logsumexp(expr: Expr) -> Expr:
     if isinstance(expr.node, Sum):
         a, b = _exponents(expr)
-        return sums.add(a, operations.apply("softplus", sums.subtract(b, a)))
+        return operations.apply("softplus", b) if a == ZERO else operations.apply("logaddexp", a, b)
     [term], conds, bound, _ = reads.opened(expr)
     return operations.reduce("logsumexp", reads.opened(term).children[0], bound, conds)
 

@@ -7,7 +7,8 @@ from fractions import Fraction
 
 from . import identities, reads
 from .canonical import close
-from .nodes import ZERO, Expr, Product, Rational, Sum
+from .indices import Index
+from .nodes import ZERO, Expr, Node, Product, Rational, Sum
 
 
 def add(*terms: Expr) -> Expr:
@@ -36,6 +37,18 @@ def add(*terms: Expr) -> Expr:
 
 def subtract(left: Expr, right: Expr) -> Expr:
     return add(left, reads.scale(right, -1))
+
+
+def shifts_diagonal(node: Node) -> bool:
+    """Whether the node is a sum like A[i,j] - δ[i,j], of a delta and a term that is a full matrix in its indices."""
+    deltas, dense = list[set[Index]](), list[Expr]()
+    for term in node.children if isinstance(node, Sum) else ():
+        is_outer = isinstance(term.node, Product) and not term.node.bound
+        factors, conds = reads.opened(term)[:2] if is_outer else ([term], [])
+        equations = [set(cond.indices) for cond in conds if cond.op == "=="]
+        deltas += equations
+        dense += [] if equations else factors
+    return any(indices <= set(factor.indices) for indices in deltas for factor in dense)
 
 
 def _merge(terms: Iterable[Expr]) -> list[Expr]:

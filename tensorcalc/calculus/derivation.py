@@ -7,7 +7,7 @@ name, so that derivative is taken in another `Derivation`, which pins it, and is
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from ..algebra import build, graph
 from ..algebra.identities import is_call, is_exponential_sum
@@ -49,6 +49,15 @@ class Derivation:
             return value.node
         return build.labelled(node.op, node.axes, value)
 
+    def plain_values(self, roots: Iterable[Node]) -> list[Expr]:
+        """The value of each node below the roots that has no diff below it."""
+        plain: dict[Node, None] = {}
+        for group in graph.components(roots):
+            reads = {child.node for node in group for child in node.children}.difference(group)
+            if all(node in plain for node in reads) and not any(isinstance(node, Diff) for node in group):
+                plain |= dict.fromkeys(group)
+        return graph.rewrite([node.whole for node in plain], self._rule, self._values)
+
     def _rule(self, node: Node, children: list[Expr]) -> Expr | None:
         if isinstance(node, Diff):  # left for its parent, which may hold a seed
             return node.whole
@@ -59,7 +68,7 @@ class Derivation:
         if isinstance(node, Named) and node not in self._pinned:
             if _is_revealing(children[0].node) and not node.op.symmetric:
                 return children[0]
-            return build.labelled(node.op._replace(free=False), node.axes, children[0]).whole
+            return build.labelled(node.op._replace(free=node.op.free and not node.name), node.axes, children[0]).whole
         return graph.rebuild(node, children)
 
     def _without_diff(self, expr: Expr) -> Expr:

@@ -171,6 +171,7 @@ def _in_exponentials(sympy: Any) -> dict[str, Callable[..., Any]]:
         "log1p": lambda x: log(1 + x),
         "sigmoid": lambda x: exp(x) / (1 + exp(x)),
         "softplus": lambda x: log(1 + exp(x)),
+        "logaddexp": lambda a, b: log(exp(a) + exp(b)),
         "pow": lambda x, p: x**p,
         "absorb": lambda a, b: a * b,
         "abs": lambda x: x * sympy.sign(x),

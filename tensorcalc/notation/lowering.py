@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..algebra import build
 from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last, shifted
-from ..algebra.nodes import ARGUMENT, ONE, ZERO, Expr, Function, Input, Named, Rational, State
+from ..algebra.nodes import ARGUMENT, ONE, Expr, Function, Input, Named, State
+from ..algebra.powers import Factor
 from ..calculus import instantiate
 from . import limits
 from . import syntax as s
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     from .program import Program
 
 
-class _Place(NamedTuple):
+class Place(NamedTuple):
     """Where an expression stands: among which indices, in which statement, and in which cycle if any."""
 
     scope: Scope
@@ -31,13 +32,10 @@ class _Place(NamedTuple):
 
 
 class Lowering:
-    """The tensors of a program as written. `add` takes the groups of definitions, dependencies first.
+    """The tensors of a program as written. `add` takes the groups of definitions, dependencies first."""
 
-    The nodes whose ids are in `void` are known to cover no entry.
-    """
-
-    def __init__(self, program: Program, void: Container[int] = ()) -> None:
-        self.program, self.within, self.void = program, program.ranges.within, void
+    def __init__(self, program: Program) -> None:
+        self.program, self.within = program, program.ranges.within
         self.tensors: dict[str, Named | Input] = {}
         self.formulas: dict[str, Expr] = {}
         self._states: dict[str, State] = {}
@@ -53,7 +51,7 @@ class Lowering:
         program = self.program
         if group[0] in program.functions:
             [survey] = program.surveys[group[0]]
-            self.formulas[group[0]] = self.value(survey.statement.body, _Place({}, survey))
+            self.formulas[group[0]] = self.value(survey.statement.body, Place({}, survey))
             return
         cycle = program.recurrences.get(group[0])
         for name in group:
@@ -63,7 +61,7 @@ class Lowering:
             assert isinstance(general.statement, s.Define)
             axes = [general.free[sub.name] for sub in general.statement.target.subs if isinstance(sub, s.Index)]
             parts = [
-                self._part(survey, axes, cycle) for survey in [*starts, general] if survey.coverage or survey is general
+                self.part(survey, axes, cycle) for survey in [*starts, general] if survey.coverage or survey is general
             ]
             self.tensors[name] = build.named(name, axes, build.add(*parts), name in program.symmetric)
         for name in group:
@@ -78,25 +76,21 @@ class Lowering:
                 at = starts.at(subs[starts.axis]) or 0
                 label = f"{name}[{at}]" if starts.forward else f"{name}[last+{at}]"
                 symmetric = name in self.program.symmetric and starts.axis < len(subs) - 2
-                body = self.value(survey.statement.body, _Place(survey.free, survey))
+                body = self.value(survey.statement.body, Place(survey.free, survey))
                 self._starts[name, at] = build.named(label, list(survey.free.values()), body, symmetric)
 
-    def _part(self, survey: Survey, axes: list[Index], cycle: Recurrence | None) -> Expr:
+    def part(self, survey: Survey, axes: list[Index], cycle: Recurrence | None) -> Expr:
         """One statement of a definition, which is zero at the positions that the others cover."""
         assert isinstance(survey.statement, s.Define)
         scope = {
             sub.name if isinstance(sub, s.Index) else "": axis for sub, axis in zip(survey.statement.target.subs, axes)
         }
-        place = _Place(scope, survey, cycle)
-        if id(survey.statement) in self.void:
-            return ZERO
+        place = Place(scope, survey, cycle)
         if survey.coverage:
             return self._product(survey.statement.body, place, self._conds([survey.coverage.compare], place))
         return self.value(survey.statement.body, place)
 
-    def value(self, node: s.Node, place: _Place) -> Expr:
-        if id(node) in self.void:
-            return build.apply("log", build.number(-1)) if isinstance(node, s.Reduce) and node.op == "mean" else ZERO
+    def value(self, node: s.Node, place: Place) -> Expr:
         match node:
             case s.Read(name, subs):
                 statement = place.survey.statement
@@ -106,7 +100,7 @@ class Lowering:
             case s.Number(value):
                 return build.scale(ONE, value)
             case s.Add(terms):
-                return build.add(*[self.value(term, place) for term in terms])
+                return self.added([self.value(term, place) for term in terms])
             case s.Neg(body):
                 return build.scale(self.value(body, place), -1)
             case s.Mul() | s.Pow():
@@ -136,32 +130,37 @@ class Lowering:
                 return build.apply("pi")
         return self._entry(node, place, padded=False)
 
-    def _subs(self, subs: Sequence[s.Node], place: _Place) -> list[Sub]:
+    def added(self, terms: Sequence[Expr]) -> Expr:
+        return build.add(*terms)
+
+    def _subs(self, subs: Sequence[s.Node], place: Place) -> list[Sub]:
         return [subscript(sub, place.scope, self.within) for sub in subs]
 
-    def _conds(self, conds: Sequence[s.Compare], place: _Place) -> list[Cond]:
+    def _conds(self, conds: Sequence[s.Compare], place: Place) -> list[Cond]:
         return [condition(cond, place.scope, self.within) for cond in conds]
 
-    def _product(self, node: s.Node, place: _Place, conds: Sequence[Cond] = (), bound: Sequence[Index] = ()) -> Expr:
+    def _product(self, node: s.Node, place: Place, conds: Sequence[Cond] = (), bound: Sequence[Index] = ()) -> Expr:
         """All the factors of a written product, with its sum, go to one constructor."""
         if isinstance(node, s.Neg):
             return build.scale(self._product(node.body, place, conds, bound), -1)
         above, below = (node.factors, node.divisors) if isinstance(node, s.Mul) else ((node,), ())
-        factors = [self._power(part, sign, place) for sign, parts in ((1, above), (-1, below)) for part in parts]
+        sides = ((1, above), (-1, below))
+        factors = [factor for sign, parts in sides for part in parts for factor in self.factors(part, sign, place)]
         result = build.product(factors, conds, bound)
         limits.check_constant(result.coef, node.span)
         return result
 
-    def _power(self, node: s.Node, sign: int, place: _Place) -> tuple[Expr, Rational]:
+    def factors(self, node: s.Node, sign: int, place: Place) -> list[Factor]:
+        """What a factor, or with a `sign` of -1 a divisor, adds to a product."""
         if not isinstance(node, s.Pow):
-            return self.value(node, place), sign
+            return [(self.value(node, place), sign)]
         base, exponent = self.value(node.base, place), self.value(node.exponent, place)
         if exponent.node is not ONE.node:
-            return build.apply("pow", base, exponent), sign
+            return [(build.apply("pow", base, exponent), sign)]
         limits.check_power(base.coef, exponent.coef, node.span)
-        return base, sign * exponent.coef
+        return [(base, sign * exponent.coef)]
 
-    def _call(self, node: s.Call, place: _Place) -> Expr:
+    def _call(self, node: s.Call, place: Place) -> Expr:
         name, args = node.name, [self.value(arg, place) for arg in node.args]
         if name in self.program.functions:
             if self.program.uses.get(name):
@@ -174,7 +173,7 @@ class Lowering:
             return instantiate(build.apply(name, ARGUMENT), args[0], node.primes)
         return build.apply(name, *args)
 
-    def _reduction(self, node: s.Reduce | s.Softmax, place: _Place) -> Expr:
+    def _reduction(self, node: s.Reduce | s.Softmax, place: Place) -> Expr:
         bound = [Index(index.dim) for index in node.indices if index.dim]
         inner = place._replace(
             scope=extended(place.scope, {own.name: index for own, index in zip(node.indices, bound)})
@@ -189,7 +188,7 @@ class Lowering:
             return build.softmax(body, bound, self._subs(node.indices, place), conds, node.op)
         return build.reduce(node.op, body, bound, conds)
 
-    def _entry(self, node: s.Node, place: _Place, padded: bool) -> Expr:
+    def _entry(self, node: s.Node, place: Place, padded: bool) -> Expr:
         """An entry of a delta, levi_civita, matrix function or tensor; if `padded`, zero out of range."""
         assert isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Matrix)
         subs = self._subs(node.subs, place)
@@ -218,7 +217,7 @@ class Lowering:
         conds = [cond for sub, dim in axes for cond in in_range(sub, dim)]
         return build.where(conds, value)
 
-    def _read(self, name: str, written: Sequence[s.Node], subs: list[Sub], place: _Place, padded: bool = False) -> Expr:
+    def _read(self, name: str, written: Sequence[s.Node], subs: list[Sub], place: Place, padded: bool = False) -> Expr:
         """A read that goes through the state at another step of its own cycle, and sees a start where it has one."""
         node: Named | Input | State | None = None
         if place.cycle and name in place.cycle.time:

@@ -17,6 +17,7 @@ from .characters import compatible
 from .dependencies import Dependencies
 from .lowering import Lowering
 from .names import Names, mistaken_constant
+from .numerical import NumericalLowering
 from .sites import Survey, set_dim
 from .sizes import Cover, Inference, LookupCheck, Ranges, Shapes
 from .starts import sort_definitions
@@ -154,6 +155,11 @@ class Program:
             node = self.written(name)
             return node if isinstance(node, Input) else self.derivation.tensor(node)
 
+    def plain_values(self, names: Iterable[str]) -> list[Expr]:
+        """What stands in these tensors for each part of the spec that no diff goes into."""
+        with self.lock:
+            return self.derivation.plain_values(map(self.written, names))
+
     def formula(self, name: str) -> Expr:
         """The formula of a function, in `ARGUMENT`."""
         with self.lock:
@@ -173,9 +179,21 @@ class Program:
 
     # Other programs
 
-    def without(self, void: Iterable[Cover]) -> Program:
-        """The program for sizes at which these have no entries: a mean is then NaN, and any other 0."""
-        return _without(self, frozenset(id(cover.node) for cover in void))
+    def numerical(self, void: Iterable[Cover] = ()) -> Program:
+        """The program whose algebra is for computing, at sizes where the `void` covers have no entries."""
+        nodes = frozenset(id(cover.node) for cover in void)
+        return _with_void(self._numerical, nodes) if nodes else self._numerical
+
+    @functools.cached_property
+    def _numerical(self) -> Program:
+        """It shares the derivation, since most specs give the same nodes."""
+        return self._relowered(frozenset(), self.derivation)
+
+    def _relowered(self, void: frozenset[int], derivation: Derivation) -> Program:
+        other = object.__new__(Program)
+        vars(other).update(vars(self), derivation=derivation, _lowering=NumericalLowering(self, void), _lowered=set())
+        vars(other).setdefault("_numerical", other)
+        return other
 
     def extended(self, statements: Iterable[s.Statement]) -> Program:
         return Program([*self.source, *statements], self._alike)
@@ -246,7 +264,5 @@ class Program:
 
 
 @functools.lru_cache(maxsize=8)
-def _without(program: Program, void: frozenset[int]) -> Program:
-    other = object.__new__(Program)
-    vars(other).update(vars(program), derivation=Derivation(), _lowering=Lowering(program, void), _lowered=set())
-    return other
+def _with_void(program: Program, void: frozenset[int]) -> Program:
+    return program._relowered(void, Derivation())

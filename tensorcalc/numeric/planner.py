@@ -65,11 +65,15 @@ def needs_of(program: Program, exprs: Sequence[Expr]) -> Needs:
 class Planner:
     """Plans some definitions of a spec, with some unknown functions bound to formulas."""
 
-    def __init__(self, program: Program, names: Sequence[str], formulas: Mapping[str, Any]) -> None:
-        self.program, self.names, self.formulas = program, tuple(names), formulas
+    def __init__(
+        self, program: Program, names: Sequence[str], formulas: Mapping[str, Any], void: Sequence[Cover] = ()
+    ) -> None:
+        self.program = program = program.numerical(void)
+        self.names, self.formulas = tuple(names), formulas
         self.tensors = [program.derived(name) for name in names]
         bound = {name: program.binding(name, formula) for name, formula in formulas.items()}
-        self.exprs = expand_functions([tensor.whole for tensor in self.tensors], bound)
+        exprs = expand_functions([*(tensor.whole for tensor in self.tensors), *program.plain_values(names)], bound)
+        self.exprs, self._plain = exprs[: len(names)], exprs[len(names) :]
         self.needs = needs_of(program, self.exprs)
 
     @cached_property
@@ -83,7 +87,7 @@ class Planner:
 
     def without(self, void: Sequence[Cover]) -> Planner:
         """The planner for sizes at which these have no entries."""
-        return Planner(self.program.without(void), self.names, self.formulas) if void else self
+        return Planner(self.program, self.names, self.formulas, void) if void else self
 
     def require(self, given: Collection[str]) -> None:
         """Refuse a call that lacks an input or a function that the results depend on."""
@@ -121,7 +125,7 @@ class Planner:
         assumed: Sequence[Affine] = (),
     ) -> Plan:
         """The plan for the definitions, and then for some scalars."""
-        exprs = without_shifted_copies(restructure(self.exprs, sizes))
+        exprs = without_shifted_copies(restructure(self.exprs, self._plain, sizes))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}

@@ -67,7 +67,7 @@ def exported(case, backend="numpy", convert=np.copy):
     try:
         return run()
     except ValueError as refusal:
-        if "leaves a sum no terms" not in str(refusal):
+        if "for less, export it again" not in str(refusal):
             raise
     return run(**arrays(case))
 

@@ -29,6 +29,11 @@ SLICES = {
 }
 
 
+def require(route):
+    if (library := route.partition("-")[0]) in ("jax", "dask", "numba"):
+        pytest.importorskip(library)
+
+
 def solved(seeds):
     for seed in seeds:
         case = generate(Random(seed))
@@ -40,8 +45,7 @@ def solved(seeds):
 
 @pytest.mark.parametrize("route", SLICES)
 def test_route_agrees_with_the_oracle(route):
-    if (library := route.partition("-")[0]) in ("jax", "dask", "numba"):
-        pytest.importorskip(library)
+    require(route)
     faults = {seed: fault(case, route, expected) for seed, case, expected in solved(SLICES[route])}
     assert len(faults) > len(SLICES[route]) / 2
     assert {seed: found for seed, found in faults.items() if found} == {}
@@ -60,9 +64,12 @@ def test_route_agrees_with_the_oracle(route):
         ("printed", 48917),
         ("printed", 50518),
         ("code", 32958),
+        ("jax", 61302),
+        ("dask", 61784),
     ],
 )
 def test_a_case_that_once_disagreed(route, seed):
+    require(route)
     [(_, case, expected)] = solved([seed])
     assert fault(case, route, expected) is None
 

@@ -99,7 +99,7 @@ class Fragility:
     def _of(self, node: s.Node) -> _Doubts:
         if isinstance(node, s.Index):
             return _Doubts(free=frozenset([(node.name, dim_of(node))]))
-        if isinstance(node, s.Size):
+        if isinstance(node, s.Size | s.Last):
             return _Doubts(self._with_sources([dim_of(node)]))
         parts = {id(child): self._of(child) for child in node.children()}
         read = [self._doubts[node.name]] if isinstance(node, s.Read) and node.name in self._doubts else []

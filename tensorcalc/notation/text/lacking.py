@@ -49,7 +49,7 @@ _SPELLINGS = {
     **dict.fromkeys(["atan2", "arctan2"], "2 * atan(y / (sqrt(x**2 + y**2) + x)), away from the negative x axis"),
     "cumsum": "x[i] + sum[j: j<i](x[j])",
     "cumprod": "x[i] * prod[j: j<i](x[j])",
-    "logaddexp": "a + softplus(b - a)",
+    "logaddexp": "log(exp(a) + exp(b)), which is computed without overflow",
     "slogdet": "logdet(A)",
     "outer": "a[i] * b[j]",
     "diag": "delta[i,j] * x[i] for a diagonal matrix, or A[i,i] with i on the left for a matrix's diagonal",

@@ -9,13 +9,14 @@ from ...notation.sizes import Cover, Fragility
 from ..planner import Planner
 from .sizes import Sizes
 
-_AGAIN = "export it again with these inputs as examples"
+_AGAIN = "export it again with these inputs, or their shapes, as examples"
 
 
 class SmallSizes:
     """A module refuses such sizes, unless they are `given`: then it leaves out what is `void`, and takes no others."""
 
     def __init__(self, planner: Planner, given: Mapping[Dim, int]) -> None:
+        self.program = planner.program
         self.void: list[Cover] = []
         self._exactly: dict[Dim, int] = {}
         self._least: dict[Dim, int] = {}
@@ -34,8 +35,16 @@ class SmallSizes:
             size = name(dim)
             unknown = "" if dim in sizes.certain else f"{size} is None or "
             if dim in self._exactly:
-                test = f"{size} == {self._exactly[dim]}"
-                tests[unknown + test] = f"this code is only for {test}: {_AGAIN}"
+                tests[f"{unknown}{size} == {self._exactly[dim]}"] = (
+                    f"this code needs {self._described(dim)} to be {self._exactly[dim]}; for other sizes, {_AGAIN}"
+                )
             else:
-                tests[f"{unknown}{size} >= {self._least[dim]}"] = f"{size} leaves a sum no terms: {_AGAIN}"
+                tests[f"{unknown}{size} >= {self._least[dim]}"] = (
+                    f"this code needs {self._described(dim)} to be at least {self._least[dim]}; for less, {_AGAIN}"
+                )
         return tests
+
+    def _described(self, dim: Dim) -> str:
+        names = [name for name, other in self.program.sizes.items() if other is dim]
+        axes = [f"axis {dims.index(dim)} of {name}" for name, dims in self.program.dims.items() if dim in dims]
+        return next(iter([*names, *(f"the size of {axis}" for axis in axes)]), "the range of an index")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,14 @@ from .dask_stages import Stage, Task
 if TYPE_CHECKING:
     from ...notation import Program
 
-_COMBINED = {"add": da.sum, "multiply": da.prod, "maximum": da.max, "minimum": da.min}
+
+def _quietly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    with np.errstate(all="ignore"):  # entries that a condition excludes later may be undefined
+        return function(*args, **options)
+
+
+def _combined(chunk: Any, axis: tuple[int, ...], keepdims: bool, how: str) -> Any:
+    return _quietly(getattr(np, how).reduce, chunk, axis, keepdims=keepdims)
 
 
 def _pick(results: tuple[Any, ...], position: int, extra: int) -> Any:
@@ -137,7 +144,7 @@ class Graph:
                 term = self._array(value).transpose([labels.index(label) for label in used])
                 term = term[tuple(slice(None) if terms else None for _, terms in forms)]
                 term = _padded(term, [(c, n - c - m) for (c, _), n, m in zip(forms, array.shape, term.shape)])
-                array = array + term if step.sign > 0 else array - term
+                array = da.core.elemwise(partial(_quietly, np.add if step.sign > 0 else np.subtract), array, term)
         for dim, chunks in zip(step.out.value.dims, array.chunks):
             if len(chunks) > 1 and all(chunks):
                 self.chunks.setdefault(dim, chunks)
@@ -198,7 +205,8 @@ class Graph:
             adjust_chunks=dict.fromkeys(summed, 1),
             meta=np.empty((0,) * (len(axes) + len(summed)), dtype),
         )  # fmt: skip
-        return _COMBINED[how](parts, axis=tuple(range(len(axes), parts.ndim))) if summed else parts
+        combine, over = partial(_combined, how=how), tuple(range(len(axes), parts.ndim))
+        return da.reduction(parts, combine, combine, over, dtype=dtype) if summed else parts
 
 
 def _padded(array: Any, widths: Sequence[tuple[int, int]]) -> Any:

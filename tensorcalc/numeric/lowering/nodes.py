@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 
 from ...algebra import nodes
 from ...algebra.build import is_plain
 from ...algebra.conditions import Cond
 from ...algebra.graph import below, components, walk
+from ...algebra.identities import is_call
 from ...algebra.indices import Affine, Dim, Index, Renaming, rename
 from ...algebra.nodes import Expr, Node
 from .. import plan
@@ -74,10 +76,29 @@ class _Lowering:
         self.private, self.waiting = sharing.private, sharing.waiting
         excluding = [node for node in order if not all(cond.pair for cond in node.conds)]
         self.guarded = set(walk(excluding)) if any(isinstance(node, nodes.Matrix) for node in order) else set()
+        compares = any(is_call(node, "step") or is_call(node, "sign") for node in order)
+        self.searched = {
+            n.body.node for n in order if compares and isinstance(n, nodes.Reduce) and n.op in ("max", "min")
+        }
 
     def node(self, node: Node) -> None:
         if node not in self.waiting and not self._is_running(node):
-            self.done[node] = getattr(self, type(node).__name__.lower())(node)
+            scale, operand = getattr(self, type(node).__name__.lower())(node)
+            self.done[node] = Scaled(scale, self._symmetrised(node, operand) if node in self.searched else operand)
+
+    def _symmetrised(self, node: Node, operand: Operand) -> Operand:
+        """With its symmetries exact, not up to rounding: a maximum of G[i,j] may be looked for among G[j,i]."""
+        builder, time = self.builder, self.builder.time
+
+        def image(of: Operand, order: Sequence[int]) -> Operand:
+            return Operand(of.value, tuple(node.axes[order[label.key]] for label in of.labels))
+
+        kept = [(order, sign) for order, sign in node.symmetries if not time or order[time.key] == time.key]
+        for other in [image(operand, order) for order, sign in kept if sign > 0]:
+            operand = builder.map("maximum", operand, other)
+        for order in [order for order, sign in kept if sign < 0][:1]:
+            operand = builder.times(Fraction(1, 2), builder.map("subtract", operand, image(operand, order)))
+        return operand
 
     def cycle(self, group: Sequence[Node]) -> None:
         self.scan = scan = Scan(self.builder, group, self.wishes)
@@ -243,9 +264,18 @@ class _Lowering:
             zero = builder.number(0)
             nonzero = builder.map("!=", args[0], zero)
             return Scaled(1, builder.map("where", nonzero, builder.map("multiply", *args), zero))
+        if name == "logaddexp":
+            return Scaled(1, self._logaddexp(*args))
         if name == "polygamma":
             args = [builder.count(Affine(orders[0])), *args]
         return Scaled(1, builder.map("power" if name == "pow" else name, *args))
+
+    def _logaddexp(self, a: Operand, b: Operand) -> Operand:
+        """From the larger, so that a mask such as -1e30 costs no digits. Unlike a maximum, a choice has no kink."""
+        step, number = self.builder.map, self.builder.number
+        larger, smaller = (step("where", step(">=", a, b), *pair) for pair in ((a, b), (b, a)))
+        shift = step("where", step("==", larger, number(-math.inf)), number(0), larger)
+        return step("add", larger, step("softplus", step("subtract", smaller, shift)))
 
     def _sigmoid(self, argument: Scaled) -> Operand:
         """1 / (1 + exp(-u)). Those of u and -u share the exponential, and both are accurate in both tails."""

@@ -70,7 +70,7 @@ def product(
     summed = [index for index in region.indices if index not in kept]
     pieces, padded = [], []
     for factor in factors:
-        at = region.at(factor.subs)
+        at, factor = region.at(factor.subs), _with_positive_zero(builder, factor)
         operand, exponent = read(builder, factor.value, at), factor.exponent
         if factor.scale and exponent.denominator == 1 and magnitude(exponent) <= MULTIPLIED_POWER:
             scale *= Fraction(factor.scale) ** int(exponent)
@@ -89,6 +89,16 @@ def product(
     else:
         scaled = contract(builder, scale, pieces, kept, summed, wish)
     return Term(scaled, None if subs == list(axes) else subs, guards)
+
+
+def _with_positive_zero(builder: Builder, factor: Factor) -> Factor:
+    """A divisor -(b - a) as a - b, which is +0 and not -0 where they are equal: exp(-1 / (a - b)) is then 0."""
+    step = builder.source.get(factor.value)
+    if not (factor.exponent < 0 and factor.scale < 0 and isinstance(step, plan.Map) and step.op in ("add", "subtract")):
+        return factor
+    turned = builder.arguments(step.out, plan.Map, "subtract")[::-1] or [builder.number(0), step.out]
+    operand = builder.arranged(builder.map("subtract", *turned), step.out.labels)
+    return factor._replace(scale=-factor.scale, value=operand.value)
 
 
 def _slid(builder: Builder, factors: Sequence[Factor], conds: Sequence[Cond], bound: Sequence[Index]) -> list[Index]:

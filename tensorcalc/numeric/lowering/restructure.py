@@ -2,6 +2,8 @@
 
 The diagonal of a Hessian, or its trace, reads a signal that has more axes than anything in the spec. Put in place
 and multiplied out, that signal becomes a few ordinary contractions. Each such opening is kept only if it costs less.
+
+A bracket that the user wrote is never multiplied out: in (x - mean) * (y - mean), that would cancel every digit.
 """
 
 from __future__ import annotations
@@ -12,9 +14,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from ...algebra import build, graph
 from ...algebra.indices import Dim, Index
-from ...algebra.nodes import Expr, Named, Node, Product, Sum
+from ...algebra.nodes import ONE, Expr, Named, Node, Product, Rational, Sum
 from ...algebra.powers import Powers
 from ...algebra.products import open_contraction
+from ...algebra.sums import shifts_diagonal
+from .brackets import Brackets
 from .contraction import WRITE_COST
 
 MOST_PASSES = 3
@@ -27,9 +31,9 @@ STEP_COST = 40_000  # calling NumPy takes as long as this many multiplications o
 SPARSE = 4  # a read of fewer than one entry in this many may be cheaper than the tensor
 
 
-def restructure(outputs: Sequence[Expr], sizes: Mapping[Dim, int]) -> list[Expr]:
-    """The same values, with what is not worth forming opened up."""
-    planner, exprs = _Planner(outputs, sizes), list(outputs)
+def restructure(outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int]) -> list[Expr]:
+    """The same values, with what is not worth forming opened up. `written` has the parts that are the user's own."""
+    planner, exprs = _Planner(outputs, written, sizes), list(outputs)
     for _ in range(MOST_PASSES):  # what one pass opens may show more
         exprs, before = graph.rewrite(exprs, planner.rule), exprs
         if exprs == before:
@@ -38,8 +42,9 @@ def restructure(outputs: Sequence[Expr], sizes: Mapping[Dim, int]) -> list[Expr]
 
 
 class _Planner:
-    def __init__(self, outputs: Sequence[Expr], sizes: Mapping[Dim, int]) -> None:
+    def __init__(self, outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int]) -> None:
         self.sizes = sizes
+        self.brackets = Brackets(expr.node for expr in written)
         nodes = graph.walk(output.node for output in outputs)
         self.unavoidable = max([self.volume(n.axes) for n in nodes if not _can_open(n)], default=0)
         self.diagonal: dict[Node, bool] = {}
@@ -55,7 +60,10 @@ class _Planner:
             if any(self.is_wasteful(child, limit) for child in children):
                 return self.cheapest(graph.rebuild(node, children), limit)
             return None
-        return graph.rebuild(node, [self.cheapest(c, limit) if self.is_sparse(c) else c for c in children])
+        new = graph.rebuild(node, [self.cheapest(c, limit) if self.is_sparse(c) else c for c in children])
+        if new.node is not node and node in self.brackets:
+            self.brackets.add(new.node)
+        return new
 
     def is_sparse(self, read: Expr) -> bool:
         return _can_open(read.node) and SPARSE * self.volume(read.indices) <= self.volume(read.node.axes) > 0
@@ -82,17 +90,53 @@ class _Planner:
         terms = best
         for _ in range(MOST_STAGES):
             flat = [_flattened(term) for term in terms]
-            reads = [b for powers, _ in flat for b, p in powers.factors if self.is_wasteful(b, limit) and _opens(b, p)]
+            factors = (factor for powers, _ in flat for factor in powers.factors)
+            reads = [base for base, p in factors if self.is_wasteful(base, limit) and self.parts(base, p) != [base]]
             if not reads or self.effort < 0:
                 break
             target = max(reads, key=lambda read: self.volume(read.node.axes)).node
-            terms = [new for term, parts in zip(terms, flat) for new in _opened(*parts, target) or [term] if new.coef]
+            terms = [new for old, part in zip(terms, flat) for new in self.opened(*part, target) or [old] if new.coef]
             if len(terms) > MOST_TERMS or any(len(powers.exponents) > MOST_FACTORS for powers, _ in flat):
                 break
             for stage in (terms, [_folded(term) for term in terms]):
                 if (cost := self.cost(stage, existing, limit)) < least:
                     best, least = stage, cost
         return build.add(*best)
+
+    def parts(self, base: Expr, exponent: Rational) -> list[Expr]:
+        """What may be put for a factor, one after another, without losing accuracy."""
+        node = base.node
+        if isinstance(node, Named):
+            body = build.scale(build.opened(base).children[0], base.coef)
+            if not isinstance(body.node, Sum):
+                return [body]
+            return [base] if (parts := self.parts(body, exponent)) == [body] else parts  # bare, it might be opened
+        if not isinstance(node, Sum):
+            return [base]
+        if exponent == 1 and not self.may_cancel(node):
+            return build.summands(base)
+        if self.is_sparse(base):  # the same bracket, of only the entries that are read
+            return [build.scale(build.share(build.add(*build.summands(base.unit))), base.coef)]
+        return [base]
+
+    def may_cancel(self, bracket: Node) -> bool:
+        """Whether two of its terms may have a difference that is exact as it stands."""
+        terms = [term.node for term in bracket.children]
+        if bracket not in self.brackets:
+            return sum(not _is_rounded(term) for term in terms) > 1
+        is_ordinary = self.volume(bracket.axes) <= self.unavoidable
+        return sum(not self.has_delta(term) for term in terms) > 1 or (is_ordinary and shifts_diagonal(bracket))
+
+    def opened(self, powers: Powers, summed: list[Index], target: Node) -> list[Expr]:
+        """The terms that a product becomes when its reads of the target are opened; none if it has no such read."""
+        choices = [
+            [(part, exponent) for part in (self.parts(base, exponent) if base.node is target else [base])]
+            for base, exponent in powers.factors
+        ]
+        if all(choice == [factor] for choice, factor in zip(choices, powers.factors)):
+            return []
+        products = itertools.product(*choices)
+        return [build.scale(build.product(factors, powers.conds, summed), powers.coef) for factors in products]
 
     def cost(self, terms: list[Expr], existing: set[Node], limit: int) -> int:
         """What the terms take to compute, given every ordinary tensor that was there before."""
@@ -144,19 +188,8 @@ def _addends(node: Node) -> list[Node]:
     return graph.below(node) if _can_open(node) and not isinstance(node, Product) else []
 
 
-def _opens(base: Expr, exponent: object) -> bool:
-    """Whether a factor may be opened without losing accuracy.
-
-    A square is never multiplied out, nor is a difference of the user's own numbers, which may be exact as it stands.
-    """
-    if isinstance(base.node, Sum):
-        data = [term for term in base.node.children if term.subs and not _is_rounded(term.node)]
-        return exponent == 1 and len(data) < 2
-    return isinstance(base.node, Named)
-
-
 def _is_rounded(node: Node) -> bool:
-    return isinstance(node, Product) or (
+    return (isinstance(node, Product) and node is not ONE.node) or (
         isinstance(node, Named) and (not node.name or isinstance(node.body.node, Product))
     )
 
@@ -168,22 +201,6 @@ def _flattened(term: Expr) -> tuple[Powers, list[Index]]:
         if exponent == 1 and isinstance(base.node, Product) and base.node.bound:
             open_contraction(powers, base, summed)
     return powers, summed
-
-
-def _opened(powers: Powers, summed: list[Index], target: Node) -> list[Expr]:
-    """The terms that a product becomes when its reads of the target are opened; none if it has no such read."""
-    choices = []
-    for base, exponent in powers.factors:
-        if base.node is not target or not _opens(base, exponent):
-            choices.append([(base, exponent)])
-        elif isinstance(target, Sum):
-            choices.append([(term, exponent) for term in build.summands(base)])
-        else:
-            choices.append([(build.scale(build.opened(base).children[0], base.coef), exponent)])
-    if all(choice == [factor] for choice, factor in zip(choices, powers.factors)):
-        return []
-    products = itertools.product(*choices)
-    return [build.scale(build.product(factors, powers.conds, summed), powers.coef) for factors in products]
 
 
 def _folded(term: Expr) -> Expr:

@@ -84,7 +84,11 @@ class Emitter(Speller):
         for dim, exponent in step.powers:
             size, p = self.size(dim), abs(Fraction(exponent))
             power = size if p == 1 else f"{size} ** {p if p.denominator == 1 else float(p)}"
-            text = f"{text} * {power}" if exponent > 0 else f'({text} / {power} if {size} else float("nan"))'
+            text = (
+                f"{text} * {power}"
+                if exponent > 0
+                else f'({text} / {power} if {size} else float("{step.coef * math.inf}"))'
+            )
         return text
 
     def count(self, step: plan.Count) -> str:

@@ -32,6 +32,8 @@ def call(program: Program, function: Function, *args: s.Node) -> s.Node:
         return s.Call(name, args, primes)
     if name == "pow":
         return s.Pow(*args)
+    if name == "logaddexp":
+        return call(program, Function("log"), s.Add(tuple(call(program, Function("exp"), arg) for arg in args)))
     if name == "pi":
         shaped = [read.name for line in program.source if isinstance(line, s.Declare) for read in line.names]
         is_taken = "pi" in program.sizes or "pi" in program.definitions or "pi" in shaped

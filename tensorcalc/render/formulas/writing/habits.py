@@ -31,6 +31,7 @@ class Habits:
         self.by_place: dict[Place, dict[str, None]] = {}
         self.by_dim: dict[Dim | None, dict[str, None]] = {}
         self.letter_order: dict[str, int] = {}
+        self._differences: set[tuple[frozenset[str], frozenset[str]]] = set()
         for statement in program.statements:
             if isinstance(statement, s.Define):
                 for node in [*statement.body.walk(), *statement.target.walk()]:
@@ -47,6 +48,14 @@ class Habits:
             self.by_place.setdefault(place, {})[letter] = None
         if isinstance(node, s.Read):
             self.order.setdefault(node.name, len(self.order))
+        match node:
+            case s.Add((first, s.Neg(second))) if not isinstance(first, s.Neg):
+                self._differences.add((_names(first), _names(second)))
+
+    def writes(self, first: s.Node, second: s.Node) -> bool:
+        """Whether the spec subtracts the second from the first, whatever their subscripts, and never the reverse."""
+        pair = _names(first), _names(second)
+        return pair in self._differences and pair[::-1] not in self._differences
 
     def letter(self, dim: Dim, places: Sequence[Place], own: Iterable[tuple[Place, str]], avoid: Container[str]) -> str:
         """A letter that the user has at one of these places, best in the `own` statement; else one like it.
@@ -143,6 +152,10 @@ class Habits:
     def like(self, dims: Sequence[Dim]) -> str:
         """A tensor of the user's whose axes have just these sizes, if there is one."""
         return self._by_sizes.get(frozenset(dims), "")
+
+
+def _names(node: s.Node) -> frozenset[str]:
+    return frozenset(part.name for part in node.walk() if isinstance(part, s.Read | s.Size | s.Call))
 
 
 def letters_in(node: s.Node) -> Iterator[tuple[Place, str]]:

@@ -78,12 +78,14 @@ class ProductWriter:
             elif isinstance(base.node, Sum | Product):
                 brackets[base] = writer.terms(base, under)
                 self._turn(base, brackets, brackets[base][0].negative)
+                self._turn(base, brackets, self._is_written(negated(brackets[base])))
             else:
                 written[base] = writer.factor(read, under)
                 self.negative ^= self.scope.sheet.headings.sign(base.node) < 0 and exponents[base] % 2 == 1
         odd = sorted((base for base in brackets if exponents[base] % 2), key=lambda base: exponents[base] > 0)
         for base in reversed(odd):
-            self._turn(base, brackets, self.negative and _may_turn(brackets[base], self.alone))
+            is_fixed = exponents[base] < 0 and self._is_written(brackets[base])
+            self._turn(base, brackets, self.negative and not is_fixed and _may_turn(brackets[base], self.alone))
         parts = []
         for base in bases:
             exponent = exponents[base]
@@ -92,6 +94,11 @@ class ProductWriter:
             )
             parts.append(_Part(body, frozenset(base.indices), exponent < 0, exponent < 0 or _has_pole(base.node)))
         return parts
+
+    def _is_written(self, terms: list[Signed]) -> bool:
+        """Whether a bracket is a difference that faces as it does in the spec."""
+        plus, minus = ([term.body for term in terms if term.negative == side] for side in (False, True))
+        return len(plus) == len(minus) == 1 and self.scope.sheet.habits.writes(*plus, *minus)
 
     def _turn(self, base: Expr, brackets: dict[Expr, list[Signed]], wanted: bool) -> None:
         if wanted:

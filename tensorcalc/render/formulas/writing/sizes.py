@@ -70,8 +70,9 @@ class Sizes:
 
     @cached_property
     def _least(self) -> dict[Atom, int]:
-        """The size that the spec's constant subscripts take for granted."""
-        least: dict[Atom, int] = {}
+        """The size that the spec's starts and constant subscripts take for granted."""
+        started = self.program.start_groups.items()
+        least: dict[Atom, int] = {self.program.dims[name][starts.axis]: 1 for name, starts in started}
         for site in (site for group in self.program.surveys.values() for survey in group for site in survey.sites):
             if site.context.pad or site.context.guards or site.name in self.program.starts:
                 continue
@@ -84,10 +85,8 @@ class Sizes:
 
     def is_granted(self, cond: Cond) -> bool:
         """Whether a condition says only that a recurrence has a step, or an axis an entry that is read anyway."""
-        if (least := least_size(cond)) is None:
-            return False
-        [(dim, _)] = cond.form.terms
-        return least <= self._least.get(dim, isinstance(dim, Dim) and dim.time)
+        least = least_size(cond)
+        return least is not None and least <= self._least.get(cond.form.terms[0][0], 0)
 
 
 def _is_looser(cond: Cond, other: Cond) -> bool:

@@ -1,0 +1,41 @@
+"""Telling the sums that the user wrote from those that differentiating made."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+
+from ...algebra import graph
+from ...algebra.nodes import Apply, Node, Product, Sum, Tensor
+
+
+class Brackets:
+    """A sum that is read at other subscripts, or joins a longer one, is another node. So each is known by its terms."""
+
+    def __init__(self, written: Iterable[Node]) -> None:
+        self._sums: dict[Hashable, list[Node]] = {}
+        for node in graph.walk(written):
+            self.add(node)
+
+    def add(self, node: Node) -> None:
+        for outline in {_outline(term.node) for term in node.children} if isinstance(node, Sum) else ():
+            self._sums.setdefault(outline, []).append(node)
+
+    def __contains__(self, node: Node) -> bool:
+        """Whether two of the node's terms stand together in a sum of the user's."""
+        terms = node.children if isinstance(node, Sum) else ()
+        outlines = Counter(_outline(term.node) for term in terms)
+        together = Counter[Node]()
+        for outline, count in outlines.items():
+            together.update(dict.fromkeys(self._sums.get(outline, ()), count))
+        return max(together.values(), default=0) > 1
+
+
+def _outline(term: Node) -> Hashable:
+    """What a term is a product of, whatever the subscripts."""
+    factors = graph.walk([term], lambda node: graph.below(node) if isinstance(node, Product) else [])
+    return frozenset(
+        (node.op.name or node) if isinstance(node, Tensor | Apply) else type(node)
+        for node in factors
+        if not isinstance(node, Product)
+    )
