@@ -123,6 +123,20 @@ def test_eval_prints_or_saves(run):
         np.testing.assert_allclose(saved["g"], G)
 
 
+def test_eval_reads_several_files_and_says_how_to_give_what_is_missing(run):
+    np.savez("e.npz", e=2 * DATA["e"])
+    _, out, _ = run(f"eval step.tc g {GIVEN} --inputs e.npz")
+    np.testing.assert_allclose(json.loads(out.removeprefix("g = ")), 2 * G)
+    status, _, err = run("eval step.tc g --inputs e.npz --set f=tanh --set a=1")
+    assert status == 2 and 'numpy.savez("data.npz", W=W, p=p)' in err
+
+
+def test_eval_does_not_write_an_archive_over_a_table(run):
+    Path("r.csv").write_text("1,2")
+    status, _, err = run(f"eval step.tc g {GIVEN} --out r.csv")
+    assert (status, Path("r.csv").read_text()) == (2, "1,2") and "r.npz" in err
+
+
 def test_eval_takes_sizes_and_any_name(run):
     assert run("eval - file --set N=2 --out r.npz", stdin="shape file[N]\nfile[i] = N")[0] == 0
     with np.load("r.npz") as saved:
@@ -148,7 +162,7 @@ def test_code_is_a_module(run):
         ("derive latin.tc", "", "not UTF-8"),
         ("check step.tc -", "y = (", "line 1"),
         ("check step.tc --examples 0", "", "examples"),
-        ("eval step.tc g --out old.npz", "", "without the input"),
+        ("eval step.tc g --out old.npz", "", "no value is given for a, W, p, e"),
         ("eval step.tc g --inputs absent.npz --out old.npz", "", "cannot read absent.npz"),
         ("eval step.tc g --inputs step.tc --out old.npz", "", "not an .npz file"),
         ("eval step.tc g --inputs objects.npz --out old.npz", "", "not an .npz file of numbers"),

@@ -215,6 +215,7 @@ REFUSALS = [
     ("y[n,k] = F.softmax(z, dim=-1)", "=", "y[n,k] = softmax[k](z[n,k])"),
     ("y[k] = np.sum(z, axis=0)", "=", "y[k] = sum[i](z[i,k])"),
     ("y = smu[i](x[i])", "smu", "sum"),
+    ("R = [[c, -s], [s, c]]", "[", "delta[i,0] * a"),
     ("y[i] = x[1:]", ":", "no slices"),
     ("y[i,j] = A^-1[i,j]", "[", "inv(A)[i,j]"),
     ("y = logdet(A + B)", "logdet(A + B)", "M[i,j] = A[i,j] + B[i,j]"),

@@ -46,7 +46,7 @@ def _arguments(argv: Sequence[str]) -> argparse.Namespace:
     def command(name: str, run: Callable[[argparse.Namespace], bool], arrays: str) -> argparse.ArgumentParser:
         own = subparsers.add_parser(name, help=run.__doc__, description=run.__doc__)
         own.set_defaults(run=run)
-        own.add_argument("--inputs", metavar="DATA.npz", help=arrays)
+        own.add_argument("--inputs", action="append", default=[], metavar="DATA.npz", help=arrays)
         a_value = "a function, a size or a scalar: f=tanh, N=4, eps=1e-5"
         own.add_argument("--set", type=_setting, action="append", default=[], metavar="NAME=VALUE", help=a_value)
         return own
@@ -69,7 +69,7 @@ def _arguments(argv: Sequence[str]) -> argparse.Namespace:
     for own in (evaluate, code):
         own.add_argument("file", metavar="FILE", help=a_spec)
         own.add_argument("names", metavar="NAME", nargs="+", help="the tensors to compute")
-    evaluate.add_argument("--out", metavar="RESULT.npz", help="save the results in place of printing them")
+    evaluate.add_argument("--out", type=_archive, metavar="RESULT.npz", help="save the results, and print nothing")
     evaluate.add_argument("--backend", choices=("numpy", "numba"), default="numpy")
     code.add_argument("--out", metavar="MODULE.py", help="save the module in place of printing it")
     code.add_argument("--backend", choices=("numpy", "torch", "jax"), default="numpy")
@@ -77,6 +77,13 @@ def _arguments(argv: Sequence[str]) -> argparse.Namespace:
     if argv and argv[0] in subparsers.choices:  # only a parser without subcommands allows names after options
         return subparsers.choices[argv[0]].parse_intermixed_args(argv[1:])
     return parser.parse_args(argv or ["--help"])
+
+
+def _archive(path: str) -> str:
+    stem, ending = os.path.splitext(path)
+    if ending.lower() in (".csv", ".tsv", ".txt", ".json", ".npy", ".mat", ".xlsx", ".h5", ".tc", ".tex"):
+        raise argparse.ArgumentTypeError(f"results are saved as a NumPy archive, not as {ending}: write {stem}.npz")
+    return path
 
 
 def _setting(text: str) -> tuple[str, str]:

@@ -69,7 +69,13 @@ def evaluate(args: Namespace) -> bool:
     """compute tensors from the arrays in an .npz file"""
     spec = _load(args.file)
     names, (given,) = [spec[name].name for name in dict.fromkeys(args.names)], _given(args, [spec])
-    results = spec.compile(*names, backend=args.backend)(**given)
+    compiled = spec.compile(*names, backend=args.backend)
+    needed = compiled.planner(compiled.arguments(given).formulas).needs.inputs
+    if missing := [name for name in spec.inputs if name in needed and name not in given]:
+        saved = ", ".join(f"{name}={name}" for name in missing)
+        fix = f'Save arrays by name, numpy.savez("data.npz", {saved}), for --inputs data.npz; give a number with --set.'
+        raise TensorCalcError(f"no value is given for {', '.join(missing)}", spec.program.span(missing[0]), fix)
+    results = compiled(**given)
     arrays = dict(zip(names, map(np.asarray, results if len(names) > 1 else [results])))
     if args.out:
         files.write_arrays(args.out, arrays)
@@ -135,9 +141,12 @@ def _given(args: Namespace, specs: Sequence[Spec]) -> list[dict[str, Any]]:
     """For each spec, the values from --inputs and --set that it has a name for."""
     accepted = [dict.fromkeys([*s.program.inputs, *s.program.functions, *s.program.sizes]) for s in specs]
     known = {name: None for names in accepted for name in names}
-    values, others = files.read_arrays(args.inputs, known) if args.inputs else ({}, [])
-    if others:
-        _note(f"ignoring {', '.join(map(repr, others))} in {args.inputs}: the spec has no such input")
+    values: dict[str, Any] = {}
+    for path in args.inputs:
+        arrays, others = files.read_arrays(path, known)
+        values |= arrays
+        if others:
+            _note(f"ignoring {', '.join(map(repr, others))} in {path}: the spec has no such input")
     values = {
         name: array.item() if array.shape == () and array.dtype.kind in "iuU" else array
         for name, array in values.items()

@@ -39,7 +39,8 @@ def as_array(name: str, value: Any, span: Span | None) -> np.ndarray[Any, Any]:
         raise TensorCalcError(f"{name} is not an array of numbers", span, fix) from error
     if array.dtype.kind not in "biuf":
         holds = _KINDS.get(array.dtype.kind, "values that are not real numbers")
-        raise TensorCalcError(f"{name} holds {holds}", span, "Pass an array of real numbers.")
+        unit = f', such as {name} / numpy.timedelta64(1, "h")' if array.dtype.kind == "m" else ""
+        raise TensorCalcError(f"{name} holds {holds}", span, f"Pass an array of real numbers{unit}.")
     return array
 
 

@@ -100,6 +100,8 @@ class Shapes:
         wanted = {0: "a single number", 1: "an array with 1 axis"}.get(rank, f"an array with {rank} axes")
         cause = f"{name} has shape {shape}, but the spec reads it as {unparse(use)}"
         fix = f"Pass {wanted}, or write one subscript for each of its axes."
+        if len(shape) - shape.count(1) == rank < len(shape):
+            fix = f"Drop the axes of size 1 with {name}.squeeze(), or write one subscript for each axis."
         return TensorCalcError(cause, use.span, self._underscored(use) + fix)
 
     def _underscored(self, node: s.Node, indices: Iterable[str] | None = None) -> str:

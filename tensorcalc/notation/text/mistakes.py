@@ -57,6 +57,9 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
         fix = "Compare indices in a condition, as in where[i<j](…), and values with step(a - b)."
     elif token.type == "LSQB" and before in ("^-1", "**-1"):
         fix = "Write inv(A)[i,j] for the inverse of a matrix, or 1 / A[i,j] for those of its entries."
+    elif token.type == "LSQB" and kinds[at - 1] == "EQUALS" and "COMMA" in kinds[at:]:
+        cause = "there are no lists of entries"
+        fix = "Put each in place with deltas: for [a, b], write v[i] = delta[i,0] * a + delta[i,1] * b and shape v[2]."
     elif token.type == "LSQB":
         fix = "Subscripts go directly after a tensor's name, as in x[i]**2. Group with round brackets."
     elif token.type == "COLON" and any(other.type == "NAME" and other.value in HEADS for other in tokens[:at]):
