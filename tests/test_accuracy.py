@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from libraries import CONVERTERS
 from scipy.special import expit, log_softmax, logsumexp, softmax
 
 import tensorcalc as tc
@@ -225,3 +226,41 @@ def test_a_maximum_is_found_in_a_matrix_that_is_symmetric_only_up_to_rounding(en
     S, x = few.T @ few, weights + 2
     rounded = S * (1 + 1e-15 * np.tri(32))
     np.testing.assert_allclose(spec["g"](S=rounded, x=x), spec["g"](S=S, x=x), atol=1e-9, equal_nan=False)
+
+
+def test_an_entry_that_is_read_twice_is_the_same_number():
+    X, W = np.random.default_rng(0).normal(size=(2, 300, 64))
+    distances = tc.parse("G[i,j] = X[i,d] * X[j,d]; g[i,j] = sqrt(G[i,i] + G[j,j] - 2 * G[i,j])")["g"](X=X)
+    assert not distances.diagonal().any()
+    errors = tc.parse("z[n,k] = X[n,d] * W[k,d]; g = sum[n](step(max[k](z[n,k]) - z[n,y[n]]))")
+    assert errors["g"](X=X, W=W, y=(X @ W.T).argmax(1)) == 0
+
+
+def test_a_contraction_that_is_squared_is_formed_first():
+    contrasts = np.round(8 * spread[:32, :1] * np.arange(100))
+    contrasts[-1] -= contrasts.sum(0)
+    result = tc.parse("Y[n,k] = X[n,d] * W[d,k]; g[k,l] = Y[n,k] * Y[n,l]")["g"](X=many + 1e8, W=contrasts)
+    np.testing.assert_allclose(result, (many @ contrasts).T @ (many @ contrasts), rtol=1e-12)
+
+
+@pytest.mark.parametrize("library", ["numpy", *CONVERTERS])
+def test_the_gradient_of_an_ill_scaled_determinant(library):
+    design = np.vander(np.linspace(0, 1000, 50), 6)
+    A = design.T @ design
+    result = tc.parse("g[i,j] = diff(det(A), A[i,j])")["g"](A=A if library == "numpy" else CONVERTERS[library]()(A))
+    np.testing.assert_allclose(result, np.linalg.det(A) * np.linalg.inv(A).T, rtol=1e-7)
+
+
+def test_a_tie_between_masks_has_a_slope():
+    spec = tc.parse("h[-1] = s; h[t] = maximum(h[t-1] + a[t], b[t]); g[t] = diff(h[last], a[t])")
+    assert spec["g"](s=-np.inf, a=[1, 1, 1], b=[-np.inf, 2, 0]).tolist() == [0, 0, 1]
+
+
+def test_a_ratio_of_large_numbers_is_taken_before_its_power():
+    hessian = tc.parse("g[i] = diff(sum[j](log(cosh(z[j]))), z[i], z[i])")["g"]
+    assert hessian(z=np.float32([0, 50])).tolist() == [1, 0]
+
+
+def test_a_long_running_sum_keeps_the_digits_of_float32():
+    x = np.full(100_000, 0.1, np.float32)
+    np.testing.assert_allclose(tc.parse("shape g[N], x[N]; g[i] = sum[j: j!=i](x[j])")["g"](x=x), 9999.9, rtol=1e-6)

@@ -28,6 +28,14 @@ FORMS = {
         f"{STEP}; J[k,i] = diff(q[k], p[i]); same[i] = diff(q[k], p[i]) * e[k]; g[i] = diff(q[k], p[i]) * e[k]",
         "g[i] = f'(p[i]) * W[k,i] * e[k]",
     ),
+    "a difference faces as in the spec": (
+        "shape x[N]; v = sum[i]((x[i] - m)**2) / (N - 1); g[i] = diff(v, x[i])",
+        "g[i] = 2 * (x[i] - m) / (N - 1)",
+    ),
+    "two exponentials": (
+        "y = log(exp(a) + exp(b))**2; g = diff(y, a)",
+        "g = 2 * sigmoid(a - b) * log(exp(a) + exp(b))",
+    ),
     "cross-entropy": ("L = -t[k] * log(y[k]); g[k] = diff(L, y[k])", "g[k] = -t[k] / y[k]"),
     "node by node": (
         "shape y[N,K]; a[n,k] = log(y[n,k]); b[n] = t[n,k] * a[n,k]; L = -sum[n](b[n]) / N;"

@@ -11,6 +11,8 @@ from .nodes import ONE, ZERO, Expr, Function
 
 HALF = Fraction(1, 2)
 PI = apply("pi")
+COMPARISON = Function("sign", (0,))
+"""The sign of a difference, which is 0 for equal infinities too."""
 
 
 class Row(NamedTuple):
@@ -29,7 +31,7 @@ class Row(NamedTuple):
 
 def _share_of(winner: Expr, loser: Expr) -> Expr:
     """1, or 0, or a half at a tie."""
-    return scale(add(ONE, apply("sign", subtract(winner, loser))), HALF)
+    return scale(add(ONE, apply(COMPARISON, subtract(winner, loser))), HALF)
 
 
 def _logistic(a: Expr, b: Expr) -> Expr:

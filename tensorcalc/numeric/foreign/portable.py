@@ -97,10 +97,19 @@ def scattered(xp: Any, x: Any, positions: tuple[Any, ...], term: Any) -> Any:
 
 def adjugate(xp: Any, matrix: Any) -> Any:
     """det(A) * inv(A) from the singular values. It has no division, so it is finite at a singular matrix."""
-    u, s, vt = xp.linalg.svd(matrix)
+
+    def exponents(x: Any, axis: int) -> Any:
+        largest = xp.amax(abs(x), axis)
+        return xp.floor(xp.log2(xp.where(largest > 0, largest, 1)))
+
+    rows = exponents(matrix, -1)[..., :, None]  # small singular values are accurate only after scaling
+    scales = rows + exponents(matrix / 2**rows, -2)[..., None, :]
+    u, s, vt = xp.linalg.svd(matrix / 2**scales)
     itself = xp.diag(xp.ones_like(s.reshape(-1, s.shape[-1]).sum(0))) > 0
     others = xp.where(itself, 1, s[..., None, :]).prod(-1)
-    return xp.sign(xp.linalg.det(u @ vt))[..., None, None] * ((u * others[..., None, :]) @ vt).swapaxes(-2, -1)
+    sign, total = xp.sign(xp.linalg.det(u @ vt)), (scales * itself).sum((-2, -1))
+    cofactors = sign[..., None, None] * ((u * others[..., None, :]) @ vt) * 2 ** (total[..., None, None] - scales)
+    return cofactors.swapaxes(-2, -1)
 
 
 class Factors:

@@ -10,6 +10,7 @@ from fractions import Fraction
 from ...algebra import nodes
 from ...algebra.build import is_plain
 from ...algebra.conditions import Cond
+from ...algebra.functions import COMPARISON
 from ...algebra.graph import below, components, walk
 from ...algebra.identities import is_call
 from ...algebra.indices import Affine, Dim, Index, Renaming, rename
@@ -264,6 +265,9 @@ class _Lowering:
             zero = builder.number(0)
             nonzero = builder.map("!=", args[0], zero)
             return Scaled(1, builder.map("where", nonzero, builder.map("multiply", *args), zero))
+        if node.op == COMPARISON:  # inf - inf is NaN, which is neither larger nor smaller
+            known = builder.map("==", args[0], args[0])
+            return Scaled(1, builder.map("where", known, builder.map("sign", args[0]), builder.number(0)))
         if name == "logaddexp":
             return Scaled(1, self._logaddexp(*args))
         if name == "polygamma":

@@ -69,6 +69,7 @@ def product(
     kept = list(dict.fromkeys(indices_in(subs)))
     summed = [index for index in region.indices if index not in kept]
     pieces, padded = [], []
+    powers: list[tuple[Operand, Rational]] = []
     for factor in factors:
         at, factor = region.at(factor.subs), _with_positive_zero(builder, factor)
         operand, exponent = read(builder, factor.value, at), factor.exponent
@@ -79,10 +80,13 @@ def product(
         parts = builder.factors(operand) if factor.private and exponent == 1 else []
         if any(len(part.labels) < len(operand.labels) for part, _ in parts):
             pieces += [Piece(*part) for part in parts]
+        elif magnitude(exponent) >= 2 and not region.conds:
+            powers.append((operand, exponent))
         else:
             pieces += _power(builder, operand, exponent)
         if exponent > 0 and strided(builder, at):
             padded += region.range_conds(at, factor.value.dims)
+    pieces += [piece for power in _as_ratios(builder, powers) for piece in _power(builder, *power)]
     wish = [label for label in indices_in(region.at(wish)) if label in kept]
     if region.conds:
         scaled = _masked(builder, scale, pieces, region.conds, padded, kept, summed, wish)
@@ -115,6 +119,17 @@ def _slid(builder: Builder, factors: Sequence[Factor], conds: Sequence[Cond], bo
             readers = [used for factor in factors if pair[1] in (used := indices_in(factor.subs))]
             found += [pair[1]] if len(readers) == 1 and pair[0] not in readers[0] else []
     return found
+
+
+def _as_ratios(builder: Builder, powers: list[tuple[Operand, Rational]]) -> list[tuple[Operand, Rational]]:
+    """a**p / b**p as (a / b)**p, where that is no larger an array: sinh(x)**2 / cosh(x)**2 would overflow."""
+    for (a, p), (b, q) in itertools.permutations(powers, 2):
+        if p == -q > 0 and p.denominator == 1 and a.labels and set(a.labels) == set(b.labels):
+            rest = list(powers)
+            rest.remove((a, p))
+            rest.remove((b, q))
+            return [(builder.map("divide", a, b), p), *_as_ratios(builder, rest)]
+    return powers
 
 
 def _power(builder: Builder, base: Operand, exponent: Rational) -> list[Piece]:

@@ -3,14 +3,17 @@
 The diagonal of a Hessian, or its trace, reads a signal that has more axes than anything in the spec. Put in place
 and multiplied out, that signal becomes a few ordinary contractions. Each such opening is kept only if it costs less.
 
-A bracket that the user wrote is never multiplied out: in (x - mean) * (y - mean), that would cancel every digit.
+Three openings would change the numbers. A bracket of the user's is not multiplied out: (x - mean) * (y - mean) would
+lose every digit. Nor is a contraction of theirs that a product reads twice, as in Y[n,k] * Y[n,l]. And entries of a
+tensor that is formed anyway are not computed again, since G[i,i] - G[i,j] must be exactly 0 where i is j.
 """
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from ...algebra import build, graph
 from ...algebra.indices import Dim, Index
@@ -50,27 +53,59 @@ class _Planner:
         self.diagonal: dict[Node, bool] = {}
         self.costs: dict[Node, int] = {}
         self.effort = SPARE_EFFORT + EFFORT * len(nodes)
+        tensors = (expr.node for expr in written if isinstance(expr.node, Named) and expr.node.name)
+        self.contractions = {node.name for node in tensors if node.body.node.bound}
+        self.formed = {output.node for output in outputs}
+        for node in reversed(nodes):
+            if node in self.formed or not _can_open(node):
+                self.formed.update(child.node for child in self.whole_reads(node))
 
     def volume(self, indices: Iterable[Index]) -> int:
         return math.prod([self.sizes.get(index.dim, index.dim.fixed or 2) for index in indices])
 
-    def rule(self, node: Node, children: list[Expr]) -> Expr | None:
-        limit = max(self.unavoidable, self.volume(node.axes))
-        if isinstance(node, Product):
-            if any(self.is_wasteful(child, limit) for child in children):
-                return self.cheapest(graph.rebuild(node, children), limit)
-            return None
-        new = graph.rebuild(node, [self.cheapest(c, limit) if self.is_sparse(c) else c for c in children])
+    def limit(self, node: Node) -> int:
+        """The most entries that a tensor which the node reads may have without being wasteful."""
+        return max(self.unavoidable, self.volume(node.axes))
+
+    def whole_reads(self, node: Node) -> list[Expr]:
+        """The children that must be formed if the node is."""
+        if not isinstance(node, Product):
+            return [child for child in node.children if not self.is_thin(child)]
+        factors = [(child, p) for child, p in node.factors if not self.is_thin(child)]
+        return [c for c, p in factors if not (self.is_wasteful(c, self.limit(node)) and self.parts(c, p) != [c])]
+
+    def rule(self, node: Node, children: list[Expr]) -> Expr:
+        limit = self.limit(node)
+        if not isinstance(node, Product):
+            new = graph.rebuild(node, [self.cheapest(c, limit) if self.is_sparse(c) else c for c in children])
+        else:
+            new = graph.rebuild(node, children)
+            new = self.cheapest(new, limit) if any(self.is_wasteful(child, limit) for child in children) else new
         if new.node is not node and node in self.brackets:
             self.brackets.add(new.node)
+        if node in self.formed:
+            self.formed.add(new.node)
         return new
 
+    def is_thin(self, read: Expr) -> bool:
+        return SPARSE * self.volume(read.indices) <= self.volume(read.node.axes) > 0
+
     def is_sparse(self, read: Expr) -> bool:
-        return _can_open(read.node) and SPARSE * self.volume(read.indices) <= self.volume(read.node.axes) > 0
+        return _can_open(read.node) and self.is_thin(read) and read.node not in self.formed
 
     def is_wasteful(self, read: Expr, limit: int) -> bool:
         node = read.node
-        return _can_open(node) and (self.volume(node.axes) > limit or self.is_sparse(read) or self.has_delta(node))
+        if not _can_open(node) or self.is_thin(read):
+            return self.is_sparse(read)
+        return self.volume(node.axes) > limit or self.has_delta(node)
+
+    def candidates(self, powers: Powers, limit: int) -> Iterator[Expr]:
+        """The factors of a product that are wasteful, and can be opened."""
+        dense = Counter(base.node for base in powers.exponents if not self.is_thin(base))
+        for base, exponent in powers.factors:
+            is_squared = dense[base.node] > 1 and isinstance(base.node, Named) and base.node.name in self.contractions
+            if self.is_wasteful(base, limit) and not is_squared and self.parts(base, exponent) != [base]:
+                yield base
 
     def has_delta(self, node: Node) -> bool:
         """Whether forming the node would write out an identity."""
@@ -90,8 +125,7 @@ class _Planner:
         terms = best
         for _ in range(MOST_STAGES):
             flat = [_flattened(term) for term in terms]
-            factors = (factor for powers, _ in flat for factor in powers.factors)
-            reads = [base for base, p in factors if self.is_wasteful(base, limit) and self.parts(base, p) != [base]]
+            reads = [base for powers, _ in flat for base in self.candidates(powers, limit)]
             if not reads or self.effort < 0:
                 break
             target = max(reads, key=lambda read: self.volume(read.node.axes)).node

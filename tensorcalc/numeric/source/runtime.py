@@ -102,7 +102,7 @@ def pairwise(operation: Any, x: Any, axes: Sequence[int]) -> Any:
 def prefix(operation: Any, x: Any, axis: int) -> Any:
     """The sums or products of the first 0, 1, …, n entries along an axis."""
     result = np.full((*x.shape[:axis], x.shape[axis] + 1, *x.shape[axis + 1 :]), operation.identity, x.dtype)
-    operation.accumulate(x, axis, out=result[(slice(None),) * axis + (slice(1, None),)])
+    operation.accumulate(x, axis, np.float64, out=result[(slice(None),) * axis + (slice(1, None),)])
     return result
 
 
@@ -232,8 +232,12 @@ class Factors:
         sound = (self.sensitivity(inverse) < np.finfo(det.dtype).eps ** 0.75) & np.isfinite(det) & (det != 0)
         doubtful = (singular | ~sound) & np.isfinite(self.matrix).all(axis=(-2, -1))
         if doubtful.any():
-            u, s, vt = np.linalg.svd(self.matrix[doubtful])
+            matrix = self.matrix[doubtful]  # scaled by powers of two, since small singular values are not accurate
+            rows = np.frexp(np.abs(matrix).max(2, keepdims=True, initial=0))[1]
+            columns = np.frexp(np.abs(np.ldexp(matrix, -rows)).max(1, keepdims=True, initial=0))[1]
+            u, s, vt = np.linalg.svd(np.ldexp(matrix, -rows - columns))
             others = prefix(np.multiply, s, 1)[:, :-1] * prefix(np.multiply, s[:, ::-1], 1)[:, -2::-1]
             sign = np.sign(np.linalg.det(u @ vt))
-            result[doubtful] = (vt.mT * (sign[:, None] * others)[:, None, :]) @ u.mT
+            scales = (rows + columns.mT).sum(1, keepdims=True) - (rows + columns).mT
+            result[doubtful] = np.ldexp((vt.mT * (sign[:, None] * others)[:, None, :]) @ u.mT, scales)
         return result

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ....algebra import build
+from ....algebra.identities import is_call
 from ....algebra.indices import Index, shifted
 from ....algebra.nodes import Apply, Expr, LeviCivita, Matrix, Reduce, Size, Softmax, Sum, Tensor
 from ....notation import syntax as s
@@ -74,7 +75,10 @@ class Writer:
             case Size():
                 return scope.subscript(self.sheet.sizes.value(node.op), None)
             case Apply():
-                args = [self.expression(arg, given) for arg in build.opened(base).children]
+                children = build.opened(base).children
+                if is_call(node, "logaddexp"):
+                    children.sort(key=self.sheet.habits.precedence)
+                args = [self.expression(arg, given) for arg in children]
                 return calls.call(self.sheet.program, node.op, *args)
             case LeviCivita():
                 return scope.placed(s.LeviCivita(scope.subscripts(scope.axes(base))), Site(scope.axes(base)), given)
