@@ -49,7 +49,7 @@ class NumericalLowering(Lowering):
         seen, helpers = set[Expr](), 0
         for term in terms:
             units = {part.unit for part in build.summands(term)}
-            if not seen.isdisjoint(units) and len(seen | units) > 1 and helpers < MOST_HELPERS:
+            if helpers < MOST_HELPERS and not seen.isdisjoint(units) and len(seen | units) > 1:
                 done, term = [_closed(build.add(*done))], _closed(term)
                 seen, units, helpers = {done[0].unit}, {term.unit}, helpers + 1
             done.append(term)

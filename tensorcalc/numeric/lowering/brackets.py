@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Iterable
 
 from ...algebra import graph
@@ -13,22 +12,25 @@ class Brackets:
     """A sum that is read at other subscripts, or joins a longer one, is another node. So each is known by its terms."""
 
     def __init__(self, written: Iterable[Node]) -> None:
-        self._sums: dict[Hashable, list[Node]] = {}
+        self._sums: dict[Hashable, set[Node]] = {}
         for node in graph.walk(written):
             self.add(node)
 
     def add(self, node: Node) -> None:
         for outline in {_outline(term.node) for term in node.children} if isinstance(node, Sum) else ():
-            self._sums.setdefault(outline, []).append(node)
+            self._sums.setdefault(outline, set()).add(node)
 
     def __contains__(self, node: Node) -> bool:
         """Whether two of the node's terms stand together in a sum of the user's."""
-        terms = node.children if isinstance(node, Sum) else ()
-        outlines = Counter(_outline(term.node) for term in terms)
-        together = Counter[Node]()
-        for outline, count in outlines.items():
-            together.update(dict.fromkeys(self._sums.get(outline, ()), count))
-        return max(together.values(), default=0) > 1
+        if not isinstance(node, Sum):
+            return False
+        *others, commonest = sorted((self._sums.get(_outline(term.node), set()) for term in node.children), key=len)
+        seen: set[Node] = set()
+        for sums in others:
+            if not (sums.isdisjoint(seen) and sums.isdisjoint(commonest)):
+                return True
+            seen |= sums
+        return False
 
 
 def _outline(term: Node) -> Hashable:
