@@ -1,10 +1,11 @@
 """Has the smallest arrays treated as the largest are, so that small cases run in blocks, bands and legs."""
 
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from unittest.mock import patch
 
 from tensorcalc.numeric.fast import accelerate, bands, blocking, grouping, relay, sinking, threads
-from tensorcalc.numeric.lowering import nodes, products
+from tensorcalc.numeric.lowering import nodes, products, restructure
 
 
 @contextmanager
@@ -30,4 +31,12 @@ def forced_blocks():
     with ExitStack() as stack:
         for change in changes:
             stack.enter_context(patch.object(*change))
+        yield
+
+
+@contextmanager
+def forced_openings():
+    """Every definition and bracket that may be opened seems too big to form, and each opening seems to pay."""
+    costs, planner = count(0, -1), restructure._Planner
+    with patch.object(planner, "limit", lambda *_: 0), patch.object(planner, "cost", lambda *_: next(costs)):
         yield

@@ -32,6 +32,10 @@ FORMS = {
         "shape x[N]; v = sum[i]((x[i] - m)**2) / (N - 1); g[i] = diff(v, x[i])",
         "g[i] = 2 * (x[i] - m) / (N - 1)",
     ),
+    "a difference keeps its factor": (
+        "l[-1] = c; l[t] = a * y[t] + (1 - a) * l[t-1]; L = sum[t]((y[t] - l[t-1])**2); g = diff(L, a)",
+        "dl[last] = 0; dl[t] = 2 * (l[t] - y[t+1]) + dl[t+1] * (1 - a); g = dl[t] * (y[t] - l[t-1])",
+    ),
     "two exponentials": (
         "y = log(exp(a) + exp(b))**2; g = diff(y, a)",
         "g = 2 * sigmoid(a - b) * log(exp(a) + exp(b))",

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import tensorcalc as tc
-from tests.forcing import forced_blocks
+from tests.forcing import forced_blocks, forced_openings
 
 from .text import bindings, spec_text
 from .tree import Diff, walk
@@ -105,6 +105,7 @@ def on_dask(case):
 ROUTES = {
     "values": compiled,
     "blocks": forced_blocks()(compiled),
+    "opened": forced_openings()(compiled),
     "printed": printed,
     "code": exported,
     "torch": lambda case: compiled(case, to_torch),

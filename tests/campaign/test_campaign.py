@@ -18,6 +18,7 @@ from .reduction import reduced  # noqa: E402
 SLICES = {
     "values": range(150),
     "blocks": range(400, 480),
+    "opened": range(480, 520),
     "printed": range(150, 210),
     "code": range(210, 270),
     "torch": range(270, 330),

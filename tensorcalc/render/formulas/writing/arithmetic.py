@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ....algebra.nodes import Rational
@@ -16,6 +16,21 @@ class Signed(NamedTuple):
 
 def negated(terms: Sequence[Signed]) -> list[Signed]:
     return [Signed(not negative, body) for negative, body in terms]
+
+
+def with_differences(terms: Sequence[Signed], is_written: Callable[[s.Node, s.Node], bool]) -> list[Signed]:
+    """The terms with 2 * a - 2 * b as 2 * (a - b), where the user wrote that difference either way round."""
+    done: list[Signed] = []
+    for term in terms:
+        match [*done[-1:], term]:
+            case [(negative, s.Mul((s.Number() as c, s.Read() as a), ())), (other, s.Mul((d, s.Read() as b), ()))] if (
+                c == d and negative != other and (is_written(a, b) or is_written(b, a))
+            ):
+                plus, minus = (b, a) if negative else (a, b)
+                done[-1] = Signed(False, s.Mul((c, s.Add((plus, s.Neg(minus))))))
+            case _:
+                done.append(term)
+    return done
 
 
 def added(terms: Sequence[Signed]) -> s.Node:

@@ -12,7 +12,7 @@ from ....notation import syntax as s
 from ..pieces import body_of, is_bracket, reads_in, unwrapped
 from ..terms import Term
 from . import calls, guards
-from .arithmetic import Signed, added
+from .arithmetic import Signed, added, with_differences
 from .products import ProductWriter
 from .scope import Given, Scope, Site
 
@@ -35,7 +35,7 @@ class Writer:
             written.append(ProductWriter(self, term, given, alone=len(terms) == 1).write())
             after |= scope.taken
         scope.taken = after
-        return written or [Signed(False, s.Number(0))]
+        return with_differences(written, self.sheet.habits.writes) or [Signed(False, s.Number(0))]
 
     def _summands(self, expr: Expr, given: Given) -> Iterator[tuple[Expr, Term]]:
         """Each term with the conditions that it needs. A bracket that is left with nothing before it is opened."""
