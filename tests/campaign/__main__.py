@@ -15,7 +15,7 @@ import torch
 from .generator import generate
 from .oracle import Unsuitable, evaluate
 from .reduction import reduced
-from .routes import ROUTES, difference, fault
+from .routes import ROUTES, difference, fault, size
 from .text import bindings, spec_text
 
 ORACLE_SECONDS, ROUTE_SECONDS = 2, 60
@@ -67,6 +67,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.campaign", description=__doc__)
     parser.add_argument("--seeds", default="0:200", help="A:B, or a list such as 3,17")
     parser.add_argument("--routes", default="values", help=f"any of {','.join(ROUTES)}; jax/10 takes every tenth seed")
+    parser.add_argument("--largest", type=int, help="a spec with more derived nodes takes only the first route")
     parser.add_argument("--examples", type=int, default=3, help="how many of each kind of fault to print")
     parser.add_argument("--no-reduce", action="store_true", help="print the cases as generated")
     args = parser.parse_args()
@@ -86,7 +87,7 @@ def main():
         counts["compared"] += 1
         taken = []
         for route, _, every in (entry.partition("/") for entry in args.routes.split(",")):
-            if seed % int(every or 1):
+            if seed % int(every or 1) or (taken and args.largest and size(case) > args.largest):
                 continue
             counts[route] += 1
             taken.append(route)

@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import tensorcalc as tc
+from tensorcalc.algebra import graph
 from tests.forcing import forced_blocks, forced_openings
 
 from .text import bindings, spec_text
@@ -32,6 +33,12 @@ def named(case, results):
 
 def names(case):
     return [tensor.name for tensor in case.outputs]
+
+
+def size(case):
+    """The number of nodes in the derived results, to which the time of each route is about proportional."""
+    program = parsed(spec_text(case)).program.numerical()
+    return len(graph.walk(map(program.derived, names(case))))
 
 
 def compiled(case, convert=np.copy, **options):
