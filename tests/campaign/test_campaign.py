@@ -66,6 +66,7 @@ def test_route_agrees_with_the_oracle(route):
         ("printed", 50518),
         ("code", 32958),
         ("jax", 61302),
+        ("jax", 65623),
         ("dask", 61784),
     ],
 )

@@ -67,9 +67,14 @@ class JaxEmitter(PortableEmitter):
         super().fallback(replace(step, steps=[*sorted(again, key=self.plan.steps.index), *step.steps]))
 
     def by_slices(self, step: plan.Place, base: str, subs: Sequence[Sub], term: Operand) -> str:
-        """An update is a pass of its own, so one of much of an array is written as the addition of a padded term."""
+        """An update is a pass of its own, so one of much of an array is written as the addition of a padded term.
+
+        So is one of all of it, however small: XLA aborts the process if that update is then reversed.
+        """
         labels = indices_in(subs)
-        if not self.is_large([step.out]) or self.volume(labels) * SHORT_ROW < self.volume(step.out.labels):
+        part, whole = self.volume(labels), self.volume(step.out.labels)
+        is_all = not self.plan.general and part == whole > 0
+        if not (is_all or (self.is_large([step.out]) and part * SHORT_ROW >= whole)):
             return super().by_slices(step, base, subs, term)
         shape, widths = [], []
         for sub, size in zip(subs, self.plan.shape(step.out.value)):
