@@ -11,7 +11,7 @@ from ..errors import TensorCalcError
 from . import limits
 from . import syntax as s
 from .starts import Starts
-from .subscripts import Scope, Within, condition, extended, has_lookup, spelt, subscript
+from .subscripts import Scope, Within, condition, extended, lookup_depth, spelt, subscript
 
 TIME = s.Index("")
 """Stands for the position along the time axis in the statement of an element start."""
@@ -165,7 +165,7 @@ class Survey:
             raise TensorCalcError(
                 cause, conds[-1].span, "Pass a mask as an integer input, and write where[mask[i]!=0](…)."
             )
-        for compare in sorted(conds, key=has_lookup):
+        for compare in sorted(conds, key=lookup_depth):
             self._subscript(compare, context)
             self.guards.append(Guard(compare, context.scope, owners))
             context = context._replace(guards=(*context.guards, self.guards[-1]))

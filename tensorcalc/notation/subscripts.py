@@ -116,3 +116,8 @@ def condition(node: s.Compare, scope: Scope, within: Within) -> Cond:
 
 def has_lookup(node: s.Node) -> bool:
     return type(node) is not s.Index and any(type(part) is s.Read for part in node.walk())
+
+
+def lookup_depth(node: s.Node) -> int:
+    """How many lookups stand within each other."""
+    return (type(node) is s.Read) + max(map(lookup_depth, node.children()), default=0)

@@ -64,6 +64,7 @@ def test_route_agrees_with_the_oracle(route):
         ("printed", 42800),
         ("printed", 48917),
         ("printed", 50518),
+        ("printed", 66765),
         ("code", 32958),
         ("jax", 61302),
         ("jax", 65623),
