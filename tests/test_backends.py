@@ -306,3 +306,8 @@ def test_a_plan_runs_unfused_if_the_compiler_fails(fused, monkeypatch):
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=lambda *_: 1 / 0))
     with pytest.warns(UserWarning, match="unfused"):
         assert_same(function(**converted(inputs, fused[0])), function(**inputs))
+
+
+def test_on_jax_an_entry_that_rounds_differently_still_ties_with_the_maximum():
+    x = jax_in_double().numpy.asarray([1, 1 - 2.0**-53, 1 - 1e-12])
+    assert tc.parse("g[i] = diff(max[j](x[j]), x[i])")["g"](x=x).tolist() == [0.5, 0.5, 0]

@@ -38,12 +38,15 @@ class PortableEmitter(Emitter):
         if step.op in ("subtract", "add") and step.out.value in self.gaps:
             # A compiler fuses x * y - z into one rounding, which is not 0 where z is the rounded product.
             a, b = (self.aligned(arg, step.out.labels) for arg in step.args)
-            tied = self.spell("==", a, b if step.op == "subtract" else self.spell("negative", b))
+            tied = self.tied(step, a, b if step.op == "subtract" else self.spell("negative", b))
             return self.spell("where", tied, 0, self.spell(step.op, a, b))
         if any(arg.value.kind != "number" for arg in step.args):
             return super().map(step)
         first, *others = (self.name(arg.value) for arg in step.args)  # integers that follow from sizes
         return self.spell(step.op, f"({self.spell('range', 1)}[0] + {first})", *others)
+
+    def tied(self, step: plan.Map, a: str, b: str) -> str:
+        return self.spell("==", a, b)
 
     def table(self, step: plan.Table) -> str:
         table = np.zeros(self.plan.shape(step.out.value), int)

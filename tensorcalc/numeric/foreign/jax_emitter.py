@@ -31,6 +31,20 @@ class JaxEmitter(PortableEmitter):
                     found[step.out.value] = step
         return found
 
+    @cached_property
+    def extremes(self) -> set[Value]:
+        """The maxima and minima along axes, and views of them."""
+        found: set[Value] = set()
+        for step in plan.every_step(self.plan.steps):
+            is_view = isinstance(step, plan.View) and step.reads[0] in found
+            if is_view or (isinstance(step, plan.Fold) and step.op in ("max", "min")):
+                found.add(step.out.value)
+        return found
+
+    def tied(self, step: plan.Map, a: str, b: str) -> str:
+        """XLA may compute the entries once for their maximum and again for this, with other rounding."""
+        return super().tied(step, a, b) if self.extremes.isdisjoint(step.reads) else self.spell("close", a, b)
+
     def recomputed(self, operand: Operand, point: Point) -> Operand:
         """Like `at`, but an outer operation is done again on slices: XLA would form one that two sums read."""
         step, part = self.outer.get(operand.value), self.at(operand, point)

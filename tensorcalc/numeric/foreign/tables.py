@@ -105,6 +105,7 @@ _TORCH = {
 
 _JAX = {
     "relu": "jax.nn.relu({0})",
+    "close": "xp.isclose({0}, {1}, rtol=1e-15, atol=0)",  # in float32, entries a few roundings apart are common
     "abs": "{0} * xp.sign({0})",  # the derivative of jnp.abs is 1 at 0
     "softplus": "jax.nn.softplus({0})",
     "sigmoid": "jax.nn.sigmoid({0})",
