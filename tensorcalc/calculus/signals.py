@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 from ..algebra import build
-from ..algebra.conditions import Cond, compare, decide
+from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index
 from ..algebra.nodes import Expr, Named, Product, Sum
 from ..algebra.powers import Factor, Powers
@@ -59,6 +59,9 @@ def _merge(terms: list[Powers]) -> Expr:
         if all(other * exponent > 0 for other in exponents):
             common.append((base, min(exponents) if exponent > 0 else max(exponents)))
     conds = [cond for cond in _weakenings(terms) if all(_implies(term.conds, cond) for term in terms)]
+    # A divisor is taken out only where it is in range, which each term's conditions may just imply.
+    divisors = [base for base, exponent in common if exponent < 0 and all(term.conds for term in terms)]
+    conds += [cond for base in divisors for axis in zip(base.subs, base.node.dims) for cond in in_range(*axis)]
     inverse = [(base, -exponent) for base, exponent in common]
     rests = [
         build.scale(build.product([*term.factors, *inverse], [c for c in term.conds if c not in conds]), term.coef)
