@@ -289,3 +289,10 @@ def test_a_masked_factor_still_excludes_exactly():
 def test_the_gradient_of_a_long_convolution_forms_no_matrix():
     fn = tc.parse(TABLE["long overlapping writes"][0]).compile("r")
     assert fn.plan(**draw({"w": (100,), "x": (1099,), "e": (1000,)})).peak_memory < 30_000
+
+
+@pytest.mark.parametrize("weights", ["w[t]", "v[n]", "a"])
+def test_a_lookup_of_two_axes_scatters_weights_that_have_fewer(weights):
+    spec = tc.parse(f"L = sum[n,t](b[token[n,t]] * {weights}); g[k] = diff(L, b[k]); z = w[0] + v[0] + a")
+    inputs = {"b": [0, 0], "token": [[0, 1, 1], [1, 0, 0]], "w": [1, 10, 100], "v": [1, 10], "a": 2}
+    assert spec["g"](**inputs).tolist() == {"w[t]": [111, 111], "v[n]": [21, 12], "a": [6, 6]}[weights]

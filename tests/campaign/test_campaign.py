@@ -66,6 +66,8 @@ def test_route_agrees_with_the_oracle(route):
         ("printed", 50518),
         ("printed", 66765),
         ("code", 32958),
+        ("code", 70600),
+        ("values", 69362),
         ("jax", 61302),
         ("jax", 65623),
         ("dask", 61784),

@@ -74,6 +74,7 @@ def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
     rows = target.shape[len(positions) :]
     if not target.size:
         return
+    terms = np.broadcast_to(terms, np.broadcast(*positions).shape + rows)  # np.add.at gets this wrong for a vector
     if not rows or not target.flags.c_contiguous:
         np.add.at(target, positions, terms)
         return
@@ -81,7 +82,7 @@ def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
     first = np.atleast_1d(np.ravel_multi_index(positions, target.shape[: len(positions)]))
     # It takes as long for a complex number as for a real one, so the reals go in pairs.
     kind = np.result_type(target.dtype, np.complex64) if rows[-1] % 2 == 0 else target.dtype
-    flat, terms = target.reshape(-1).view(kind), np.broadcast_to(terms, first.shape + rows)
+    flat, terms = target.reshape(-1).view(kind), terms.reshape(first.shape + rows)
     row = np.arange(np.prod(rows) * flat.size // target.size)
     length = max(1, 2**15 * len(first) // max(terms.size, 1))
     for start in range(0, len(first), length):
