@@ -38,7 +38,8 @@ class Powers:
         if base.coef != 1:
             base = self._take_coefficient(base, exponent)
         node = base.node
-        if isinstance(node, Product) and base.coef == 1 and _distributes(node, exponent):
+        cancels = bool(node.conds) and base in self.exponents  # as a divisor, it was not taken apart
+        if isinstance(node, Product) and base.coef == 1 and not cancels and _distributes(node, exponent):
             if node.children or node.conds:
                 children, conds, _, _ = reads.opened(base)
                 self.conds += conds

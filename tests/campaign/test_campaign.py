@@ -68,6 +68,7 @@ def test_route_agrees_with_the_oracle(route):
         ("code", 32958),
         ("code", 70600),
         ("values", 69362),
+        ("values", 73870),
         ("jax", 61302),
         ("jax", 65623),
         ("dask", 61784),
