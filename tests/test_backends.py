@@ -9,6 +9,7 @@ import pytest
 from libraries import CONVERTERS, POTENTIAL, SPECS, assert_same, definite, jax_in_double, normal, on_host, torch_on
 
 import tensorcalc as tc
+from tensorcalc.numeric.foreign.drivers import Jax
 
 SCALE = tc.parse("y[i] = a * x[i] + b[i]")["y"]
 REFUSALS = {
@@ -311,3 +312,10 @@ def test_a_plan_runs_unfused_if_the_compiler_fails(fused, monkeypatch):
 def test_on_jax_an_entry_that_rounds_differently_still_ties_with_the_maximum():
     x = jax_in_double().numpy.asarray([1, 1 - 2.0**-53, 1 - 1e-12])
     assert tc.parse("g[i] = diff(max[j](x[j]), x[i])")["g"](x=x).tolist() == [0.5, 0.5, 0]
+
+
+def test_on_jax_a_maximum_that_matches_no_entry_is_found_step_by_step(monkeypatch):
+    """As if the compiled function had rounded the entries in two ways."""
+    jax = jax_in_double()
+    monkeypatch.setattr(Jax, "accelerated", lambda self, runner: lambda given: [given[0] * np.nan])
+    assert tc.parse("g[i] = diff(max[j](x[j]**3), x[i])")["g"](x=jax.numpy.asarray([1.0, 2.0])).tolist() == [0, 12]

@@ -33,17 +33,22 @@ class Runner:
         self.steps = list(plan.every_step(job.plan.steps))
         self.checks = bool(job.lookup_checks or job.entry_checks)
         self.checks |= any(isinstance(step, plan.Symmetric | plan.Linalg) for step in self.steps)
+        ops = {step.op for step in self.steps if isinstance(step, plan.Map | plan.Fold)}
+        self.searches = "step" in ops and not ops.isdisjoint(["max", "min"])
         self.guarded = any(isinstance(step, plan.Factor) and step.guarded for step in self.steps)
         self.fast = driver.accelerated(self)
 
     def __call__(self, tensors: Mapping[str, Any], callables: Mapping[str, Any]) -> Sequence[Any]:
-        """A NaN may stand for a failed check, or for a singular matrix that no condition excluded: a rerun tells."""
+        """A NaN may stand for a failed check, or for a singular matrix that no condition excluded: a rerun tells.
+
+        It may also come from a compiler that rounded a maximum otherwise than its entries, which a rerun mends.
+        """
         driver, given = self.driver, [self.converted(name, tensors[name]) for name in self.names]
         try:
             results = self.run(given, callables) if callables else self.fast(given)
-            if (self.guarded or (self.checks and driver.jits)) and driver.has_nan(results):
+            if (self.guarded or ((self.checks or self.searches) and driver.jits)) and driver.has_nan(results):
                 with driver.stepwise():
-                    self.run(given, callables, self._strict)
+                    results = self.run(given, callables, self._strict)
         except Refused as error:
             raise TensorCalcError(str(error), self.span(error)) from None
         return results
