@@ -73,3 +73,8 @@ def test_a_formula_does_not_read_an_entry_that_only_a_condition_picked(position)
     text = f"y = sum[j: j=={position}](x[j] * x[j] * a)"
     formula = tc.parse(f"{text}; g = diff(y, a)")["g"]
     assert tc.parse(str(formula))["g"](x=[]) == 0
+
+
+def test_exported_code_asks_no_more_of_a_size_that_must_only_match_another():
+    spec = tc.parse("shape x[N], z[M]; y = sum[i,j: i==j, j==M-1](x[i] * z[j] / N)")
+    assert exported(spec)(x=[1, 2, 3, 4], z=[5, 6]) == 3

@@ -67,6 +67,7 @@ def test_route_agrees_with_the_oracle(route):
         ("printed", 66765),
         ("code", 32958),
         ("code", 70600),
+        ("code", 82017),
         ("values", 69362),
         ("values", 73870),
         ("jax", 61302),

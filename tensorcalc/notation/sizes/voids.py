@@ -22,7 +22,7 @@ from .inequalities import first_solution
 if TYPE_CHECKING:
     from ..program import Program
 
-AMPLE = 2**20  # stands for any size that is not small
+SMALL, AMPLE = 2**16, 2**30  # sizes that a constant in a condition may ask for, and one that stands for any other
 
 
 class Cover:
@@ -49,11 +49,12 @@ class Cover:
     def least_sizes(self) -> dict[Dim, int]:
         """The size that each dim must have for there to be an entry, if the others are ample."""
         ample = {dim: AMPLE if dim.fixed is None else dim.fixed for dim in self.dims}
-        return {
-            dim: bisect.bisect(range(AMPLE), False, key=lambda size: not self.is_void(ample | {dim: size}))
-            for dim in self.dims
-            if dim.fixed is None and not self.is_void(ample)
-        }
+
+        def least(dim: Dim) -> int:
+            size = bisect.bisect(range(SMALL), False, key=lambda size: not self.is_void(ample | {dim: size}))
+            return size if size < SMALL else int(self.is_void(ample | {dim: 0}))  # it only has to keep up with another
+
+        return {} if self.is_void(ample) else {dim: least(dim) for dim in self.dims if dim.fixed is None}
 
 
 def covers(program: Program, names: Iterable[str]) -> list[Cover]:
