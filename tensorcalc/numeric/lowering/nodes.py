@@ -266,7 +266,7 @@ class _Lowering:
             nonzero = builder.map("!=", args[0], zero)
             return Scaled(1, builder.map("where", nonzero, builder.map("multiply", *args), zero))
         if node.op == COMPARISON:  # inf - inf is NaN, which is neither larger nor smaller
-            known = builder.map("==", args[0], args[0])
+            known = builder.map(">=", args[0], builder.number(-math.inf))
             return Scaled(1, builder.map("where", known, builder.map("sign", args[0]), builder.number(0)))
         if name == "logaddexp":
             return Scaled(1, self._logaddexp(*args))
