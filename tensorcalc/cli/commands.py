@@ -70,8 +70,7 @@ def evaluate(args: Namespace) -> bool:
     spec = _load(args.file)
     names, (given,) = [spec[name].name for name in dict.fromkeys(args.names)], _given(args, [spec])
     compiled = spec.compile(*names, backend=args.backend)
-    needed = compiled.planner(compiled.arguments(given).formulas).needs.inputs
-    if missing := [name for name in spec.inputs if name in needed and name not in given]:
+    if missing := compiled.planner(compiled.arguments(given).formulas).missing(given):
         saved = ", ".join(f"{name}={name}" for name in missing)
         fix = f'Save arrays by name, numpy.savez("data.npz", {saved}), for --inputs data.npz; give a number with --set.'
         raise TensorCalcError(f"no value is given for {', '.join(missing)}", spec.program.span(missing[0]), fix)

@@ -192,7 +192,7 @@ class Program:
     def _relowered(self, void: frozenset[int], derivation: Derivation) -> Program:
         other = object.__new__(Program)
         vars(other).update(vars(self), derivation=derivation, _lowering=NumericalLowering(self, void), _lowered=set())
-        vars(other).setdefault("_numerical", other)
+        vars(other).setdefault("_numerical", other)  # the first such program is its own
         return other
 
     def extended(self, statements: Iterable[s.Statement]) -> Program:

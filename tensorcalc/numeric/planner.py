@@ -89,11 +89,14 @@ class Planner:
         """The planner for sizes at which these have no entries."""
         return Planner(self.program, self.names, self.formulas, void) if void else self
 
+    def missing(self, given: Collection[str]) -> list[str]:
+        """The inputs that the results depend on and a call lacks, in the spec's order."""
+        return sorted((name for name in self.needs.inputs if name not in given), key=self.program.inputs.index)
+
     def require(self, given: Collection[str]) -> None:
         """Refuse a call that lacks an input or a function that the results depend on."""
         wanted = " and ".join(self.names)
-        if missing := [name for name in self.needs.inputs if name not in given]:
-            missing.sort(key=list(self.program.inputs).index)
+        if missing := self.missing(given):
             cause = f"{wanted} cannot be computed without the input{'s' * (len(missing) > 1)} {', '.join(missing)}"
             fix = f"Pass {', '.join(f'{name}=...' for name in missing)}."
             raise TensorCalcError(cause, self.program.span(missing[0]), fix)

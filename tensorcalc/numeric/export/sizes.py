@@ -31,9 +31,9 @@ class Sizes:
         self.rules: list[Rule] = []
         self._follow(self.certain)
         given = [*(dim for name in program.inputs for dim in program.dims[name]), *program.sizes.values()]
-        self.possible = possible = dict.fromkeys([*self.certain, *given])
-        self._follow(possible)
-        if unknown := [dim for dim in needed if dim not in possible and dim.fixed is None]:
+        self.possible = dict.fromkeys([*self.certain, *given])
+        self._follow(self.possible)
+        if unknown := [dim for dim in needed if dim not in self.possible and dim.fixed is None]:
             program.complete_sizes({}, unknown)  # which refuses them
         self.needed = list(dict.fromkeys([*self.certain, *needed]))
 

@@ -72,7 +72,7 @@ class _Planner:
         if not isinstance(node, Product):
             return [child for child in node.children if not self.is_thin(child)]
         factors = [(child, p) for child, p in node.factors if not self.is_thin(child)]
-        return [c for c, p in factors if not (self.is_wasteful(c, self.limit(node)) and self.parts(c, p) != [c])]
+        return [child for child, p in factors if not self.may_open(child, p, self.limit(node))]
 
     def rule(self, node: Node, children: list[Expr]) -> Expr:
         limit = self.limit(node)
@@ -99,12 +99,15 @@ class _Planner:
             return self.is_sparse(read)
         return self.volume(node.axes) > limit or self.has_delta(node)
 
+    def may_open(self, base: Expr, exponent: Rational, limit: int) -> bool:
+        return self.is_wasteful(base, limit) and self.parts(base, exponent) != [base]
+
     def candidates(self, powers: Powers, limit: int) -> Iterator[Expr]:
-        """The factors of a product that are wasteful, and can be opened."""
+        """The factors that may be opened, but for a contraction of the user's that the product reads twice."""
         dense = Counter(base.node for base in powers.exponents if not self.is_thin(base))
         for base, exponent in powers.factors:
             is_squared = dense[base.node] > 1 and isinstance(base.node, Named) and base.node.name in self.contractions
-            if self.is_wasteful(base, limit) and not is_squared and self.parts(base, exponent) != [base]:
+            if not is_squared and self.may_open(base, exponent, limit):
                 yield base
 
     def has_delta(self, node: Node) -> bool:
