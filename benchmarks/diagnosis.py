@@ -76,7 +76,7 @@ RIGHT = [
 def parts(node, put=lambda node: node):
     """Each part of an expression but its subscripts, with the function that replaces it."""
     yield node, put
-    if isinstance(node, s.Read | s.Delta | s.Matrix):
+    if isinstance(node, s.Read | s.Delta) or s.is_array_call(node):
         return
     for child in node.children():
         if not isinstance(child, s.Index):

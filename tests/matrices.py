@@ -115,8 +115,8 @@ def value(node, values, at):
             return float(of(node.subs[0]) == of(node.subs[1]))
         case s.LeviCivita():
             return np.linalg.det(np.eye(N)[[int(of(sub)) for sub in node.subs]])
-        case s.Matrix():
-            return np.asarray(OPERATORS[node.op](of(node.matrix)))[tuple(int(of(sub)) for sub in node.subs)]
+        case s.Call() if s.is_array_call(node):
+            return np.asarray(OPERATORS[node.name](of(node.array)))[tuple(int(of(sub)) for sub in node.subs)]
         case s.Softmax(indices=(index,)):
             scopes = [at | {index.name: position} for position in range(N)]
             kept = [a for a in scopes if all(value(cond, values, a) for cond in node.conds)]

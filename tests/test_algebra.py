@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tensorcalc import ops
 from tensorcalc.algebra import build, graph
 from tensorcalc.algebra.conditions import compare, conjunction, decide, in_range
 from tensorcalc.algebra.indices import Affine, Dim, Index, combine, last, shifted
@@ -30,11 +31,11 @@ def epsilon(*subs):
 
 
 def inverse(*at):
-    return build.matrix("inv", A(k, m), (k, m), at)
+    return build.apply_to_array(ops.inv, A(k, m), (k, m), at)
 
 
 def exp(u):
-    return build.apply("exp", u)
+    return build.apply(ops.exp, u)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def exp(u):
         (contract([A(i, j), inverse(j, k)], [j]), delta(i, k)),
         (build.divide(exp(x(i)), contract([exp(x(j))], [j])), build.softmax(x(k), [k], [i])),
         (contract([y(i), build.softmax(x(k), [k], [j])], [j]), y(i)),
-        (build.divide(exp(x(i)), add(ONE, exp(x(i)))), build.apply("sigmoid", x(i))),
+        (build.divide(exp(x(i)), add(ONE, exp(x(i)))), build.apply(ops.sigmoid, x(i))),
         (epsilon(a, b, c), build.scale(epsilon(b, a, c), -1)),
         (contract([epsilon(a, b, c), epsilon(a, b, c)], [a, b, c]), build.number(6)),
         (
@@ -116,7 +117,7 @@ def test_conditions_that_are_certain_are_dropped():
 def test_traversal_is_not_limited_by_the_stack():
     value = x(i)
     for _ in range(3000):
-        value = build.apply("sin", value)
+        value = build.apply(ops.BUILTINS["sin"], value)
     [changed] = graph.rewrite([value], memo={x(i).node: y(N.slot(0))})
     assert [node for node in graph.walk([changed.node]) if not node.children] == [y(i).node]
 

@@ -9,7 +9,18 @@ from pathlib import Path
 import tensorcalc
 
 PACKAGE = Path(tensorcalc.__file__).parent
-LAYERS = ["errors", "algebra", "calculus", "notation", "numeric", "render", "checking", "spec"]  # then the doors
+LAYERS = [
+    "errors",
+    "runtime",
+    "ops",
+    "algebra",
+    "calculus",
+    "notation",
+    "numeric",
+    "render",
+    "checking",
+    "spec",
+]
 
 
 def layer(module):

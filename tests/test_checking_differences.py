@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
+from tensorcalc import ops
 from tensorcalc.algebra import build, nodes
-from tensorcalc.algebra.functions import BUILTINS
-from tensorcalc.calculus import rules, sweeps
-from tensorcalc.checking.reference import functions
+from tensorcalc.calculus import records, rules, sweeps
 
 SLIGHTLY = Fraction(10_001, 10_000)
 
@@ -67,22 +66,22 @@ def unshrunk(monkeypatch):
     monkeypatch.setattr("tensorcalc.checking.derivatives.shrunk", lambda space, judge, mismatch: mismatch)
 
 
-def test_every_function_has_a_reference():
-    assert {name for name, row in BUILTINS.items() if row.public} == {*functions.SMOOTH, *functions.PIECEWISE}
-
-
 # sqrt becomes a power as it is built, so the rule for products covers it.
 @pytest.mark.parametrize(
-    "name", [name for name, row in BUILTINS.items() if row.public and row.slopes and name != "sqrt"]
+    "op", [op for op in ops.BUILTINS.values() if op.is_elementwise and op is not ops.sqrt], ids=repr
 )
-def test_a_fault_in_the_slope_of_any_function_is_caught(name, monkeypatch, unshrunk):
-    row = BUILTINS[name]
+def test_a_fault_in_the_slope_of_any_function_is_caught(op, monkeypatch, unshrunk):
+    partial = records.partial
 
-    def slopes(*args):
-        return [build.scale(slope, SLIGHTLY) if slope.coef else build.number("1e-4") for slope in row.slopes(*args)]
+    def broken(node, position):
+        slope = partial(node, position)
+        if node.op is not op:
+            return slope
+        return build.scale(slope, SLIGHTLY) if slope.coef else build.number("1e-4")
 
-    monkeypatch.setitem(BUILTINS, name, row._replace(slopes=slopes))
-    assert_refuted(f"L = sum[i]({name}({', '.join(['x[i]', 'y[i]'][: row.arity])}) + x[i]**2)\nd[i] = diff(L, x[i])")
+    monkeypatch.setattr(records, "partial", broken)
+    arguments = ["1"] * bool(op.family) + ["x[i]", "y[i]"][: op.arity]
+    assert_refuted(f"L = sum[i]({op.name}({', '.join(arguments)}) + x[i]**2)\nd[i] = diff(L, x[i])")
 
 
 def break_rule(monkeypatch, applies):
@@ -109,7 +108,7 @@ RULES = [
     (nodes.State, "h[last]"),
     *((nodes.Reduce, f"{op}[i](x[i])") for op in ("prod", "max", "min", "logsumexp")),
     *((nodes.Softmax, f"w[i] * {op}[i](x[i])") for op in ("softmax", "log_softmax")),
-    *((nodes.Matrix, body) for body in ("det(M)", "logdet(M)", "inv(M)[i,i]")),
+    *((nodes.Apply, body) for body in ("det(M)", "logdet(M)", "inv(M)[i,i]")),
 ]
 CONTEXT = "function f\nM[i,j] = B[i,j] + x[i] * u[j]\nh[-1] = 0\nh[t] = tanh(h[t-1] + x[t])\n"
 

@@ -5,6 +5,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view as windows
 
 import tensorcalc as tc
+from tensorcalc import ops
 from tensorcalc.numeric import plan
 from tensorcalc.numeric.source.emit import load
 from tensorcalc.numeric.source.inplace import InPlaceEmitter
@@ -221,7 +222,7 @@ def test_work_is_linear(name):
 
 def test_one_factorisation_serves_solves_and_the_determinant():
     steps = steps_of("r = y[i]*inv(K)[i,j]*y[j] + logdet(K)", K=np.eye(50), y=np.ones(50))
-    assert (count(steps, plan.Factor), count(steps, plan.Linalg, "inv")) == (1, 0)
+    assert (count(steps, plan.Factor), count(steps, plan.Call, ops.inv)) == (1, 0)
 
 
 @pytest.mark.parametrize("name", ["weighted Gram matrix", "negative Gram matrix"])
@@ -231,14 +232,14 @@ def test_symmetric_products_are_recognised(name):
 
 def test_opposite_sigmoids_share_an_exponential_and_keep_their_tails():
     text, x = "r[i] = sigmoid(x[i]) * sigmoid(-x[i])", np.array([-1000, -40, 0, 40, 1000])
-    assert count(steps_of(text, x=x), plan.Map, "exp") == 1
+    assert count(steps_of(text, x=x), plan.Map, ops.exp) == 1
     np.testing.assert_allclose(tc.parse(text)["r"](x=x), [0, np.exp(-40), 0.25, np.exp(-40), 0])
 
 
 def test_only_what_depends_on_the_previous_step_is_in_the_loop():
     text = "r[-1,i] = 0\nr[t,i] = W[i,j]*r[t-1,j] + U[i,k]*exp(x[t,k])"
     (loop,) = [s for s in steps_of(text, **draw({"W": (3, 3), "U": (3, 2), "x": (9, 2)})) if isinstance(s, plan.Loop)]
-    assert (count(loop.steps, plan.Contract), count(loop.steps, plan.Map, "exp")) == (1, 0)
+    assert (count(loop.steps, plan.Contract), count(loop.steps, plan.Map, ops.exp)) == (1, 0)
 
 
 def test_an_elementwise_chain_works_in_one_array():

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 
 from .conditions import Cond
 from .indices import Index, Sub
-from .nodes import Apply, Diff, Expr, Matrix, Named, Node, Product, Reduce, Softmax, Sum
-from .operations import apply, diff, labelled, levi_civita, matrix, named, reduce, share, softmax, tensor
+from .nodes import Apply, Diff, Expr, Named, Node, Product, Reduce, Softmax, Sum
+from .operations import apply, apply_to_array, diff, labelled, levi_civita, named, reduce, share, softmax, tensor
 from .products import contract, delta, divide, factored, mul, power, product, size, touches, where
-from .reads import is_plain, number, opened, read, scale, substitute, summands, trailing
+from .reads import is_plain, is_symmetric, number, opened, read, scale, substitute, summands, trailing
 from .sums import add, subtract
 
 __all__ = [
     "add",
     "apply",
+    "apply_to_array",
     "assemble",
     "contract",
     "delta",
@@ -22,9 +23,9 @@ __all__ = [
     "divide",
     "factored",
     "is_plain",
+    "is_symmetric",
     "labelled",
     "levi_civita",
-    "matrix",
     "mul",
     "named",
     "number",
@@ -57,13 +58,11 @@ def assemble(
         case Product():
             return product(zip(children, node.op), conds, bound)
         case Apply():
-            return apply(node.op, *children)
+            return apply_to_array(node.op, children[0], bound, at) if bound else apply(node.op, *children)
         case Reduce():
             return reduce(node.op, children[0], bound, conds)
         case Softmax():
             return softmax(children[0], bound, at, conds, node.op)
-        case Matrix():
-            return matrix(node.op, children[0], bound, at)
         case Diff():
             return diff(*children)
         case Named():

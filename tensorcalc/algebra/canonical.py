@@ -61,11 +61,13 @@ def close(
     at: Sequence[Sub] = (),
     swaps: Sequence[tuple[Index, Index]] = (),
     ordered: bool = False,
+    along: Sequence[Index] = (),
 ) -> Expr:
     """Intern a node and read it at the free indices of its children and conds.
 
-    Children with equal `tags` may change places, and so may `bound` indices unless they are `ordered`. A node with
-    one more axis for each bound index is read there `at`. `swaps` are pairs of axes known to be interchangeable.
+    Children with equal `tags` may change places, and so may `bound` indices unless they are `ordered`. A node has
+    one more axis for each bound index in `along`, and is read there `at`.
+    `swaps` are pairs of axes known to be interchangeable.
     """
     items = [_uses(child, tag) for child, tag in zip(children, tags)]
     items += [_roles(cond.form, ord(cond.op[0]), cond.op == ">=") for cond in conds]
@@ -87,7 +89,7 @@ def close(
     if len(candidates) > 1:
         candidates.sort(key=lambda c: ([child.order for child in c[3]], [cond.order for cond in c[4]]))
     sign, free, op, arranged, relations, summed = best = candidates[0]
-    axes = [*free, *bound] if at else free
+    axes = [*free, *along]
     symmetries = [swap(len(axes), axes.index(i), axes.index(j)) for i, j in swaps]
     for other in candidates[1:]:
         if other[2:] == best[2:]:

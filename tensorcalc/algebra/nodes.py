@@ -11,6 +11,7 @@ import weakref
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple, Self, TypeAlias, cast
 
+from ..ops import Op
 from .conditions import Cond
 from .indices import Dim, Index, Sub, fingerprint, indices_in, order
 
@@ -42,19 +43,6 @@ class Expr(NamedTuple):
         return (self.node.key, tuple(map(order, self.subs)), 2 * self.coef)
 
 
-class Function(NamedTuple):
-    """An elementwise function: a row of `functions.BUILTINS`, or one of the user's.
-
-    `orders` counts derivatives, one number for each argument: f'' is Function("f", (2,), user=True), and
-    polygamma(n, x) is Function("polygamma", (n,)). A `formula` is an expression in `ARGUMENT`.
-    """
-
-    name: str
-    orders: tuple[int, ...] = ()
-    user: bool = False
-    formula: Expr | None = None
-
-
 def _stable(op: Any) -> int:
     if isinstance(op, str):
         return fingerprint(op)
@@ -62,6 +50,8 @@ def _stable(op: Any) -> int:
         return op.key
     if isinstance(op, Index):
         return hash(order(op))
+    if isinstance(op, Op):
+        return _stable(op.identity)
     return hash(tuple(map(_stable, op))) if isinstance(op, tuple) else hash(2 * (op or 0))
 
 
@@ -212,10 +202,13 @@ class Product(Node):
 
 
 class Apply(Node):
-    """The elementwise function `op` of the children."""
+    """A call of the operation `op` on the children.
+
+    If it takes an array, `bound` runs over that array's axes, and those of the result are the node's last axes.
+    """
 
     __slots__ = ()
-    op: Function
+    op: Op
 
 
 class Reduce(Node):
@@ -230,16 +223,6 @@ class Softmax(Node):
 
     __slots__ = ()
     op: Literal["softmax", "log_softmax"]
-
-
-class Matrix(Node):
-    """A function of the matrix whose row and column are `bound`.
-
-    For "inv" and "adjugate" (det times inv), the result's row and column are the node's last two axes.
-    """
-
-    __slots__ = ()
-    op: Literal["det", "logdet", "inv", "adjugate"]
 
 
 class Diff(Node):

@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from fractions import Fraction
 from typing import Any
 
-from . import identities, products, reads
+from ..ops import Op
+from . import identities, reads
 from .canonical import close, group, swap
 from .conditions import Cond, conjunction
 from .indices import Affine, Dim, Index, Sub
 from .nodes import (
-    ONE,
     ZERO,
     Apply,
     Diff,
     Expr,
-    Function,
     Input,
     Label,
     LeviCivita,
-    Matrix,
     Named,
     Node,
     Reduce,
@@ -87,15 +84,19 @@ def _fixed(kind: type[Node], op: Any, children: Sequence[Expr], **options: Any) 
     return close(kind, lambda renamed: (1, op, tuple(renamed)), children, tags, **options)
 
 
-def apply(function: Function | str, *args: Expr) -> Expr:
-    """An elementwise function; a string names a built-in."""
-    if isinstance(function, str):
-        function = Function(function)
-    if function == Function("sqrt"):
-        return products.power(args[0], Fraction(1, 2))
-    if function == Function("pow") and args[1].node is ONE.node:
-        return products.power(args[0], args[1].coef)
-    return identities.of_function(function, args) or _fixed(Apply, function, args)
+def apply(op: Op, *args: Expr) -> Expr:
+    """An elementwise operation."""
+    assert op.is_elementwise and len(args) == op.arity, f"{op} is not a function of {len(args)} scalars"
+    return identities.of_function(op, args) or _fixed(Apply, op, args)
+
+
+def apply_to_array(op: Op, body: Expr, bound: Sequence[Index], at: Sequence[Sub] = ()) -> Expr:
+    """The entry `at` of an operation on the array whose axes are `bound`: inv(A)[i,j] has A[p,q], (p, q) and (i, j)."""
+    along = [bound[axis] for axis in op.result_from]
+    assert len(bound) == len(op.argument_axes[0]) and len(at) == len(along), f"{op} is {op.signature}"
+    is_symmetric = op.commutes_with_transpose and len(at) == 2 and reads.is_symmetric(body, bound)
+    swaps = [(bound[0], bound[1])] if is_symmetric else []
+    return _fixed(Apply, op, [body], bound=bound, at=at, along=along, swaps=swaps, ordered=True)
 
 
 def _tidy(conds: Iterable[Cond]) -> list[Cond]:
@@ -117,14 +118,7 @@ def softmax(
     body: Expr, bound: Sequence[Index], at: Sequence[Sub], conds: Iterable[Cond] = (), kind: str = "softmax"
 ) -> Expr:
     """softmax or log_softmax of the body along `bound`, read `at` these positions."""
-    return _fixed(Softmax, kind, [body], conds=_tidy(conds), bound=bound, at=at, ordered=True)
-
-
-def matrix(kind: str, body: Expr, bound: Sequence[Index], at: Sequence[Sub] = ()) -> Expr:
-    """det, logdet, or inv or adjugate read `at` a row and column, of the matrix whose row and column are `bound`."""
-    row, column = bound
-    symmetric = at and reads.substitute(body, {row: column, column: row}) == body
-    return _fixed(Matrix, kind, [body], bound=bound, at=at, swaps=[(row, column)] if symmetric else [], ordered=True)
+    return _fixed(Softmax, kind, [body], conds=_tidy(conds), bound=bound, at=at, along=bound, ordered=True)
 
 
 def diff(of: Expr, *variables: Expr) -> Expr:

@@ -13,7 +13,6 @@ from .nodes import ONE, Apply, Expr, Label, Product, Rational, Size
 Factor = tuple[Expr, Rational]
 
 MOST_DIGITS = 16  # a coefficient whose power would be larger or smaller stays with its base, lest either overflow
-POSITIVE = {"exp", "sigmoid", "softplus", "cosh", "pi"}
 
 
 class Powers:
@@ -92,7 +91,7 @@ def _exact_root(value: Fraction, degree: int) -> Fraction | None:
 def is_positive(base: Expr) -> bool:
     node = base.node
     if isinstance(node, Apply):
-        return base.coef > 0 and not node.op.user and node.op.name in POSITIVE
+        return base.coef > 0 and node.op.positive
     return base.coef > 0 and (isinstance(node, Size) or node is ONE.node)
 
 

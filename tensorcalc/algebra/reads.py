@@ -10,11 +10,11 @@ from . import products, sums
 from .canonical import oriented
 from .conditions import Cond
 from .indices import Index, Renaming, Sub, rename
-from .nodes import ONE, ZERO, Expr, Matrix, Node, Product, Rational, Softmax, Sum
+from .nodes import ONE, ZERO, Apply, Expr, Node, Product, Rational, Softmax, Sum
 
 
 class Parts(NamedTuple):
-    """The inside of an expression, in its own indices. `at` is where a softmax or an inverse is read."""
+    """The inside of an expression, in its own indices. `at` is where a softmax or a function of an array is read."""
 
     children: list[Expr]
     conds: list[Cond]
@@ -63,8 +63,14 @@ def substitute(expr: Expr, renaming: Renaming) -> Expr:
 
 def trailing(node: Node) -> int:
     """How many of the node's last axes are positions along its bound indices."""
-    positional = isinstance(node, Softmax) or (isinstance(node, Matrix) and node.op in ("inv", "adjugate"))
-    return len(node.bound) if positional else 0
+    if isinstance(node, Apply):
+        return len(node.op.result_axes)
+    return len(node.bound) if isinstance(node, Softmax) else 0
+
+
+def is_symmetric(entry: Expr, axes: Sequence[Index]) -> bool:
+    """Whether the matrix with this entry at these two indices is known to be symmetric."""
+    return substitute(entry, dict(zip(axes, axes[::-1]))) == oriented(*entry)
 
 
 def opened(expr: Expr) -> Parts:

@@ -9,17 +9,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from .. import ops
 from ..algebra import build, graph
-from ..algebra.identities import is_call, is_exponential_sum
+from ..algebra.identities import is_exponential_sum
 from ..algebra.indices import Index, rename
-from ..algebra.nodes import ONE, Diff, Expr, Function, Named, Node, Product, Size, Softmax, State, Tensor
+from ..algebra.nodes import ONE, Diff, Expr, Named, Node, Product, Size, Softmax, State, Tensor
 from . import rules, signals
 from .rules import Partial
 from .seeding import Context, goes_forward, indices_of
 from .sweeps import Forward, Reverse, Sweep, pull
-
-HELD = Function("stop_gradient", (0,))
-"""Keeps a seed constant while a derivative is taken; unlike the user's stop_gradient, it is removed afterwards."""
 
 
 class Derivation:
@@ -114,7 +112,7 @@ class Derivation:
             if nodes.isdisjoint(graph.walk(base.node for base, _ in seed.factors)):
                 return seed
             held = True
-            return Context([(build.apply(HELD, base), p) for base, p in seed.factors], seed.conds, seed.bound)
+            return Context([(build.apply(ops.held, base), p) for base, p in seed.factors], seed.conds, seed.bound)
 
         terms = [take(seed_for(0)).around(view.derive(of))]
         for position in sorted(range(1, len(sides)), key=lambda p: -len(seed_for(p).open_indices(sides[p]))):
@@ -125,7 +123,7 @@ class Derivation:
                 terms = view._swept(Reverse, total, Context(), variable)
         if held:
             terms = graph.rewrite(
-                terms, lambda node, children: children[0] if node.op == HELD else None, self._released
+                terms, lambda node, children: children[0] if node.op is ops.held else None, self._released
             )
         if view is not self:
             terms = self._translate(terms, view, translation)
@@ -190,18 +188,18 @@ def _symmetrised(variable: Node, terms: list[Expr]) -> list[Expr]:
 
 
 def _is_exponential(node: Node) -> bool:
-    return is_call(node, "exp") or is_call(node, "sigmoid") or isinstance(node, Softmax) or is_exponential_sum(node)
+    return node.op in (ops.exp, ops.sigmoid) or isinstance(node, Softmax) or is_exponential_sum(node)
 
 
 def _is_revealing(node: Node) -> bool:
     """Whether a rule of `identities`, or the merging of powers, may need to see this body."""
-    if _is_exponential(node) or node.op in ("det", "inv"):
+    if _is_exponential(node) or node.op in (ops.det, ops.inv):
         return True
     if not isinstance(node, Product) or len(node.children) > signals.MOST_FACTORS:
         return False
     varying = [(base, p) for base, p in node.factors if not isinstance(base.node, Size) and base.node is not ONE.node]
     if node.bound:  # the numerator of a weighted softmax
-        return len(varying) == 2 and any(is_call(base.node, "exp") for base, _ in varying)
+        return len(varying) == 2 and any(base.node.op is ops.exp for base, _ in varying)
     arrays = [base.node for base, _ in varying if base.subs] or [base.node for base, _ in varying]
     has_root = any(p > 0 and p.denominator > 1 for _, p in varying)
     return has_root or (bool(arrays) and all(map(_is_exponential, arrays)))

@@ -1,30 +1,30 @@
-"""Writing out the functions that stay whole while derivatives are taken: the user's, and powers with any exponent."""
+"""Writing out the calls that stay whole while derivatives are taken: the user's functions, and defined operations."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 from ..algebra import build, graph
 from ..algebra.indices import Index
 from ..algebra.nodes import ARGUMENT, ONE, Apply, Expr, Named, Node
+from ..ops import UserFunction
+from .records import definition
 from .sweeps import Forward
 
 
 def expand_functions(exprs: Iterable[Expr], formulas: Mapping[str, Expr] | None = None) -> list[Expr]:
-    """The expressions in built-in functions. `formulas` binds unknown functions; any others stay."""
+    """The expressions in operations that array libraries have. `formulas` binds unknown functions; others stay."""
 
     def rule(node: Node, args: list[Expr]) -> Expr | None:
         if not isinstance(node, Apply):
             return None
-        function = node.op
-        if not function.user:
-            return expand_power(function.orders, args) if function.name == "pow" and function.orders else None
-        formula = function.formula or (formulas or {}).get(function.name)
+        op = node.op
+        if not isinstance(op, UserFunction):
+            return definition(op, args, expand=True) if op.definition and not op.arrays else None
+        formula = op.formula or (formulas or {}).get(op.name)
         if formula is None:
             return None
-        return instantiate(expand_functions([_derivative(formula, sum(function.orders))], formulas)[0], args[0])
+        return instantiate(expand_functions([_derivative(formula, op.primes)], formulas)[0], args[0])
 
     return graph.rewrite(exprs, rule)
 
@@ -45,23 +45,3 @@ def instantiate(formula: Expr, arg: Expr, order: int = 0) -> Expr:
 
     [value] = graph.rewrite([_derivative(formula, order)], rule, {ARGUMENT.node: build.substitute(arg, fresh)})
     return build.substitute(value, {new: old for old, new in fresh.items()})
-
-
-def expand_power(orders: Sequence[int], args: Sequence[Expr], limits: bool = True) -> Expr:
-    """A derivative of x ** p, by Leibniz's rule on p (p - 1) ... (p - m + 1) * x ** (p - m).
-
-    With `limits`, a factor that is 0 wins over an infinite one at x = 0.
-    """
-    (by_base, by_exponent), (x, p) = orders, args
-
-    def times(a: Expr, b: Expr) -> Expr:
-        return build.apply("absorb", a, b) if limits and ONE.node not in (a.node, b.node) else build.mul(a, b)
-
-    falling = [build.subtract(p, build.number(k)) for k in range(by_base)]
-    lowered = build.apply("pow", x, build.subtract(p, build.number(by_base)))
-    terms = []
-    for j in range(min(by_base, by_exponent) + 1):
-        polynomial = build.add(*[build.mul(*kept) for kept in itertools.combinations(falling, by_base - j)])
-        term = times(polynomial, times(lowered, build.power(build.apply("log", x), by_exponent - j)))
-        terms.append(build.scale(term, math.perm(by_exponent, j)))
-    return build.add(*terms)

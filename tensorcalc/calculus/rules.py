@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from .. import ops
 from ..algebra import build
 from ..algebra.conditions import Cond, compare
-from ..algebra.functions import slope
 from ..algebra.indices import Index
-from ..algebra.nodes import ONE, Apply, Expr, Matrix, Node, Product, Reduce, Softmax, Sum, Tensor
+from ..algebra.nodes import ONE, Apply, Expr, Node, Product, Reduce, Softmax, Sum, Tensor
 from ..algebra.powers import Factor
+from . import records
 
 
 class Partial(NamedTuple):
@@ -36,15 +37,15 @@ def partials(node: Node, position: int) -> list[Partial]:
             exponent = node.op[position]
             weights[position] = (child, exponent - 1)
             return [Partial(build.scale(child, exponent), weights, node.conds, node.bound)]
+        case Apply() if node.bound:
+            return _of_array(node)
         case Apply():
-            weight = slope(node.op, node.whole, list(node.children), position)
+            weight = records.partial(node, position)
             return [Partial(child, [(weight, 1)])] if weight.coef else []
         case Reduce():
             return [Partial(child, [(_reduction_weight(node), 1)], node.conds, node.bound)]
         case Softmax():
             return _softmax(node)
-        case Matrix():
-            return [Partial(child, [(factor, 1) for factor in term], (), node.bound) for term in _matrix_weights(node)]
     raise TypeError(f"no rule differentiates {node}")
 
 
@@ -63,7 +64,7 @@ def _reduction_weight(node: Reduce) -> Expr:
 
     def attains(entry: Expr) -> Expr:
         gap = build.subtract(node.whole, build.share(entry))
-        return build.subtract(ONE, build.apply("step", gap if node.op == "max" else build.scale(gap, -1)))
+        return build.subtract(ONE, build.apply(ops.exceeds, gap if node.op == "max" else build.scale(gap, -1)))
 
     return build.divide(attains(node.body), build.contract([attains(body)], bound, conds))
 
@@ -82,13 +83,15 @@ def _softmax(node: Softmax) -> list[Partial]:
     ]
 
 
-def _matrix_weights(node: Matrix) -> list[list[Expr]]:
-    """The derivative by the entry at `node.bound`, as a sum of products."""
-    [body], _, bound, at = build.opened(node.whole)
-    row, column = node.bound
-    if not at:
-        return [[build.matrix("inv" if node.op == "logdet" else "adjugate", body, bound, (column, row))]]
-    change = [build.number(-1), *(build.matrix("inv", body, bound, p) for p in [(at[0], row), (column, at[1])])]
-    if node.op == "inv":
-        return [change]
-    return [[node.whole, build.matrix("inv", body, bound, (column, row))], [build.matrix("det", body, bound), *change]]
+def _of_array(node: Apply) -> list[Partial]:
+    """A function of symmetric matrices changes with the symmetric part of its argument.
+
+    That matters only for diff(chol(C), C) where C is defined as FᵀF, since C is then perturbed entry by entry.
+    """
+    changes = [node.body]
+    if node.op.requires_symmetric and not build.is_symmetric(node.body, node.bound):
+        changes = symmetrised(node.body, node.bound)
+    terms = records.array_partials(node)
+    return [
+        Partial(change, term.factors, term.conds, [*node.bound, *term.summed]) for term in terms for change in changes
+    ]

@@ -21,6 +21,7 @@ from ..algebra.powers import Powers
 from ..algebra.products import open_contraction
 from ..calculus import expand_functions
 from ..notation import Program
+from ..ops import Op
 
 Closed: TypeAlias = Callable[[Node, bool], bool]
 """Whether a node stays whole, given whether it is in a recurrence. The fewer are opened, the shorter the proof."""
@@ -121,7 +122,7 @@ def _vanishes_as_scalars(expr: Expr) -> bool:
             return coef * sympy.Add(*args)
         if isinstance(node, Product):
             return coef * sympy.Mul(*map(symbol, conds), *(a ** sympy.Rational(p) for a, p in zip(args, node.op)))
-        known = None if node.op.user else _in_exponentials(sympy).get(node.op.name)
+        known = _in_exponentials(node.op)
         return coef * (known(*args) if known else symbol((node.op, *map(sympy.expand, args))))
 
     groups: dict[frozenset[Index], Any] = {}
@@ -158,22 +159,17 @@ def _terms_of(expr: Any) -> int:
     return sum(counts) if expr.is_Add else math.prod(counts)
 
 
-def _in_exponentials(sympy: Any) -> dict[str, Callable[..., Any]]:
-    exp, log = sympy.exp, sympy.log
+def _in_exponentials(op: Op) -> Callable[..., Any] | None:
+    """An operation in SymPy, in as few functions as can be; or None if it is defined by cases, and so stays opaque."""
+    import sympy
 
-    def rewritten(name: str) -> Callable[..., Any]:
-        return lambda x: getattr(sympy, name)(x).rewrite(getattr(sympy, name), exp)
-
-    return {name: rewritten(name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")} | {
-        "exp": exp,
-        "log": log,
-        "expm1": lambda x: exp(x) - 1,
-        "log1p": lambda x: log(1 + x),
-        "sigmoid": lambda x: exp(x) / (1 + exp(x)),
-        "softplus": lambda x: log(1 + exp(x)),
-        "logaddexp": lambda a, b: log(exp(a) + exp(b)),
-        "pow": lambda x, p: x**p,
-        "absorb": lambda a, b: a * b,
-        "abs": lambda x: x * sympy.sign(x),
-        "sign": sympy.sign,
-    }
+    if op.sympy is None:
+        return None
+    args = [sympy.Dummy(real=True) for _ in range(op.arity)]
+    value = op.sympy(sympy, *args)
+    if value.has(sympy.Piecewise, sympy.Heaviside, sympy.Max, sympy.Min):
+        return None
+    circular = [sympy.sin, sympy.cos, sympy.tan, sympy.sinh, sympy.cosh, sympy.tanh]
+    value = value.rewrite(circular, sympy.exp).rewrite(sympy.erfc, sympy.erf)
+    value = value.replace(sympy.Abs, lambda x: x * sympy.sign(x))
+    return lambda *given: value.xreplace(dict(zip(args, given)))

@@ -7,15 +7,16 @@ import sys
 from fractions import Fraction
 from typing import Any
 
+from .. import ops
 from ..algebra.nodes import Expr
 from ..errors import TensorCalcError, nearest
 from . import syntax as s
 from .program import Program
-from .syntax import ALIASES, ELEMENTWISE
 from .text.lacking import advice, formula_for
 from .text.reader import read
 
-_SYMPY_NAMES = {"Abs": "abs", "loggamma": "lgamma", "Heaviside": "step", "Max": "maximum", "Min": "minimum"}
+_ELEMENTWISE = {name: op for name, op in ops.BUILTINS.items() if op.is_elementwise}
+_OF_ONE_ARGUMENT = [name for name, op in _ELEMENTWISE.items() if op.arity == 1 and not op.family]
 
 
 def binding(name: str, value: Any) -> Expr:
@@ -40,13 +41,13 @@ def _choices(name: str) -> str:
 def _from_text(name: str, text: str) -> Expr:
     match read(f"{name} = {text}"):
         case [s.Define(_, s.Read(called, ()))] if len(called) > 1:
-            if ELEMENTWISE.get(ALIASES.get(called, called)) == 1:
+            if ops.ALIASES.get(called, called) in _OF_ONE_ARGUMENT:
                 return _formula(name, s.Call(called, (s.Read("u"),)))
-            guess = nearest(called, [other for other, arity in ELEMENTWISE.items() if arity == 1])
+            guess = nearest(called, _OF_ONE_ARGUMENT)
             cause = f"function {name} is bound to {called}, which is no built-in function of one argument"
             if formula := formula_for(called):
                 raise TensorCalcError(cause, fix=f"Pass its formula, {name}='{formula}'.")
-            is_slip = guess and not advice(called)
+            is_slip = guess and (ops.builtin(called.lower()) or not advice(called))
             raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if is_slip else _choices(name))
         case [s.Define(_, body)]:
             return _formula(name, body)
@@ -56,7 +57,7 @@ def _from_text(name: str, text: str) -> Expr:
 def _formula(name: str, body: s.Node) -> Expr:
     reads = [node for node in body.walk() if isinstance(node, s.Read) and node.name != "pi"]
     variables = list(dict.fromkeys(node.name for node in reads))
-    if variables and variables[0] in ELEMENTWISE:
+    if variables and variables[0] in _ELEMENTWISE:
         raise TensorCalcError(f"{variables[0]} needs an argument", body.span, f"Write {variables[0]}(u).")
     if len(variables) > 1 or any(isinstance(node, s.Index) for node in body.walk()):
         cause = f"the formula for {name} must be in one variable, without indices, and it has {', '.join(variables)}"
@@ -75,17 +76,35 @@ def _from_sympy(name: str, value: Any) -> s.Node:
     if value.is_Symbol:
         return s.Read(f"{value.name}_" if value.name in ("pi", "last") else value.name)
     if value in (sympy.pi, sympy.E):
-        return s.Pi() if value == sympy.pi else s.Call("exp", (s.Number(1),))
-    function = _SYMPY_NAMES.get(type(value).__name__, type(value).__name__)
-    if not (value.is_Add or value.is_Mul or value.is_Pow or function in ELEMENTWISE):
-        fix = f"Write it with arithmetic and {', '.join(ELEMENTWISE)}; or pass callables for it and its derivatives."
+        return s.Pi() if value == sympy.pi else s.Call(ops.exp.name, (s.Number(1),))
+    function = type(value).__name__
+    op = _by_sympy_class().get(type(value))
+    if not (value.is_Add or value.is_Mul or value.is_Pow or op):
+        fix = f"Write it with arithmetic and {', '.join(_ELEMENTWISE)}; or pass callables for it and its derivatives."
         raise TensorCalcError(f"the SymPy expression for {name} uses {function}, which is not built in", fix=fix)
     args = tuple(_from_sympy(name, arg) for arg in value.args)
     if value.is_Add or value.is_Mul or value.is_Pow:
         return s.Add(args) if value.is_Add else s.Mul(args) if value.is_Mul else s.Pow(args[0], args[1])
-    if function == "step":  # SymPy's has a second argument: its value at 0
-        at_zero = s.Add((s.Number(1), s.Neg(s.Call("abs", (s.Call("sign", args[:1]),)))))
-        return s.Add((s.Call(function, args[:1]), s.Mul((args[1], at_zero))))
-    if function in ("maximum", "minimum"):
-        return functools.reduce(lambda a, b: s.Call(function, (a, b)), args)
-    return s.Call(function, args)
+    assert op
+    if isinstance(value, sympy.Heaviside):  # it has a second argument: its value at 0
+        at_zero = s.Add((s.Number(1), s.Neg(s.Call(ops.absolute.name, (s.Call(ops.sign.name, args[:1]),)))))
+        return s.Add((s.Call(op.name, args[:1]), s.Mul((args[1], at_zero))))
+    if op.arity == 2:  # SymPy's Max and Min take any number
+        return functools.reduce(lambda a, b: s.Call(op.name, (a, b)), args)
+    return s.Call(op.name, args)
+
+
+@functools.cache
+def _by_sympy_class() -> dict[type, ops.Op]:
+    """The built-ins that are one call of a SymPy function, by that function."""
+    import sympy
+
+    found: dict[type, ops.Op] = {}
+    for op in _ELEMENTWISE.values():
+        args = sympy.symbols(f"x:{op.arity}")
+        value = op.sympy(sympy, *args) if op.sympy else None
+        if value is not None and isinstance(value, sympy.Function | sympy.Max | sympy.Min):
+            is_plain_call = {arg for arg in value.args if not arg.is_Number} == set(args)
+            if is_plain_call and (op.family or type(value) not in found):
+                found[type(value)] = op
+    return found

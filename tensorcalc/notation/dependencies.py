@@ -23,7 +23,7 @@ class Dependencies:
         self._edges: dict[str, dict[str, None]] = {}
         formulas = {name for name, group in surveys.items() if isinstance(group[0].statement, s.Formula)}
         for name, group in surveys.items():
-            reads = [site.name for survey in group for site in survey.sites if isinstance(site.node, s.Read | s.Matrix)]
+            reads = [site.name for survey in group for site in survey.sites if isinstance(site.node, s.Read | s.Call)]
             calls = [call.name for survey in group for call in survey.calls if call.name in formulas]
             self._edges[name] = dict.fromkeys([*reads, *calls])
         self.order: list[tuple[str, ...]] = []

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
+from .. import ops
 from ..algebra import build
 from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last, shifted
-from ..algebra.nodes import ARGUMENT, ONE, Expr, Function, Input, Named, State
+from ..algebra.nodes import ARGUMENT, ONE, Expr, Input, Named, State
 from ..algebra.powers import Factor
 from ..calculus import instantiate
 from . import limits
@@ -107,7 +108,7 @@ class Lowering:
                 return self._product(node, place)
             case s.Where(conds, body):
                 return self._product(body, place, self._conds(conds, place))
-            case s.Call():
+            case s.Call() if not s.is_array_call(node):
                 return self._call(node, place)
             case s.Reduce() | s.Softmax():
                 return self._reduction(node, place)
@@ -127,7 +128,7 @@ class Lowering:
             case s.Size(_, Dim() as dim):
                 return build.size(dim)
             case s.Pi():
-                return build.apply("pi")
+                return build.apply(ops.pi)
         return self._entry(node, place, padded=False)
 
     def added(self, terms: Sequence[Expr]) -> Expr:
@@ -156,22 +157,21 @@ class Lowering:
             return [(self.value(node, place), sign)]
         base, exponent = self.value(node.base, place), self.value(node.exponent, place)
         if exponent.node is not ONE.node:
-            return [(build.apply("pow", base, exponent), sign)]
+            return [(build.apply(ops.power, base, exponent), sign)]
         limits.check_power(base.coef, exponent.coef, node.span)
         return [(base, sign * exponent.coef)]
 
     def _call(self, node: s.Call, place: Place) -> Expr:
-        name, args = node.name, [self.value(arg, place) for arg in node.args]
+        name = node.name
         if name in self.program.functions:
+            argument = self.value(node.args[0], place)
             if self.program.uses.get(name):
-                return instantiate(self.formulas[name], args[0], node.primes)
-            return build.apply(Function(name, (node.primes,), True, self.formulas.get(name)), *args)
-        if name == "polygamma":
-            order = int(args[0].coef)
-            return build.apply(Function(name, (order,)) if order else "digamma", args[1])
+                return instantiate(self.formulas[name], argument, node.primes)
+            return build.apply(ops.user_function(name, node.primes, self.formulas.get(name)), argument)
+        args = [self.value(arg, place) for arg in node.operands]
         if node.primes:
-            return instantiate(build.apply(name, ARGUMENT), args[0], node.primes)
-        return build.apply(name, *args)
+            return instantiate(build.apply(node.builtin, ARGUMENT), args[0], node.primes)
+        return build.apply(node.builtin, *args)
 
     def _reduction(self, node: s.Reduce | s.Softmax, place: Place) -> Expr:
         bound = [Index(index.dim) for index in node.indices if index.dim]
@@ -190,7 +190,7 @@ class Lowering:
 
     def _entry(self, node: s.Node, place: Place, padded: bool) -> Expr:
         """An entry of a delta, levi_civita, matrix function or tensor; if `padded`, zero out of range."""
-        assert isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Matrix)
+        assert isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Call)
         subs = self._subs(node.subs, place)
         dims: Sequence[Dim] = ()
         conds: list[Cond] = []
@@ -203,12 +203,13 @@ class Lowering:
             dims = self.program.dims[node.name]
             value = self._read(node.name, node.subs, subs, place, padded)
         else:
-            written, dims = node.matrix.subs, self.program.dims[node.matrix.name]
+            written, dims = node.array.subs, self.program.dims[node.array.name]
             whole = {axis: Index(dims[axis]) for axis, sub in enumerate(written) if isinstance(sub, s.Colon)}
             inner = [whole.get(axis) or subscript(sub, place.scope, self.within) for axis, sub in enumerate(written)]
-            entries = self._read(node.matrix.name, written, inner, place, padded)
-            value = build.matrix(node.op, entries, list(whole.values()), subs)
-            subs, dims = [*subs, *inner], [*(index.dim for index in whole.values() if subs), *dims]
+            entries = self._read(node.array.name, written, inner, place, padded)
+            value = build.apply_to_array(node.builtin, entries, list(whole.values()), subs)
+            result_dims = [list(whole.values())[axis].dim for axis in node.builtin.result_from]
+            subs, dims = [*subs, *inner], [*result_dims, *dims]
         if not padded:
             return value
         axes = list(zip(subs, dims))

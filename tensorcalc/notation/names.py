@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from .. import ops
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import syntax as s
 from .printer import unparse
 from .subscripts import linear
-from .syntax import ALIASES, ELEMENTWISE
 from .text.lacking import advice
-from .text.mistakes import decimal_comma, underscored
+from .text.mistakes import decimal_comma, underscored, unnamed_matrix
 
 _CONSTANTS = {
     **dict.fromkeys(["delta", "δ"], "Kronecker's delta"),
@@ -48,7 +48,7 @@ class Names:
             self.use(read)
 
     def _add_function(self, name: str, formula: s.Formula | None, span: Span | None) -> None:
-        if name in (*s.MATRIX_FUNCTIONS, "diff", "pad", "last"):
+        if name in ("diff", "pad", "last"):
             raise TensorCalcError(f"{name} is part of the notation", span, "Give the function another name.")
         if formula and self.functions.get(name):
             raise TensorCalcError(f"function {name} is defined twice", span, "Remove one of the two.")
@@ -132,7 +132,7 @@ class _Resolver:
         for node in source.walk() if names.sizes or names.integers else ():
             if isinstance(node, s.Reduce | s.Softmax | s.Define):
                 self.bound.update(node.target.subs if isinstance(node, s.Define) else node.indices)
-            elif isinstance(node, s.Read | s.LeviCivita | s.Matrix) and not self.is_delta(node):
+            elif isinstance(node, s.Read | s.LeviCivita | s.Call) and not self.is_delta(node):
                 self.alone.update(sub for sub in node.subs if type(sub) is s.Index)
 
     def statement(self) -> s.Statement:
@@ -206,11 +206,9 @@ class _Resolver:
                 return node.replace(indices=resolved, body=self.value(body), conds=tuple(map(self.value, conds)))
             case s.Compare():
                 return node.map(self.subscript)
-            case s.Matrix():
-                return self.matrix(node)
             case s.Pad(body):
                 inner = self.value(body) if not isinstance(body, s.Read) else self.padded(body)
-                if not isinstance(inner, s.Read | s.Delta | s.LeviCivita | s.Matrix):
+                if not s.is_entry(inner) or isinstance(inner, s.Pad):
                     raise TensorCalcError("pad goes round one tensor", node.span, "Write pad(x[i-1]) * pad(y[i+1]).")
                 return node.replace(body=inner)
             case s.Diff():
@@ -266,40 +264,50 @@ class _Resolver:
             return self.tensor(node)
         return node.map(self.atoms)
 
-    def matrix(self, node: s.Matrix) -> s.Matrix:
-        read, op = node.matrix, node.op
-        first = self.names.tensors.get(read.name)
-        stacked = not read.subs and first and len(first.subs) > 2
-        read = read.replace(subs=read.subs or (s.Colon(), s.Colon()))
-        if stacked or read.subs.count(s.Colon()) != 2 or read.name == self.parameter:
-            fix = f"Write {op}({read.name}) for a matrix, or {op}({read.name}[k,:,:]) for each matrix of a stack."
-            raise TensorCalcError(f"{op} takes one whole matrix", node.matrix.span, fix)
-        if len(node.subs) != 2 * (op == "inv"):
-            fix = f"Write {unparse(node.replace(subs=(s.Index('i'), s.Index('j')) * (op == 'inv')))}."
-            raise TensorCalcError(f"{op}(…) takes {_count(2 * (op == 'inv'))}", node.span, fix)
+    def call(self, node: s.Call) -> s.Call:
+        """A function of the spec's own hides a built-in of that name."""
+        op = ops.user_function(node.name) if node.name in self.names.functions else ops.builtin(node.name)
+        if op is None:
+            raise TensorCalcError(f"unknown function {node.name}", node.span, self.function_fix(node))
+        node = node.replace(name=op.name)
+        return self.elementwise_call(node, op) if op.is_elementwise else self.array_call(node, op)
+
+    def elementwise_call(self, node: s.Call, op: ops.Op) -> s.Call:
+        name, count = op.name, op.arity + bool(op.family)
+        if node.subs:
+            raise _misplaced_subscripts(node)
+        if len(node.args) != count:
+            fix = decimal_comma(self.source.span) or f"Write {name}({'x' if count == 1 else 'a, b'})."
+            raise TensorCalcError(f"{name} takes {'one argument' if count == 1 else 'two arguments'}", node.span, fix)
+        if node.primes > (limits.PRIMES if count == 1 else 0):
+            fix = f"A function of one argument may have up to {limits.PRIMES}. Otherwise use diff."
+            raise TensorCalcError(f"{name} has too many primes", node.span, fix)
+        order = node.args[0]
+        if op.family and not (isinstance(order, s.Number) and order.value in range(limits.FAMILY_ORDER + 1)):
+            cause = f"the order is a whole number from 0 to {limits.FAMILY_ORDER}"
+            raise TensorCalcError(cause, order.span, f"Write it like {name}(1, x).")
+        return node.map(self.value)
+
+    def array_call(self, node: s.Call, op: ops.Op) -> s.Call:
+        """A call such as inv(A)[i,j], with a Colon on each axis of A that it takes whole."""
+        name, [axes], result = op.name, op.argument_axes, tuple(map(s.Index, "ijkl"[: len(op.result_axes)]))
+        if node.primes:
+            raise TensorCalcError(f"{name} takes no prime", node.span, "Use diff.")
+        if len(node.args) != 1 or not isinstance(node.args[0], s.Read):
+            raise unnamed_matrix(node.replace(subs=result))
+        read, first = node.array, self.names.tensors.get(node.array.name)
+        is_bare_stack = not read.subs and first and len(first.subs) > len(axes)
+        read = read.replace(subs=read.subs or (s.Colon(),) * len(axes))
+        if is_bare_stack or read.subs.count(s.Colon()) != len(axes) or read.name == self.parameter:
+            fix = f"Write {name}({read.name}) for a matrix, or {name}({read.name}[k,:,:]) for each matrix of a stack."
+            raise TensorCalcError(f"{name} takes one whole matrix", read.span, fix)
+        if len(node.subs) != len(result):
+            fix = f"Write {unparse(node.replace(subs=result))}."
+            raise TensorCalcError(f"{name}(…) takes {_count(len(result))}", node.span, fix)
         self.names.use(read)
         self.values.setdefault(read.name, read)
         read = read.map(lambda sub: sub if isinstance(sub, s.Colon) else self.position(sub))
-        return node.replace(matrix=read, subs=tuple(map(self.position, node.subs)))
-
-    def call(self, node: s.Call) -> s.Call:
-        functions = self.names.functions
-        name = node.name if node.name in functions else ALIASES.get(node.name, node.name)
-        if name not in functions and name not in ELEMENTWISE:
-            raise TensorCalcError(f"unknown function {node.name}", node.span, self.function_fix(node))
-        arity = 1 if name in functions else ELEMENTWISE[name]
-        if len(node.args) != arity:
-            fix = decimal_comma(self.source.span) or f"Write {name}({'x' if arity == 1 else 'a, b'})."
-            raise TensorCalcError(f"{name} takes {'one argument' if arity == 1 else 'two arguments'}", node.span, fix)
-        if node.primes > (limits.PRIMES if arity == 1 else 0):
-            fix = f"A function of one argument may have up to {limits.PRIMES}. Otherwise use diff."
-            raise TensorCalcError(f"{name} has too many primes", node.span, fix)
-        if name == "polygamma" and name not in functions:
-            order = node.args[0]
-            if not isinstance(order, s.Number) or order.value not in range(limits.POLYGAMMA + 1):
-                fix = "Write it like polygamma(1, x)."
-                raise TensorCalcError(f"the order is a whole number from 0 to {limits.POLYGAMMA}", order.span, fix)
-        return node.replace(name=name).map(self.value)
+        return node.replace(args=(read,), subs=tuple(map(self.position, node.subs)))
 
     def function_fix(self, node: s.Call) -> str:
         name = node.name
@@ -311,9 +319,18 @@ class _Resolver:
             return (
                 f"Subscripts go in square brackets: {name}[{','.join(map(unparse, node.args))}]. To multiply, write *."
             )
-        guess = nearest(name, [*ELEMENTWISE, *s.MATRIX_FUNCTIONS, "diff", *self.names.functions])
+        guess = nearest(name, [*ops.BUILTINS, "diff", *self.names.functions])
         declare = f"Declare it with the line 'function {name}', or to multiply, write {name} * (…)."
         return f"Did you mean {guess}? {declare}" if guess else declare
+
+
+def _misplaced_subscripts(node: s.Call) -> TensorCalcError:
+    """The refusal of exp(x)[i], which points at the [i]."""
+    span, last = node.span, node.args[-1].span
+    if span and last:
+        span = span._replace(start=max(span.text.find("[", last.end, span.end), span.start))
+    fix = f"Put the subscripts on the tensors inside, as in {node.name}(x[i])."
+    return TensorCalcError(f"{node.name}(…) takes no subscripts", span, fix)
 
 
 def _check_not_negative(sub: s.Node) -> None:

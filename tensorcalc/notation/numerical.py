@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
+from .. import ops
 from ..algebra import build, sums
 from ..algebra.indices import Index
 from ..algebra.nodes import ZERO, Expr, Label, Named, Sum
@@ -34,7 +35,7 @@ class NumericalLowering(Lowering):
         if id(node) not in self.void:
             return super().value(node, place)
         if isinstance(node, s.Reduce):  # a zero that a divisor of 0 can still make NaN
-            return _helper(ZERO) if node.op == "sum" else build.apply("log", build.number(-1))
+            return _helper(ZERO) if node.op == "sum" else build.apply(ops.log, build.number(-1))
         return ZERO
 
     def part(self, survey: Survey, axes: list[Index], cycle: Recurrence | None) -> Expr:

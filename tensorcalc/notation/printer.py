@@ -43,8 +43,8 @@ def _text(node: s.Node, least: int = _SUM, gap: str = " ") -> str:
         case s.Pow(base, exponent):
             below = f"({_text(base)})" if isinstance(base, s.Reduce) else _text(base, _ATOM)
             text, binding = f"{below}**{_text(exponent, _POWER, '' if _is_ratio(exponent) else gap)}", _POWER
-        case s.Call(name, args, primes):
-            text = name + "'" * primes + f"({_list(args)})"
+        case s.Call(name, args, primes, subs):
+            text = name + "'" * primes + f"({_list(map(_argument, args))})" + (f"[{_subscripts(subs)}]" if subs else "")
         case s.Reduce(op, indices, body, conds) | s.Softmax(op, indices, body, conds):
             text = f"{op}[{_subscripts(indices)}{': ' if conds else ''}{_list(conds)}]({_text(body)})"
         case s.Where(conds, body):
@@ -57,9 +57,6 @@ def _text(node: s.Node, least: int = _SUM, gap: str = " ") -> str:
             text = f"levi_civita[{_subscripts(subs)}]"
         case s.Pad(body):
             text = f"pad({_text(body)})"
-        case s.Matrix(op, matrix, subs):
-            whole = matrix.subs == (s.Colon(), s.Colon())
-            text = f"{op}({matrix.name if whole else _text(matrix)})" + (f"[{_subscripts(subs)}]" if subs else "")
         case s.Diff(body, variables):
             text = f"diff({_list((body, *variables))})"
         case s.Define(target, body):
@@ -73,6 +70,12 @@ def _text(node: s.Node, least: int = _SUM, gap: str = " ") -> str:
         case _:
             text = {s.Last: "last", s.Colon: ":", s.Pi: "pi"}[type(node)]
     return f"({text})" if binding < least else text
+
+
+def _argument(node: s.Node) -> s.Node:
+    """A whole array is passed by its name alone: inv(A), and not inv(A[:,:])."""
+    is_whole = isinstance(node, s.Read) and all(isinstance(sub, s.Colon) for sub in node.subs)
+    return node.replace(subs=()) if is_whole else node
 
 
 def _list(nodes: Iterable[s.Node]) -> str:

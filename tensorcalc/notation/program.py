@@ -8,6 +8,7 @@ import threading
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
+from ..algebra.canonical import swap
 from ..algebra.indices import Dim
 from ..algebra.nodes import Expr, Input, Named
 from ..calculus import Derivation
@@ -77,6 +78,25 @@ class Program:
         self.derivation = Derivation()
         self._lowering = Lowering(self)
         self._lowered: set[str] = set()
+        self._check_symmetric_arguments()
+
+    def _check_symmetric_arguments(self) -> None:
+        """Refuse chol(A) unless A is declared symmetric, or the algebra finds that it is, as it does of FᵀF."""
+        sites = (site for group in self.surveys.values() for survey in group for site in survey.sites)
+        in_claims = (node for claim in self.claims for node in claim.walk())
+        for call in (*(site.node for site in sites), *in_claims):
+            if not (s.is_array_call(call) and call.builtin.requires_symmetric):
+                continue
+            name = call.array.name
+            axes = [axis for axis, sub in enumerate(call.array.subs) if isinstance(sub, s.Colon)]
+            if swap(len(call.array.subs), *axes) not in self.derived(name).symmetries:
+                is_last = axes[0] == len(call.array.subs) - 2
+                fix = f"If it is, add the line\n    symmetric {name}"
+                raise TensorCalcError(
+                    f"{call.name} takes a symmetric matrix, and {name} is not known to be one",
+                    call.span,
+                    fix if is_last else f"Make the matrix the last two axes of {name}, and declare it symmetric.",
+                )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Program, (self.source, self._alike)

@@ -128,10 +128,8 @@ class Survey:
             case s.LeviCivita(subs):
                 self._site(levi_civita_name(len(subs)), subs, node, context)
                 return
-            case s.Matrix(_, matrix, subs):
-                rest = iter(subs)
-                subs = tuple(next(rest, sub) if isinstance(sub, s.Colon) else sub for sub in matrix.subs)
-                self._site(matrix.name, subs, node, context)
+            case s.Call() if s.is_array_call(node):
+                self._site(node.array.name, node.array_subs, node, context)
                 return
             case s.Size():
                 self._subscript(node, context)

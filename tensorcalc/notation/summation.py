@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import TypeVar
 
+from .. import ops
 from ..errors import TensorCalcError
 from . import limits
 from . import syntax as s
@@ -14,8 +15,6 @@ from .printer import unparse
 from .text.mistakes import underscored
 
 S = TypeVar("S", bound=s.Node)
-_TENSORS = (s.Read, s.Delta, s.LeviCivita, s.Matrix, s.Pad)
-_PAIRING = (s.Mul, s.Diff, *_TENSORS)
 
 
 class UnpairedIndex(TensorCalcError):
@@ -64,10 +63,18 @@ def implicit(statement: S) -> S:
 
 def _may_be_implicit(node: s.Node) -> bool:
     """Whether it is a plain sum of a product or a tensor, in which each of its indices stands twice."""
-    if not isinstance(node, s.Reduce) or node.op != "sum" or node.conds or not isinstance(node.body, _PAIRING):
+    if not isinstance(node, s.Reduce) or node.op != "sum" or node.conds or not _may_pair(node.body):
         return False
     counts = Counter(part.name for part in node.body.walk() if isinstance(part, s.Index))
     return all(counts[index.name] > 1 for index in node.indices)
+
+
+def _has_subscripts(node: s.Node) -> bool:
+    return s.is_entry(node) or isinstance(node, s.Diff)
+
+
+def _may_pair(node: s.Node) -> bool:
+    return isinstance(node, s.Mul) or _has_subscripts(node)
 
 
 def _normal(node: s.Node) -> s.Node:
@@ -79,10 +86,10 @@ def _normal(node: s.Node) -> s.Node:
 def free_indices(claim: s.Claim) -> dict[str, s.Index]:
     """The indices of a claim's left side, but for those that the expression in a diff pairs."""
     left, rule = claim.left, _Rule(claim)
-    if not isinstance(left, (*_TENSORS, s.Diff)):
+    if not _has_subscripts(left):
         fix = "Define it on a line of its own, name[i] = …, and claim name[i] == …"
         raise TensorCalcError("the left side of a claim must be one tensor or one diff(…)", left.span, fix)
-    inner = left.body if isinstance(left, s.Diff) and not isinstance(left.body, (*_TENSORS, s.Diff)) else None
+    inner = left.body if isinstance(left, s.Diff) and not _has_subscripts(left.body) else None
     paired = [name for name in rule.uses(inner) if rule.pairs(inner, name)] if inner else []
     return {name: index for name, index in rule.uses(left).items() if name not in paired}
 
@@ -92,8 +99,8 @@ def _alone(node: s.Node) -> list[s.Node]:
     match node:
         case s.Read(_, subs) | s.Delta(subs) | s.LeviCivita(subs):
             return list(subs)
-        case s.Matrix(_, matrix, subs):
-            return [*matrix.subs, *subs]
+        case s.Call() if s.is_array_call(node):
+            return [*node.array.subs, *node.subs]
         case s.Pad() | s.Diff():
             return [sub for child in node.children() for sub in _alone(child)]
     return []
@@ -118,7 +125,7 @@ class _Rule:
             if isinstance(node, s.Reduce):
                 for index in node.indices:
                     del found[index.name]
-            elif isinstance(node, s.Diff) and not isinstance(node.body, _TENSORS):
+            elif isinstance(node, s.Diff) and not s.is_entry(node.body):
                 _check_variables(node, self.uses(node.body), self._merged(node.variables))
         return found
 
@@ -143,7 +150,7 @@ class _Rule:
             return node
         here = self._summed_at(node, pending)
         deeper = set(pending).difference(here)
-        if isinstance(node, (*_TENSORS, s.Compare)):
+        if s.is_entry(node) or isinstance(node, s.Compare):
             stuck = [name for name in pending if name in deeper]
         else:
             stuck = (
@@ -192,7 +199,7 @@ class _Rule:
         if self._is_pair(node, name):
             return True
         users = [child for child in node.children() if name in self.uses(child)]
-        if isinstance(node, (*_TENSORS, s.Index, s.Compare)) or (isinstance(node, s.Mul) and len(users) > 1):
+        if s.is_entry(node) or isinstance(node, s.Index | s.Compare) or (isinstance(node, s.Mul) and len(users) > 1):
             return False
         return all(self.pairs(child, name) for child in users)
 
@@ -231,9 +238,10 @@ class _Rule:
         names = [name for name in names if name in self.uses(node)]
         if not names:
             return node
-        enters = isinstance(node, s.Neg | s.Add | s.Mul | s.Reduce) or (
-            isinstance(node, s.Call) and node.name in ("sqrt", "log") and not isinstance(node.args[0], _TENSORS)
-        )
+        # sqrt(x[i]**2) and log(exp(z[i])) are a norm and a log-sum-exp that lack their sum.
+        is_root_or_log = isinstance(node, s.Call) and node.name in (ops.sqrt.name, ops.log.name)
+        wraps_a_sum = is_root_or_log and not any(map(s.is_entry, node.children()))
+        enters = wraps_a_sum or isinstance(node, s.Neg | s.Add | s.Mul | s.Reduce)
         users = [child for child in node.children() if any(name in self.uses(child) for name in names)]
         if enters and len(users) == 1 and not isinstance(users[0], s.Compare):
             return node.map(lambda child: self._offer(child, names))

@@ -11,11 +11,11 @@ import itertools
 from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeGuard
 
-from ..algebra.functions import BUILTINS
 from ..algebra.indices import Dim
 from ..errors import Span
+from ..ops import BUILTINS, Op
 
 
 @dataclass(frozen=True)
@@ -157,11 +157,44 @@ class Pow(Node):
 
 @dataclass(frozen=True)
 class Call(Node):
-    """An elementwise function: f''(x) has two primes, and polygamma(n, x) two arguments."""
+    """name(args)[subs], a call of a built-in or of the spec's own function. f''(x) has two primes.
+
+    A function of an array takes one `Read`, with a Colon on each axis that it takes whole: inv(C[k,:,:])[i,j].
+    A reader may leave out the Colons of inv(A), and a `Program` fills them in.
+    """
 
     name: str
     args: tuple[Node, ...]
     primes: int = 0
+    subs: tuple[Node, ...] = ()
+
+    @property
+    def builtin(self) -> Op:
+        """The record of a call that is known to be no function of the spec's own."""
+        op = BUILTINS[self.name]
+        if op.family and isinstance(order := self.args[0], Number):
+            return op.family(int(order.value))
+        return op
+
+    @property
+    def operands(self) -> tuple[Node, ...]:
+        """What the `builtin` is applied to: polygamma(2, x) has only x."""
+        return self.args[1:] if BUILTINS[self.name].family else self.args
+
+    @property
+    def array(self) -> Read:
+        """The argument of a function of an array."""
+        assert isinstance(self.args[0], Read)
+        return self.args[0]
+
+    @property
+    def array_subs(self) -> tuple[Node, ...]:
+        """That argument's subscripts, with the result's on the axes that size them: k,i,j for inv(C[k,:,:])[i,j]."""
+        subs = list(self.array.subs)
+        whole = [axis for axis, sub in enumerate(subs) if isinstance(sub, Colon)]
+        for axis, sub in zip(self.builtin.result_from, self.subs):
+            subs[whole[axis]] = sub
+        return tuple(subs)
 
 
 @dataclass(frozen=True)
@@ -192,18 +225,9 @@ class Where(Node):
 
 @dataclass(frozen=True)
 class Pad(Node):
-    """The body (a Read, Delta or Matrix), or zero where a subscript is out of range, even one inside a lookup."""
+    """The body (one entry of a tensor), or zero where a subscript is out of range, even one inside a lookup."""
 
     body: Node
-
-
-@dataclass(frozen=True)
-class Matrix(Node):
-    """op(matrix)[subs], for op among MATRIX_FUNCTIONS. `matrix` has no subscripts, or exactly two Colons among them."""
-
-    op: str
-    matrix: Read
-    subs: tuple[Node, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -247,20 +271,20 @@ Statement: TypeAlias = Define | Claim | Declare | Formula
 
 REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp")
 NORMALISATIONS = ("softmax", "log_softmax")
-MATRIX_FUNCTIONS = ("inv", "det", "logdet")
 HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")
 KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
-ELEMENTWISE = {name: row.arity + (name == "polygamma") for name, row in BUILTINS.items() if row.public}
-"""How many arguments each built-in function is written with."""
-ALIASES = {
-    "ln": "log",
-    "arctan": "atan",
-    "gammaln": "lgamma",
-    "expit": "sigmoid",
-    "sgn": "sign",
-    "absolute": "abs",
-    "ReLU": "relu",
-}
+
+
+def is_array_call(node: Node | None) -> TypeGuard[Call]:
+    """Whether the node is a call such as det(A[:,:]), which takes axes whole and is read as a tensor is."""
+    if not isinstance(node, Call):
+        return False
+    return any(isinstance(arg, Read) and Colon() in arg.subs for arg in node.args)
+
+
+def is_entry(node: Node | None) -> bool:
+    """Whether the node is one entry of a tensor: an input, a definition, a symbol, or a function of an array."""
+    return isinstance(node, Read | Delta | LeviCivita | Pad) or is_array_call(node)
 
 
 def spare_letters(taken: Container[str]) -> Iterator[str]:

@@ -15,10 +15,6 @@ from . import plan
 from .plan import Plan, Step, Value
 from .source.inplace import Lifetimes
 
-_CUBIC = {"inv": 4 / 3, "adjugate": 4 / 3, "det": 0, "logdet": 0}
-_SYMBOLS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "power": "**", "and": "and"}
-_SYMBOLS |= {op: op for op in ("==", "!=", ">=")}
-
 
 def operations(whole: Plan, step: Step) -> int:
     """How many arithmetic operations a step takes. A function of one entry counts as one."""
@@ -28,11 +24,11 @@ def operations(whole: Plan, step: Step) -> int:
         return sum(operations(whole, part) for part in step.steps)
     if isinstance(step, plan.View | plan.Fallback | plan.Fill | plan.Pad) or step.out.value.kind == "number":
         return 0
-    if isinstance(step, plan.Factor | plan.Linalg):
+    if isinstance(step, plan.Solve):
+        return 2 * whole.shape(step.args[0].value)[-1] * whole.volume(step.out.value)
+    if isinstance(step, plan.Call) and not step.op.is_elementwise:
         shape = whole.shape(step.args[0].value)
-        if len(step.args) == 2:
-            return 2 * shape[-1] * whole.volume(step.out.value)
-        return round(math.prod(shape) * shape[-1] * (_CUBIC[step.op] if isinstance(step, plan.Linalg) else 2 / 3))
+        return round(math.prod(shape) * shape[-1] * step.op.cost)
     operands = (step.out,) if isinstance(step, plan.Gather) else (*step.args, step.out)
     labels = {label for operand in operands for label in operand.labels}
     if isinstance(step, plan.Place):
@@ -191,7 +187,12 @@ class _Listing:
         if isinstance(step, plan.Fallback):
             return f"{args[0]}, redone exactly if it holds a NaN"
         if isinstance(step, plan.Call):
-            op = step.function + "'" * step.order
+            if step.op.infix and len(args) == 2:
+                return f" {step.op.infix} ".join(args)
+            op = step.op.name + "'" * (sum(step.op.orders) * step.op.is_user)
+            args[:0] = map(str, step.op.orders if step.op.family else ())
         elif isinstance(step, plan.Prefix):
             op = f"running_{op}"
-        return f" {_SYMBOLS[op]} ".join(args) if op in _SYMBOLS else f"{op}({', '.join(args)})"
+        elif isinstance(step, plan.Solve):
+            op += "_transposed" * step.transposed
+        return f"{op}({', '.join(args)})"

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
 
 from ..algebra.indices import Affine, Dim, Index, Sub
 from ..algebra.nodes import Rational
+from ..ops import Op
 
 Kind: TypeAlias = Literal["real", "double", "integer", "boolean", "number", "factors"]
 """A "number" is a Python scalar, which takes the dtype of the array it meets. "factors" is a factorised matrix.
@@ -93,18 +94,18 @@ class Fill(Step):
 
 
 @dataclass(eq=False, slots=True)
-class Map(Step):
-    """An elementwise operation: a key of `Library.templates`. At least one argument is an array."""
+class Call(Step):
+    """A call of the operation `op`. Any axes that it takes whole, or gives, are the last ones.
 
-    op: str
+    A function of a matrix reads the result of a `Factor`. A function of the user's is one of the caller's callables.
+    """
+
+    op: Op
 
 
 @dataclass(eq=False, slots=True)
-class Call(Step):
-    """The derivative of this order of a function that the caller passes as a sequence of callables."""
-
-    function: str
-    order: int
+class Map(Call):
+    """An elementwise call of a built-in, which may be cut, fused or done in place. Some argument is an array."""
 
 
 @dataclass(eq=False, slots=True)
@@ -176,10 +177,10 @@ class Scatter(Step):
 
 
 @dataclass(eq=False, slots=True)
-class Factor(Step):
-    """What the `Linalg` steps on one matrix share. The matrix, called `name`, is the last two axes.
+class Factor(Call):
+    """The factorisation of a matrix called `name`, which all the functions of that matrix share.
 
-    The inverse of a singular matrix is an error; but NaN if it is `guarded`, since a condition may then exclude it.
+    A matrix that has none is an error; but it gives NaN if it is `guarded`, since a condition may then exclude it.
     """
 
     symmetric: bool
@@ -188,14 +189,13 @@ class Factor(Step):
 
 
 @dataclass(eq=False, slots=True)
-class Linalg(Step):
-    """A function of the first argument's matrix A, whose axes are in the argument's order.
+class Solve(Step):
+    """inv(A) @ B, or inv(A).T @ B, where the first argument is the factorisation of one matrix A.
 
-    "solve" is inv(A) @ B and "solve_transposed" is inv(A).T @ B, where A is one matrix, and the summed label of the
-    second argument B is the one that the result lacks. The result's other labels follow its first.
+    The summed label of B is the one that the result lacks. The result's first label is A's; the others are B's.
     """
 
-    op: Literal["det", "logdet", "inv", "adjugate", "solve", "solve_transposed"]
+    transposed: bool
 
 
 @dataclass(eq=False, slots=True)
@@ -331,3 +331,18 @@ def every_step(steps: Sequence[Step]) -> Iterator[Step]:
         yield step
         if isinstance(step, Loop | Fallback):
             yield from every_step(step.steps)
+
+
+def is_guarded(whole: Plan) -> bool:
+    return any(isinstance(step, Factor) and step.guarded for step in every_step(whole.steps))
+
+
+def unguarded(whole: Plan) -> Plan:
+    """The plan in which every matrix that has no factorisation is an error."""
+
+    def strict(step: Step) -> Step:
+        if isinstance(step, Loop | Fallback):
+            return replace(step, steps=list(map(strict, step.steps)))
+        return replace(step, guarded=False) if isinstance(step, Factor) else step
+
+    return replace(whole, steps=list(map(strict, whole.steps)))

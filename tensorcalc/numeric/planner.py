@@ -50,7 +50,7 @@ def needs_of(program: Program, exprs: Sequence[Expr]) -> Needs:
             inputs[node.name] = None
         elif isinstance(node, Size):
             dims[node.op] = None
-        elif isinstance(node, Apply) and node.op.user:
+        elif isinstance(node, Apply) and node.op.is_user:
             functions[node.op.name] = None
         subs = [sub for child in node.children for sub in child.subs if not isinstance(sub, Index)]
         for atom in atoms_in([*subs, *(cond.form for cond in node.conds)]):

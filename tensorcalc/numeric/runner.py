@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import TensorCalcError
+from ..runtime.checks import Refused
 from . import arrays, plan
 from .planner import Job
-from .source import runtime
 from .source.emit import load
 from .source.inplace import InPlaceEmitter
 from .source.numpy_library import NUMPY
@@ -50,7 +50,7 @@ class Runner:
         self.lookups = [name for name in example if name in program.integers]
         reals = [name for name in job.plan.inputs if name not in program.integers]
         self.casts = [name for name in reals if getattr(example[name], "dtype", None) is not dtype]
-        self.guarded = any(isinstance(step, plan.Factor) and step.guarded for step in plan.every_step(job.plan.steps))
+        self.guarded = plan.is_guarded(job.plan)
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
         try:
@@ -62,7 +62,7 @@ class Runner:
             results = self.function(*arguments, self.dtype)
             if self.guarded and any(np.isnan(result).any() for result in results):
                 self._refuse_singular(arguments)
-        except runtime.Refused as error:
+        except Refused as error:
             raise TensorCalcError(str(error), self.program.span(error.args[1])) from None
         except MemoryError:
             name = self.job.plan.outputs[0][0]
@@ -74,12 +74,8 @@ class Runner:
 
     def _refuse_singular(self, arguments: Sequence[Any]) -> None:
         """A NaN may be the inverse of a singular matrix that no condition excluded: run again, refusing them all."""
-
-        def strict(matrix: Any, symmetric: bool, name: str, guarded: bool) -> runtime.Factors:
-            return runtime.Factors(matrix, symmetric, name, guarded=False)
-
         with np.errstate(all="ignore"):
-            load(InPlaceEmitter(self.job.plan, NUMPY), {"Factors": strict})(*arguments, self.dtype)
+            load(InPlaceEmitter(plan.unguarded(self.job.plan), NUMPY))(*arguments, self.dtype)
 
     def _check_lookups(self, inputs: dict[str, Any]) -> None:
         for name in self.lookups:

@@ -8,22 +8,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from ..notation import syntax, unparse
 from ..notation.summation import implicit
 from ..notation.syntax import Call, Claim, Compare, Declare, Define, Formula, Index, Node, Number, Pow, Read, Reduce
+from ..ops import BUILTINS, Layout, Op
 from .breaking import rows, width
 from .naming import GREEK
 from .printing import BREAK, Level, Printed, Printer
 from .terms import free_indices
 
-_COMMANDS = {
-    **{name: "\\" + name for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min")},
-    "atan": r"\arctan",
-    "maximum": r"\max",
-    "minimum": r"\min",
+_COMMANDS = {name: op.typeset.command for name, op in BUILTINS.items() if op.typeset.command}
+_COMMANDS |= {"max": r"\max", "min": r"\min"}
+_LETTERS_OF_BUILTINS = {
+    "\\" + name for name, letter in GREEK.items() for op in BUILTINS.values() if op.typeset.letter == letter
 }
 _BIG = {"sum": r"\sum", "prod": r"\prod", "mean": r"\operatorname*{mean}"}
 _SYMBOLS = {letter: "\\" + name for name, letter in GREEK.items()}
 _SYMBOLS |= {"<": "<", ">": ">", "∂⁺": r"\partial^{+}", "ₓ": r"{}_{\times}", "Σ": r"\sum"}
 _SYMBOL = re.compile("|".join(_SYMBOLS))
-_SQUARED_ON_THE_NAME = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _LETTER = re.compile(r"[A-Za-z]|\\[A-Za-z]+")
 _TALL = re.compile(r"\\(frac|sum|prod)(?![A-Za-z])")
 _OPENS = re.compile(r"(\\[Bb]igg?l)?\(")
@@ -120,10 +119,10 @@ class Latex(Printer):
         return Printed(text, Level.POWER if "^" in text or text.endswith("'") else Level.ATOM)
 
     def function(self, name: str) -> str:
-        if name == "sigmoid" and not (self.uses["sigma"] or self.uses["σ"]):
-            return r"\sigma"
+        if letter := self.letter_for(name):
+            return _SYMBOLS[letter]
         text = self.names.latex(name)
-        if _LETTER.fullmatch(text) and text != r"\sigma":
+        if _LETTER.fullmatch(text) and text not in _LETTERS_OF_BUILTINS:
             return text
         escaped = name.replace("_", r"\_")
         return _COMMANDS.get(name, rf"\operatorname{{{escaped}}}" if name.isascii() else rf"\text{{{escaped}}}")
@@ -196,11 +195,11 @@ class Latex(Printer):
             return Printed(rf"\frac{{{head} {self.print(body).text}}}{{{variables}}}", Level.PRODUCT)
         return Printed(rf"\frac{{{head}}}{{{variables}}}" + self.brackets(self.print(body).text), Level.PRODUCT)
 
-    def inverse(self, matrix: Printed) -> str:
-        return self.wrap(matrix, Level.ATOM) + "^{-1}"
+    def layout(self, op: Op) -> Layout | None:
+        return op.typeset.latex
 
-    def determinant(self, op: str, matrix: Printed) -> Printed:
-        return Printed(rf"\det {matrix.text}" if op == "det" else rf"\log \lvert \det {matrix.text} \rvert", Level.OPEN)
+    def delimiter_sizes(self, text: str) -> dict[str, str]:
+        return {"left": r"\Bigl", "right": r"\Bigr"} if _TALL.search(text) else {"left": "", "right": ""}
 
     def _index(self, node: Index | syntax.Size) -> Printed:
         """An upright word in a subscript is a label, so a long index is in italics."""
@@ -219,7 +218,8 @@ class Latex(Printer):
     def _pow(self, node: Pow) -> Printed:
         base, exponent = node.base, node.exponent
         counts = isinstance(exponent, Number) and exponent.value.denominator == 1
-        if counts and isinstance(base, Call) and base.name in _SQUARED_ON_THE_NAME and not base.primes:
+        op = BUILTINS.get(base.name) if isinstance(base, Call) else None
+        if counts and isinstance(base, Call) and op and op.typeset.power_on_name and not base.primes:
             return Printed(self.applied(self.power(self.function(base.name), exponent), *base.args).text, Level.POWER)
         text = self.at(base, Level.ATOM)
         if isinstance(base, Read) and text[-1] != ")" and self._misread(base, exponent):
@@ -234,16 +234,10 @@ class Latex(Printer):
             return not isinstance(exponent, Number)
         return isinstance(exponent, Read) and not exponent.subs and self.uses[exponent.name] < 2
 
-    def _call(self, node: Call) -> Printed:
-        argument, symbol = node.args[0], None if node.primes else node.name
-        if symbol == "sqrt":
-            return Printed(rf"\sqrt{{{self.print(argument).text}}}".replace(BREAK, ""), Level.POWER)
-        if symbol == "abs":
-            text = self.print(argument).text
-            size = r"\Big" if _TALL.search(text) else ""
-            return Printed(rf"{size}l\lvert {text} {size}r\rvert" if size else rf"\lvert {text} \rvert")
-        if symbol == "log" and isinstance(argument, Read):
-            return Printed(rf"\log {self.print(argument).text}", Level.OPEN)
+    def named_call(self, node: Call) -> Printed:
+        op = BUILTINS.get(node.name)
+        if op and op.typeset.bare_argument and not node.primes and isinstance(node.args[0], Read):
+            return Printed(f"{self.function(node.name)} {self.print(node.args[0]).text}", Level.OPEN)
         text = self.applied(self.function(node.name) + "'" * node.primes, *node.args).text
         return Printed(text, Level.POWER if node.name in _COMMANDS else Level.ATOM)
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import IntEnum
 from fractions import Fraction
-from string import digits
+from string import Template, digits
 from typing import NamedTuple
 
 from ..notation import syntax
 from ..notation.syntax import Add, Call, Compare, Diff, Index, Mul, Neg, Node, Number, Read, Reduce
-from .naming import Names, lowered, raised
+from ..ops import BUILTINS, Layout, Op
+from .naming import GREEK, Names, lowered, raised
 from .terms import free_indices, hoisted
 
 BREAK = "\x00"
@@ -106,7 +107,29 @@ class Printer:
         return Printed(self.names.unicode(name))
 
     def function(self, name: str) -> str:
-        return "σ" if name == "sigmoid" and not (self.uses["sigma"] or self.uses["σ"]) else self.names.unicode(name)
+        return self.letter_for(name) or self.names.unicode(name)
+
+    def letter_for(self, function: str) -> str:
+        """The Greek letter that stands for a built-in, if it has one and no tensor is called that."""
+        letter = BUILTINS[function].typeset.letter if function in BUILTINS else ""
+        is_taken = any(self.uses[name] for name, other in GREEK.items() if other == letter) or self.uses[letter]
+        return "" if is_taken else letter
+
+    def layout(self, op: Op) -> Layout | None:
+        return op.typeset.unicode
+
+    def delimiter_sizes(self, text: str) -> dict[str, str]:
+        """What stands for $left and $right in a layout round this text."""
+        return {}
+
+    def laid_out(self, op: Op, argument: Printed) -> Printed:
+        """A built-in of one argument, as its record has it."""
+        layout = self.layout(op)
+        if layout is None:
+            return Printed(self.function(op.name) + self.brackets(argument.text))
+        parts = {"x": argument.text, "atom": self.wrap(argument, Level.ATOM), "group": argument.text.replace(BREAK, "")}
+        text = Template(layout.template).substitute(parts, **self.delimiter_sizes(argument.text))
+        return Printed(text, Level[layout.binds.upper()])
 
     def subscripted(self, head: str, subs: Sequence[Node]) -> str:
         low = None if "_" in head else lowered(self.run_together(subs))  # dh_2ₜ would seem to have two subscripts
@@ -233,12 +256,21 @@ class Printer:
         return Printed(self.power(self.at(node.base, Level.ATOM), node.exponent), Level.POWER)
 
     def _call(self, node: Call) -> Printed:
-        if node.name == "abs" and not node.primes:
-            return Printed(f"|{self.print(node.args[0]).text}|")
-        if node.name == "sqrt" and not node.primes:
-            return Printed("√" + self.at(node.args[0], Level.ATOM), Level.POWER)
+        if syntax.is_array_call(node):
+            return self._array_call(node)
+        op = BUILTINS.get(node.name)
+        if op and op.is_elementwise and self.layout(op) and not node.primes:
+            return self.laid_out(op, self.print(node.args[0]))
+        return self.named_call(node)
+
+    def named_call(self, node: Call) -> Printed:
         primes = ["", "′", "″", "‴"][node.primes] if node.primes < 4 else "′" * node.primes
         return self.applied(self.function(node.name) + primes, *node.args)
+
+    def _array_call(self, node: Call) -> Printed:
+        is_whole = all(isinstance(sub, syntax.Colon) for sub in node.array.subs)
+        value = self.laid_out(node.builtin, self.name(node.array.name) if is_whole else self.print(node.array))
+        return Printed(self.subscripted(self.wrap(value, Level.ATOM), node.subs), Level.POWER) if node.subs else value
 
     def _reduce(self, node: Reduce) -> Printed:
         head, outer = self.operator(node), self.bound
@@ -261,19 +293,6 @@ class Printer:
 
     def _pad(self, node: syntax.Pad) -> Printed:
         return self.applied(self.function("pad"), node.body)
-
-    def _matrix(self, node: syntax.Matrix) -> Printed:
-        whole = all(isinstance(sub, syntax.Colon) for sub in node.matrix.subs)
-        matrix = self.name(node.matrix.name) if whole else self.print(node.matrix)
-        if node.op != "inv":
-            return self.determinant(node.op, matrix)
-        return Printed(self.subscripted(self.brackets(self.inverse(matrix)), node.subs), Level.POWER)
-
-    def inverse(self, matrix: Printed) -> str:
-        return self.wrap(matrix, Level.ATOM) + "⁻¹"
-
-    def determinant(self, op: str, matrix: Printed) -> Printed:
-        return Printed(f"det({matrix.text})" if op == "det" else f"log|det {matrix.text}|", Level.POWER)
 
     def _diff(self, node: Diff) -> Printed:
         counts = Counter(node.variables)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from ...notation import syntax as s
 from ...notation import unparse
-from ..reference.functions import SMOOTH
+from ...ops import BUILTINS
 
 Scope: TypeAlias = tuple[s.Index, ...]
 
-_SIMILAR = [name for name in (*SMOOTH, "abs", "sign", "relu", "step") if name != "polygamma"]
+_SIMILAR = [name for name, op in BUILTINS.items() if op.signature == "()->()" and not op.family]
 
 
 class Site(NamedTuple):
@@ -46,11 +46,16 @@ def sites(node: s.Node, scope: Scope, put: Callable[[s.Node], s.Node] = lambda n
         node, scope = site.node, site.scope
         if isinstance(node, s.Reduce):
             scope = (*(index for index in scope if index not in node.indices), *node.indices)
-        inside = site.in_subscript or isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Compare | s.Matrix)
+        inside = site.in_subscript or _has_subscripts(node)
         binders = len(node.indices) if isinstance(node, s.Reduce | s.Softmax) else 0
         for place, child in list(enumerate(node.children()))[binders:]:
             subscript = inside or isinstance(child, s.Compare) or (isinstance(node, s.Diff) and place > 0)
             queue.append(Site(child, scope, functools.partial(_put_child, site, place), node, subscript))
+
+
+def _has_subscripts(node: s.Node) -> bool:
+    """Whether all that is inside the node is subscripts."""
+    return isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Compare) or s.is_array_call(node)
 
 
 def _put_child(site: Site, place: int, new: s.Node) -> s.Node:
@@ -123,7 +128,7 @@ Changes: TypeAlias = Iterable[tuple[str, s.Node]]
 
 def _transposes(site: Site) -> Changes:
     node = site.node
-    if isinstance(node, s.Read | s.Matrix | s.LeviCivita):
+    if isinstance(node, s.Read | s.Call | s.LeviCivita):
         name = node.name if isinstance(node, s.Read) else unparse(node).rpartition("[")[0]
         for a, b in itertools.combinations(range(len(node.subs)), 2):
             subs = list(node.subs)
@@ -134,8 +139,8 @@ def _transposes(site: Site) -> Changes:
 
 def _transposes_throughout(site: Site) -> Changes:
     def matrix(node: s.Node) -> str | None:
-        if isinstance(node, s.Read | s.Matrix) and len(node.subs) == 2 and s.Colon() not in node.subs:
-            return node.name if isinstance(node, s.Read) else f"{node.op}({node.matrix.name})"
+        if isinstance(node, s.Read | s.Call) and len(node.subs) == 2 and s.Colon() not in node.subs:
+            return node.name if isinstance(node, s.Read) else f"{node.name}({node.array.name})"
         return None
 
     def transposed(name: str, node: Any) -> Any:
@@ -155,7 +160,7 @@ def _signs(site: Site) -> Changes:
 
 
 def _functions(site: Site) -> Changes:
-    if isinstance(node := site.node, s.Call) and len(node.args) == 1:
+    if isinstance(node := site.node, s.Call) and len(node.args) == 1 and not s.is_array_call(node):
         written = node.name + "'" * node.primes
         for primes in (node.primes + 1, node.primes - 1)[: 1 + bool(node.primes)]:
             yield f"{written} for {node.name}" + "'" * primes, node.replace(primes=primes)
@@ -166,7 +171,7 @@ def _functions(site: Site) -> Changes:
 
 def _wrong_indices(site: Site) -> Changes:
     node = site.node
-    if isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Matrix | s.Compare):
+    if _has_subscripts(node):
         for inner in sites(node, site.scope):
             if isinstance(inner.node, s.Index):
                 yield from (("a wrong index", inner.put(other)) for other in site.scope)
@@ -228,7 +233,8 @@ def _extras(site: Site) -> Changes:
 
 
 def _symmetrisations(site: Site) -> Changes:
-    if site.is_term or (isinstance(site.node, s.Read | s.Matrix) and not site.in_subscript):
+    is_read = isinstance(site.node, s.Read) or s.is_array_call(site.node)
+    if site.is_term or (is_read and not site.in_subscript):
         for pair, new in _exchanges(site):
             both = plus(site.node, new)
             yield f"a missing symmetrisation in {pair}", times(both, divisors=[s.Number(2)])
@@ -251,7 +257,7 @@ def _numbers(site: Site) -> Changes:
 
 def _offsets(site: Site) -> Changes:
     node = site.node
-    if isinstance(node, s.Read) and not isinstance(site.parent, s.Matrix):
+    if isinstance(node, s.Read) and not s.is_array_call(site.parent):
         for place, sub in enumerate(node.subs):
             options = [plus(sub, number(by)) for by in (-1, 1)] if isinstance(sub, s.Index) else free_indices(sub)
             for new in options:

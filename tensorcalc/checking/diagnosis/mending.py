@@ -12,11 +12,11 @@ import numpy as np
 from ...errors import TensorCalcError
 from ...notation import syntax as s
 from ...notation import unparse
+from ...ops import BUILTINS
 from ..dependence import upstream
 from ..inputs.space import Sample, Space
 from ..reference import Evaluation
 from ..reference.fields import Array, TooLarge
-from ..reference.functions import PIECEWISE, SMOOTH
 from . import edits
 from .edits import Edit, Site, free_indices, plus, renamed, times
 from .factors import Factor, close, factor, ratio
@@ -215,4 +215,4 @@ def _valid(body: s.Node) -> bool:
 
 
 def _is_builtin_prime(node: s.Node) -> bool:
-    return isinstance(node, s.Call) and bool(node.primes) and (node.name in SMOOTH or node.name in PIECEWISE)
+    return isinstance(node, s.Call) and bool(node.primes) and node.name in BUILTINS

@@ -23,7 +23,6 @@ from .fields import (
     contract,
     take,
 )
-from .functions import PARTIAL, PERIODIC, PIECEWISE, SATURATING, SMOOTH
 from .reductions import matrix_function, reduction
 from .tensors import Scope, Tensors
 
@@ -100,7 +99,7 @@ class Evaluation(Tensors):
             case s.Pow(base, exponent):
                 return self._power(self.value(base, scope), self.position(exponent, scope))
             case s.Call():
-                return self._call(node, scope)
+                return self._matrix(node, scope) if s.is_array_call(node) else self._call(node, scope)
             case s.Reduce("sum", indices, body, ()):
                 return total(self, body, self.extents(indices), [], scope.binding(indices))
             case s.Reduce() | s.Softmax():
@@ -109,14 +108,12 @@ class Evaluation(Tensors):
                 return apply(np.where, self._mask(conds, scope), self.value(body, scope), ZERO)
             case s.Pad(s.Read(name, subs)):
                 return self._read(name, subs, scope, pad=True)
-            case s.Pad(s.Matrix() as matrix):
+            case s.Pad(s.Call() as matrix):
                 return self._matrix(matrix, scope, pad=True)
             case s.Delta(subs) | s.Pad(s.Delta(subs)):
                 return apply(lambda a, b: 1.0 * (a == b), *(self.position(sub, scope) for sub in subs))
             case s.LeviCivita(subs) | s.Pad(s.LeviCivita(subs)):
                 return apply(_parity, *(self.position(sub, scope) for sub in subs))
-            case s.Matrix():
-                return self._matrix(node, scope)
         return total(self, node, {}, [], scope)
 
     def _held(self, node: s.Node, value: Field, scope: Scope) -> Field:
@@ -134,23 +131,27 @@ class Evaluation(Tensors):
         return self.hazards.of_domain(base, result) if exponent.labels or exponent.array % 1 else result
 
     def _call(self, node: s.Call, scope: Scope) -> Field:
-        name, args = node.name, [self.value(arg, scope) for arg in node.args]
-        if name in self.program.functions:
-            formula = self.program.functions[name]
-            if formula is None:
-                return apply(self.point.values[name][node.primes], args[0])
-            return self._formula(formula, node.primes, args[0], self._held(node.args[0], args[0], scope))
-        if name in PIECEWISE:
-            if name != "stop_gradient":
-                self.hazards.of_pieces(node, chain(np.subtract, args))
-            held = [self._held(arg, value, scope) for arg, value in zip(node.args, args)]
-            return apply(lambda *a: np.broadcast_arrays(PIECEWISE[name](*a), *a)[0], *args, *held)
-        if name in SATURATING:
-            self.hazards.of_growth(args[0])
-        elif name in PERIODIC:
-            self.hazards.of_waves(args[0])
-        result = apply(SMOOTH[name], *args)
-        return self.hazards.of_domain(args[-1], result) if name in PARTIAL else result
+        if node.name not in self.program.functions:
+            return self._builtin(node, scope)
+        formula, argument = self.program.functions[node.name], self.value(node.args[0], scope)
+        if formula is None:
+            return apply(self.point.values[node.name][node.primes], argument)
+        return self._formula(formula, node.primes, argument, self._held(node.args[0], argument, scope))
+
+    def _builtin(self, node: s.Call, scope: Scope) -> Field:
+        op, args = node.builtin, [self.value(arg, scope) for arg in node.operands]
+        reference = op.reference
+        assert reference, f"{op} has no reference"
+        if op.kink:
+            self.hazards.of_pieces(node, apply(op.kink, *args))
+        if op.hazard:
+            (self.hazards.of_growth if op.hazard == "saturates" else self.hazards.of_waves)(args[0])
+        if op.piecewise:
+            held = [self._held(arg, value, scope) for arg, value in zip(node.operands, args)]
+            result = apply(lambda *arrays: _on_piece(reference, arrays), *args, *held)
+        else:
+            result = apply(reference, *args)
+        return self.hazards.of_domain(args[-1], result, op.domain) if op.domain else result
 
     def _formula(self, formula: s.Formula, primes: int, argument: Field, at_rest: Field) -> Field:
         if not primes:
@@ -166,16 +167,22 @@ class Evaluation(Tensors):
         held = functools.partial(self._held, node.body, body, scope)
         return reduction(node.op, body, held, mask, self.extents(node.indices), self.hazards)
 
-    def _matrix(self, node: s.Matrix, scope: Scope, pad: bool = False) -> Field:
-        name, subs = node.matrix.name, dict(enumerate(node.matrix.subs))
-        square = {axis: self.shape(name)[axis] for axis, sub in subs.items() if isinstance(sub, s.Colon)}
-        at = {axis: sub for axis, sub in subs.items() if axis not in square} | dict(zip(square, node.subs))
+    def _matrix(self, node: s.Call, scope: Scope, pad: bool = False) -> Field:
+        name, subs = node.array.name, dict(enumerate(node.array_subs))
+        square = {axis: self.shape(name)[axis] for axis, sub in enumerate(node.array.subs) if isinstance(sub, s.Colon)}
+        at = {axis: sub for axis, sub in subs.items() if not isinstance(sub, s.Colon)}
 
         def read(matrices: Field) -> Field:
-            result = matrix_function(node.op, matrices.filled(square), None if self.parent else self.hazards)
+            result = matrix_function(node.builtin, matrices.filled(square), None if self.parent else self.hazards)
             return self.indexed(result, at, scope, 0.0 if pad else np.nan)
 
-        return read(self.tensor(name)) if pad else self._with_starts(name, node.matrix.subs, scope, read)
+        return read(self.tensor(name)) if pad else self._with_starts(name, node.array.subs, scope, read)
+
+
+def _on_piece(reference: Callable[..., Any], arrays: Sequence[Array]) -> Any:
+    """A piecewise function of the first half of the arrays, on the piece that the second half lies on."""
+    undefined = functools.reduce(np.logical_or, map(np.isnan, arrays))
+    return np.where(undefined, np.nan, reference(*arrays))
 
 
 def _parity(*positions: Array) -> Any:

@@ -1,4 +1,4 @@
-"""The values of the elementwise functions, and stand-ins for unknown ones. No rule of the calculus is used here."""
+"""Stand-ins for unknown functions. No rule of the calculus is used here."""
 
 from __future__ import annotations
 
@@ -10,46 +10,6 @@ from typing import Any
 import numpy as np
 
 HIGHEST_ORDER = 16
-
-
-def _special(name: str) -> Callable[..., Any]:
-    def function(*args: Any) -> Any:
-        import scipy.special
-
-        return getattr(scipy.special, name)(*args)
-
-    return function
-
-
-def _on_positives(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The gamma family has a pole at every other whole number, so it is checked to the right of them."""
-    return lambda *args: function(*args[:-1], np.where(args[-1] > 0, args[-1], np.nan))
-
-
-SMOOTH: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in "exp log log1p expm1 sqrt sin cos tan sinh cosh tanh atan".split()},  # noqa: SIM905
-    "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
-    "softplus": lambda x: np.logaddexp(0, x),
-    "erf": _special("erf"),
-    "lgamma": _on_positives(_special("gammaln")),
-    "digamma": _on_positives(_special("digamma")),
-    "polygamma": _on_positives(_special("polygamma")),
-}
-
-PIECEWISE: dict[str, Callable[..., Any]] = {
-    "abs": lambda x, x0: x * np.sign(x0),
-    "sign": lambda x, x0: 0 * x + np.sign(x0),
-    "relu": lambda x, x0: x * (x0 > 0),
-    "step": lambda x, x0: 0 * x + (x0 > 0),
-    "maximum": lambda a, b, a0, b0: np.where(a0 > b0, a, np.where(a0 < b0, b, (a + b) / 2)),
-    "minimum": lambda a, b, a0, b0: np.where(a0 < b0, a, np.where(a0 > b0, b, (a + b) / 2)),
-    "stop_gradient": lambda x, x0: x0,
-}
-"""Each takes its arguments, then the same at rest, and stays on the piece that those lie on."""
-
-PARTIAL = frozenset({"log", "log1p", "sqrt", "lgamma", "digamma", "polygamma"})
-PERIODIC = frozenset({"sin", "cos", "tan"})
-SATURATING = frozenset({"exp", "expm1", "sinh", "cosh", "tanh", "sigmoid", "softplus", "erf"})
 
 
 class Smooth(tuple[Callable[[Any], Any], ...]):

@@ -18,12 +18,12 @@ class Hazards:
     phase: float = 1  # the largest argument of a periodic function
     overflow: bool = False  # an exponential whose square is out of range, or nearly
     kinks: int = 0
-    cusps: int = 0  # roots of zero, which have a value but no derivative
+    cusps: int = 0  # arguments on the edge of a domain, as in sqrt(0), which have a value but no derivative
     pieces: set[tuple[int, int]] = field(default_factory=set)  # the id of a piecewise call, and a side of its kink
 
-    def of_domain(self, argument: Field, result: Field) -> Field:
+    def of_domain(self, argument: Field, result: Field, edges: tuple[float, ...] = (0,)) -> Field:
         self.outside += np.count_nonzero(np.isnan(result.array)) / max(np.size(result.array), 1)
-        self.cusps += int(np.count_nonzero(argument.array == 0))
+        self.cusps += int(np.count_nonzero(np.isin(argument.array, edges)))
         return result
 
     def of_growth(self, exponent: Field) -> None:

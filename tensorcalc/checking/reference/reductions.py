@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from ...ops import Op
 from .fields import Field, Label, apply, constant, fold
 from .hazards import Hazards
-
-_SINGULAR = 1e13
 
 
 def reduction(
@@ -40,21 +39,17 @@ def reduction(
     return masked(logs if op == "log_softmax" else apply(np.exp, logs), 0)
 
 
-def matrix_function(op: str, matrices: Field, hazards: Hazards | None) -> Field:
-    """det, logdet or inv in the last two axes. Conditioning is measured only if there are `hazards` to note it in."""
+def matrix_function(op: Op, matrices: Field, hazards: Hazards | None) -> Field:
+    """A function of the last two axes. Conditioning is measured only if there are `hazards` to note it in."""
+    assert op.reference, f"{op} has no reference"
     array, labels = matrices
-    identity = np.eye(array.shape[-1])
+    labels = (*labels[:-2], *(labels[-2:][axis] for axis in op.result_from))
     bad = ~np.isfinite(array).all(axis=(-2, -1))
-    array = np.where(bad[..., None, None], identity, array)
-    sign, logs = np.linalg.slogdet(array)
-    if op == "det":
-        return Field(np.where(bad, np.nan, sign * np.exp(logs)), labels[:-2])
-    bad |= sign == 0
-    if hazards and array.size:
-        condition = np.linalg.cond(array)
-        bad |= condition > _SINGULAR
-        hazards.of_condition(Field(np.where(bad, 1, condition)))
-    if op == "logdet":
-        return Field(np.where(bad, np.nan, logs), labels[:-2])
-    bad = bad[..., None, None]
-    return Field(np.where(bad, np.nan, np.linalg.inv(np.where(bad, identity, array))), labels)
+    array = np.where(bad[..., None, None], np.eye(*array.shape[-2:]), array)
+    if op.requires_symmetric:
+        array = (array + array.mT) / 2
+    own_axes = tuple(range(-len(op.result_from), 0))
+    result = np.where(np.expand_dims(bad, own_axes), np.nan, op.reference(array))
+    if hazards and op.condition and array.size:
+        hazards.of_condition(Field(np.where(np.isnan(result).any(own_axes), 1, op.condition(array))))
+    return Field(result, labels)

@@ -74,8 +74,8 @@ class _Run(NamedTuple):
 
 def axes_of(node: s.Node) -> Iterator[tuple[tuple[str, int], s.Node]]:
     """Each subscript of a tensor, with its axis. All the axes of a Kronecker delta are one."""
-    if isinstance(node, s.Matrix):
-        yield from (((node.matrix.name, place - 2), sub) for place, sub in enumerate(node.subs))
+    if isinstance(node, s.Call) and node.subs:
+        yield from (((node.array.name, place - 2), sub) for place, sub in enumerate(node.subs))
     elif isinstance(node, s.Read):
         yield from (((node.name, place - len(node.subs)), sub) for place, sub in enumerate(node.subs))
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ... import ops
 from ...errors import TensorCalcError
 from .. import limits
 from .. import syntax as s
@@ -78,9 +80,13 @@ def _call_builtin(reader: Expressions, name: str, symbol: Tex, pending: deque[Te
         name = "lgamma"
         pending.popleft()
     bracket = pending.popleft() if pending[0].is_bracket() else None
-    if name in s.MATRIX_FUNCTIONS:
+    if (op := ops.builtin(name)) and not op.is_elementwise:
         matrix = tensors.matrix(reader, bracket.body if bracket else pending.popleft())
-        return _finished(reader, s.Matrix(name, matrix), symbol, powers, bracket)
+        subs: tuple[s.Node, ...] = ()
+        if op.result_axes and bracket and (entry := bracket.script("_")):  # as in \operatorname{inv}(A)_{ij}
+            subs = reader.subscripts(symbol, reader.names.survey.entries(name, entry))
+            bracket = replace(bracket, scripts=tuple(script for script in bracket.scripts if script.kind != "_"))
+        return _finished(reader, s.Call(name, (matrix,), subs=subs), symbol, powers, bracket)
     if bracket and bracket.scripts and name == "log":
         raise two_readings("a power after a logarithm's bracket", bracket.span, r"Write (\log x)^2, or \log(x^2).")
     if not bracket and len(pending) > 1 and pending[0].kind == "number" and pending[1].kind == "symbol":
@@ -99,8 +105,8 @@ def _call_builtin(reader: Expressions, name: str, symbol: Tex, pending: deque[Te
 
 def _applied(name: str, args: tuple[s.Node, ...], primes: int, symbol: Tex) -> s.Node:
     match name, args, primes:
-        case "log", (s.Matrix("det") as det,) | (s.Call("abs", (s.Matrix("det") as det,)),), 0:
-            return det.replace(op="logdet")
+        case "log", (s.Call("det") as det,) | (s.Call("abs", (s.Call("det") as det,)),), 0:
+            return det.replace(name="logdet")
         case "pad", (body,), 0:
             return s.Pad(body)
         case "max" | "min", (first, *others), 0 if 0 < len(others) < limits.BRACKETS:

@@ -112,7 +112,7 @@ class Expressions(Subscripts):
                 return self.expression(node.body)
             case "bracket" if node.text == "|":
                 if tensors.is_whole_matrix(self, node.body):
-                    return s.Matrix("det", tensors.matrix(self, node.body), span=span)
+                    return s.Call("det", (tensors.matrix(self, node.body),), span=span)
                 return s.Call("abs", (self.expression(node.body),), span=span)
             case "bracket":
                 fix = r"Write a squared norm as \sum_i x_i^2, and an inner product as \sum_i x_i y_i."

@@ -34,12 +34,12 @@ class Positions:
             if len(kept) == len(node.subs) - 1:
                 counted = (self._subscript(sub, axis, scope, False) for axis, sub in axes_of(node) if sub in kept)
                 return s.Read(f"{node.name}{'_' * node.name[-1].isdigit()}0", tuple(counted), span=node.span)
-        if isinstance(node, s.Read | s.Matrix):
+        if isinstance(node, s.Read) or (isinstance(node, s.Call) and node.subs):
             subs = tuple(
                 self._subscript(sub, self._axes.axis(node, axis), scope, is_target) for axis, sub in axes_of(node)
             )
             node = node.replace(subs=subs)
-            return node.replace(matrix=self._count(node.matrix, scope)) if isinstance(node, s.Matrix) else node
+            return node.replace(args=(self._count(node.array, scope),)) if isinstance(node, s.Call) else node
         if isinstance(node, s.Reduce | s.Softmax | s.Where | Ranged):
             conds = tuple(new for cond in node.conds if (new := self._condition(cond, scope)))
             return node.replace(conds=conds, body=self._count(node.body, scope))

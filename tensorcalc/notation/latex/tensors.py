@@ -54,7 +54,7 @@ def _read(reader: Expressions, symbol: Tex, reference: Reference, subs: tuple[s.
     if reference.transposed:
         subs = (*subs[:-2], subs[-1], subs[-2])
     if reference.inverted:
-        return s.Matrix("inv", s.Read(name, _with_colons(subs[:-2]), span=span), subs[-2:], span=span)
+        return s.Call("inv", (s.Read(name, _with_colons(subs[:-2]), span=span),), subs=subs[-2:], span=span)
     is_ordinary = (name, len(subs)) in names.defined or ("shape", name) in names.survey.declared
     if symbol.style != "word" and not is_ordinary:
         if name in ("epsilon", "varepsilon") and len(subs) == 3:

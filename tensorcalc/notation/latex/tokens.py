@@ -208,6 +208,9 @@ def _fuse_function(tokens: list[Token]) -> None:
         name, span = "".join(token.text for token in run), run[0].span.to(run[-1].span)
         is_script = first and tokens[first - 1].kind == "SCRIPT"
         if name.lower() in words.FUNCTIONS and name == span.written and not is_script:
+            if "\\" + name[1:] in words.COMMANDS and after.kind == "OPEN":
+                fix = rf"Write {name[0]} \{name[1:]} for a product, or \operatorname{{{name}}} for the function."
+                raise two_readings(name, span, fix)
             is_word = "\\" + name in words.COMMANDS and not span.text[span.start - 1 : span.start].isalpha()
             if name in ("sum", "prod") and after.text == "_":
                 tokens[first:-1] = [Token("OPERATOR", name, span)]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...algebra.functions import BUILTINS
+from ...ops import BUILTINS
 from ..characters import PLAIN, TYPESET, compatible
-from ..syntax import MATRIX_FUNCTIONS, NORMALISATIONS, REDUCTIONS
+from ..syntax import NORMALISATIONS, REDUCTIONS
 
 
 def _commands(names: str) -> frozenset[str]:
@@ -144,16 +144,13 @@ PUNCTUATION = {spelling: token for token, spellings in _SPELLINGS.items() for sp
 _CONNECTIVES = "and as by else for hence if otherwise since so then thus when where with"
 CONNECTIVES = frozenset(_CONNECTIVES.split())
 
-FUNCTIONS = {name: name for name in (*BUILTINS, *REDUCTIONS, *NORMALISATIONS, *MATRIX_FUNCTIONS, "sqrt", "pad")} | {
-    "ln": "log",
-    "arctan": "atan",
-    "sgn": "sign",
-    "sigm": "sigmoid",
+FUNCTIONS = {
+    **{name: name for name in (*REDUCTIONS, *NORMALISATIONS, "pad")},
+    **{alias.lower(): name for name, op in BUILTINS.items() for alias in (name, *op.aliases, *op.latex_aliases)},
     "lse": "logsumexp",
     "logsoftmax": "log_softmax",
-    "stopgrad": "stop_gradient",
     "tr": "trace",
     "trace": "trace",
 }
 """The notation's name for each function, by its names in print, in small letters."""
-COMMANDS = _commands("exp log ln sin cos tan sinh cosh tanh arctan max min det")
+COMMANDS = _commands("ln") | {op.typeset.command for op in BUILTINS.values() if op.typeset.command}

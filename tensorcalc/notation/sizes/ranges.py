@@ -44,7 +44,7 @@ class _Use(NamedTuple):
     @property
     def place(self) -> str:
         node = self.site.node
-        name = self.site.name if isinstance(node, s.Read | s.Matrix) else unparse(node)
+        name = self.site.name if isinstance(node, s.Read | s.Call) else unparse(node)
         return f"axis {self.axis} of {name}"
 
     def is_never_read(self, sizes: Mapping[Dim, int]) -> bool:

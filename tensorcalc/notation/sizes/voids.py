@@ -11,7 +11,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...algebra.conditions import Cond
-from ...algebra.functions import BUILTINS
 from ...algebra.indices import Affine, Dim, Index, atoms_in
 from ...errors import TensorCalcError
 from .. import syntax as s
@@ -121,10 +120,10 @@ class Fragility:
                 yield from divisors
             case s.Pow(base, exponent) if not (isinstance(exponent, s.Number) and exponent.value.denominator == 1):
                 yield base
-            case s.Call(name, args) if name in self.program.functions or BUILTINS[name].above is not None:
+            case s.Call(name, args) if (
+                name in self.program.functions or s.is_array_call(node) or not node.builtin.is_total
+            ):
                 yield from args
-            case s.Matrix(_, matrix):
-                yield matrix
 
 
 def _joined(parts: Sequence[_Doubts]) -> _Doubts:

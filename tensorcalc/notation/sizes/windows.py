@@ -173,9 +173,13 @@ class Reading:
         if isinstance(node, s.Delta):
             return [sub.dim if isinstance(sub, s.Index) else None for sub in reversed(site.subs)]
         dims = self._axes[site.name]
-        if isinstance(node, s.Matrix):
-            row, column = (dim for dim, sub in zip(dims, node.matrix.subs) if isinstance(sub, s.Colon))
-            self.ties.append(Tie(row, column, node.span, f"{node.op} takes a square matrix"))
+        if isinstance(node, s.Call):
+            whole = [dim for dim, sub in zip(dims, node.array.subs) if isinstance(sub, s.Colon)]
+            by_letter: dict[str, Dim] = {}
+            for letter, dim in zip(node.builtin.argument_axes[0], whole):
+                if letter in by_letter:
+                    self.ties.append(Tie(by_letter[letter], dim, node.span, f"{node.name} takes a square matrix"))
+                by_letter[letter] = dim
         return dims
 
     def _towards_start(self, reach: Reach) -> s.Index | None:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
+from ... import ops
 from ...errors import TensorCalcError
 from .. import syntax as s
-from ..syntax import ALIASES, ELEMENTWISE, HEADS
+from ..syntax import HEADS
 from .tokens import TRANSPOSE, Token, span_of
 
 _LINE_END = re.compile(r"[\s.,]*?(?:[\n#]|\Z)")
@@ -25,11 +28,9 @@ def check_space(left: Any, right: Any, divides: bool) -> None:
         fix = f"Write / ({a} * {b}) to divide by both, or / {a} * {b} to divide by the first."
         raise TensorCalcError("a space after / has two readings", span, fix)
     if isinstance(left, s.Pow) and not is_bracketed(left):
-        base, exponent = left.base, left.exponent.span.written  # type: ignore[union-attr]
-        if isinstance(base, s.Read) and not base.subs and base.name in (*ELEMENTWISE, *ALIASES):
-            fix = f"Write {base.name}({b.removeprefix('(').removesuffix(')')})**{exponent}."
-            raise TensorCalcError(f"a power of {base.name} goes after its argument", span, fix)
-        if left.span and left.span.end == right.span.start and exponent[-1] not in ")]":
+        exponent = left.exponent.span.written  # type: ignore[union-attr]
+        is_function = isinstance(left.base, s.Read) and ops.builtin(left.base.name) and b[0] == "("  # as in sin^2(x)
+        if not is_function and left.span and left.span.end == right.span.start and exponent[-1] not in ")]":
             fix = f"Write **({exponent} * {b}), or **{exponent} * {b}."
             raise TensorCalcError("it is unclear where this exponent ends", span, fix)
     if b[0] in "0123456789." and (a[-1] in "0123456789."):
@@ -41,12 +42,39 @@ def check_space(left: Any, right: Any, divides: bool) -> None:
         raise TensorCalcError(f"{b} at the end of a line has two readings", right.span, fix)
     if not isinstance(left, s.Read) or is_bracketed(left):
         return
-    if not left.subs and left.name in (*ELEMENTWISE, *s.MATRIX_FUNCTIONS, *ALIASES):
-        fix = f"Write {a}({b}), or {a} * {b} if {a} is a number."
-        raise TensorCalcError(f"the argument of {a} needs brackets", span, fix)
     if left.subs and left.name in HEADS and left.name not in ("mean", "max", "min"):
         fix = f"Write {a}({b}), with the bracket closed where it ends; or {a} * {b} if {left.name} is a tensor."
         raise TensorCalcError(f"the body of {left.name} needs brackets", span, fix)
+
+
+def check_bare_functions(suspects: Sequence[s.Statement], statements: Sequence[s.Statement]) -> None:
+    """Refuse log x and sin^2 x in the suspects, unless the statements make a tensor of that name."""
+    own = {line.target.name for line in statements if isinstance(line, s.Define)}
+    own |= {
+        read.name
+        for line in statements
+        if isinstance(line, s.Declare) and line.keyword != "function"
+        for read in line.names
+    }
+    products = (node for line in suspects for node in line.walk() if isinstance(node, s.Mul))
+    for product in products:
+        for left, right in itertools.pairwise(product.factors):
+            base = left.base if isinstance(left, s.Pow) else left
+            if isinstance(base, s.Read) and not base.subs and base.name not in own and ops.builtin(base.name):
+                _check_bare_function(base.name, left, right)
+
+
+def _check_bare_function(name: str, left: Any, right: Any) -> None:
+    span, argument = span_of([left, right]), right.span.written
+    between = re.sub("#.*", "", span.text[left.span.end : right.span.start])
+    if is_bracketed(left) or between.strip().strip("\\").strip():
+        return
+    if isinstance(left, s.Pow):
+        exponent: Any = left.exponent
+        fix = f"Write {name}({argument.removeprefix('(').removesuffix(')')})**{exponent.span.written}."
+        raise TensorCalcError(f"a power of {name} goes after its argument", span, fix)
+    fix = f"Write {name}({argument}), or {name} * {argument} if {name} is a number."
+    raise TensorCalcError(f"the argument of {name} needs brackets", span, fix)
 
 
 def check_not_reduction(left: Any, right: Any, last: Any) -> None:
@@ -75,6 +103,7 @@ def check_power(base: Any, sign: Token, exponent: Any) -> None:
             f"Write {head}(({body}){power}) for inside, or ({whole}){power} for outside.",
         )
     if sign.value == "^" and isinstance(exponent, s.Read) and exponent.name == "T" and not is_bracketed(exponent):
-        rank = len(base.subs) if isinstance(base, s.Read | s.Matrix) else None
+        is_tensor = isinstance(base, s.Read) or (isinstance(base, s.Call) and base.subs)
+        rank = len(base.subs) if is_tensor else None
         if (rank and not exponent.subs) or (rank == 0 and len(exponent.subs) == 2):
             raise TensorCalcError("there is no transpose sign", span, f"{TRANSPOSE} For a power, write **T.")

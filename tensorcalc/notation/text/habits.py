@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 
+from ...ops import BUILTINS
 from ..characters import compatible
 from ..reading import Habit, bracketed
-from ..syntax import ELEMENTWISE, HEADS, REDUCTIONS
+from ..syntax import HEADS, REDUCTIONS
 from .mistakes import spare_index
 
 _ROUND, _SQUARE, _CURLY = bracketed("(", ")"), bracketed("[", "]"), bracketed("{", "}")
@@ -14,7 +15,8 @@ _NAME = r"[^\W\d]\w*"
 _ENTRY = r"[\w.]+(?:\[[^\[\]]*\])?"  # a number, a scalar, or a tensor at plain subscripts
 _FACTOR = rf"(?:{_ROUND}|(-?{_ENTRY}))"  # two groups, of which one matches
 _POSITION = r"\s*(?:[i-nt]|end)(?:\s*[-+]\s*\w+)?\s*"
-_HEAD, _REDUCTION, _FUNCTION = (f"(?:{'|'.join(names)})" for names in (HEADS, REDUCTIONS, ELEMENTWISE))
+_ELEMENTWISE = [name for name, op in BUILTINS.items() if op.is_elementwise]
+_HEAD, _REDUCTION, _FUNCTION = (f"(?:{'|'.join(names)})" for names in (HEADS, REDUCTIONS, _ELEMENTWISE))
 
 
 def _subscripted(name: str, letters: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from ... import ops
 from ..syntax import HEADS
 
 FORMULAS = {
@@ -72,6 +73,8 @@ def formula_for(name: str) -> str | None:
 
 def advice(name: str) -> str:
     """What to write for a function that is no slip of the pen, or "" for any other name."""
+    if op := ops.builtin(name.lower()):
+        return f"Write {op.name}."
     if formula := formula_for(name):
         return f"{name} is not built in. Define it with the line\n    function {name}(u) = {formula}"
     if name in _SPELLINGS:

@@ -133,16 +133,18 @@ def _indexed(span: Span) -> str:
     return f"If capitals are matrices and the rest vectors, write\n    {target}{free} = {product}{rest}"
 
 
-def unnamed_matrix(op: str, argument: s.Node, span: Span) -> TensorCalcError:
+def unnamed_matrix(call: s.Call) -> TensorCalcError:
+    """The refusal of inv(A + B)[i,j]."""
+    argument = call.args[0]
     terms = argument.terms if isinstance(argument, s.Add) else ()
     names = [term.body if isinstance(term, s.Neg) else term for term in terms]
     body = "…"
     if names and all(isinstance(name, s.Read) and not name.subs for name in names):
         body = re.sub(r"\w+", r"\g<0>[i,j]", unparse(argument))
-    name = "M_" if "M" in re.findall(r"\w+", span.written) else "M"
-    use = f"{op}({name})" + "[i,j]" * (op == "inv")
+    name = "M_" if "M" in re.findall(r"\w+", unparse(call)) else "M"
+    use = unparse(call.replace(args=(s.Read(name),)))
     fix = f"Name the matrix on a line of its own,\n    {name}[i,j] = {body}\nand write {use}."
-    return TensorCalcError(f"{op} takes the name of one matrix", span, fix)
+    return TensorCalcError(f"{call.name} takes the name of one matrix", call.span, fix)
 
 
 def underscored(statement: s.Node, indices: Iterable[str] | None = None) -> str:

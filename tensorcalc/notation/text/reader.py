@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ... import ops
 from ...errors import TensorCalcError, nearest
 from .. import limits
 from .. import syntax as s
 from ..reading import parser
 from ..syntax import HEADS
-from .ambiguities import check_not_reduction, check_power, check_space, is_bracketed
-from .lacking import advice
-from .mistakes import unexpected, unnamed_matrix
+from .ambiguities import check_bare_functions, check_not_reduction, check_power, check_space, is_bracketed
+from .mistakes import unexpected
 from .tokens import Token, span_of, statements
 
 
@@ -20,12 +20,15 @@ def read(text: str, file: str = "") -> list[s.Statement]:
     """The statements of a spec; `file` is its name in messages."""
     from lark import UnexpectedToken
 
-    found = []
+    found, suspects = [], []
     for tokens in statements(text, file):
         try:
             found.append(parser(__file__, _Builder).parse(tokens))
         except UnexpectedToken as error:
             raise unexpected(tokens, error.token) from None
+        if any(token.type == "NAME" and ops.builtin(token.value) for token in tokens):
+            suspects.append(found[-1])
+    check_bare_functions(suspects, found)
     return found
 
 
@@ -138,13 +141,7 @@ class _Builder:
         close = next(at for at, part in enumerate(parts) if isinstance(part, Token) and part.type == "RPAR")
         args, subs = _nodes(parts[:close]), _subscripts(parts[close:])
         primes = len(parts[1].value.replace('"', "''")) if parts[1].type == "PRIMES" else 0
-        if name in s.MATRIX_FUNCTIONS and not primes:
-            if len(args) == 1 and isinstance(args[0], s.Read):
-                return s.Matrix(name, args[0], subs, span=span)
-            raise unnamed_matrix(name, args[0], span)
-        if subs:
-            if fix := advice(name):
-                raise TensorCalcError(f"unknown function {name}", span, fix)
+        if subs and name in ("diff", "pad"):
             fix = f"Put the subscripts on the tensors inside, as in {name}(x[i])."
             raise TensorCalcError(f"{name}(…) takes no subscripts", span_of(parts[close + 1 :]), fix)
         if name == "diff" and not primes:
@@ -155,7 +152,7 @@ class _Builder:
             return s.Diff(args[0], variables, span=span)
         if name == "pad" and len(args) == 1 and not primes:
             return s.Pad(args[0], span=span)
-        return s.Call(name, tuple(args), primes, span=span)
+        return s.Call(name, tuple(args), primes, subs, span=span)
 
     def item(self, parts: list[Any]) -> list[s.Compare]:
         links = [parts[at : at + 3] for at in range(0, len(parts) - 1, 2)]

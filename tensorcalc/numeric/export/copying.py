@@ -21,7 +21,7 @@ def names_in(source: str) -> list[str]:
 
 def helpers_of(source: str, dialect: Dialect) -> list[str]:
     """The source of each function of the runtime that the code calls, directly or not, without its annotations."""
-    runtime, found = vars(dialect.library.runtime), dict[str, str]()
+    runtime, found = dialect.library.namespace, dict[str, str]()
     pending = [source]
     for text in pending:
         nodes = list(ast.walk(ast.parse(text)))
@@ -41,7 +41,7 @@ def _for_library(source: str, dialect: Dialect) -> str:
         return textwrap.indent(textwrap.dedent(switch[2]), "    ") if switch[1] == dialect.library.name else ""
 
     source = re.sub(r"(self\.)?\bxp, | +(self\.xp = xp|xp = self\.xp)\n", "", _SWITCH.sub(own, source))
-    return re.sub(r"(self\.)?\bxp\b", dialect.xp, source)
+    return re.sub(r"(self\.)?\bxp\b", dialect.library.xp, source)
 
 
 def _without_annotations(source: str) -> str:

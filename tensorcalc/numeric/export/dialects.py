@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Mapping
+from dataclasses import replace
 from types import ModuleType
 from typing import NamedTuple
 
+from ...ops import RECORDS
+from ...runtime import checks
 from ..foreign import portable
 from ..foreign.jax_emitter import JaxEmitter
 from ..foreign.tables import JAX, TORCH
@@ -25,37 +27,27 @@ class Dialect(NamedTuple):
     emitter: type[Emitter]
     library: Library
     guarded: Library  # for a plan in which a condition may exclude a singular matrix
-    xp: str  # the library's name in the module
 
 
-def _dialect(emitter: type[Emitter], library: Library, xp: str, templates: Mapping[str, str]) -> Dialect:
+def _dialect(emitter: type[Emitter], library: Library, templates: Mapping[str, str]) -> Dialect:
     runtime = ModuleType("runtime")
-    for source in (portable, library.runtime, helpers):
+    for source in (checks, portable, library.runtime, helpers):
         members = inspect.getmembers(source, lambda member: inspect.isfunction(member) or inspect.isclass(member))
         vars(runtime).update({name: member for name, member in members if member.__module__.startswith("tensorcalc")})
-    plain = {op: text for op, text in library.templates.items() if not op.endswith("_into") or op == "scatter_into"}
-    plain |= {"square": "{0} ** 2", "checked": "checked({0}, {1}, {2})", **templates}
-    plain = {op: re.sub(rf"(?<=\(){xp}, ", "", text) for op, text in plain.items()}
-    matrices = {
-        "factor": "{0}",
-        "det": xp + ".linalg.det({0})",
-        "logdet": xp + ".linalg.slogdet({0})[1]",
-        "inv": xp + ".linalg.inv({0})",
-        "solve": xp + ".linalg.solve({0}, {1})",
-        "solve_transposed": xp + ".linalg.solve({0}.T, {1})",
-        "adjugate": "adjugate({0})",
-    }
     imports = {**library.imports, "np": "import numpy as np"}
     ordered = dict(sorted(imports.items(), key=lambda item: (item[1].startswith("from"), item[1])))
-    usual, guarded = (Library(library.name, ordered, table, runtime) for table in (plain | matrices, plain))
-    return Dialect(emitter, usual, guarded, xp)
+    steps = {**library.templates, "checked": "checked({0}, {1}, {2})", **templates}
+    plain = {op: op.arrays.exported for op in RECORDS if op.arrays and op.arrays.exported}
+    elementwise = {op: template for op, template in plain.items() if op.is_elementwise}
+    guarded = Library(library.name, library.xp, ordered, steps, runtime, exported=True, overrides=elementwise)
+    solves = {"solve": "xp.linalg.solve({0}, {1})", "solve_transposed": "xp.linalg.solve({0}.T, {1})"}
+    return Dialect(emitter, replace(guarded, templates=steps | solves, overrides=plain), guarded)
 
 
 _NUMPY = {
     "reals": "numpy_reals({0})",
     "array": "np.asarray({0})",
     "positions": "{0}.astype(np.intp)",
-    "power": "{0} ** {1}",
     "small_matmul": "{0} @ {1}",
 }
 _TORCH = {
@@ -68,11 +60,10 @@ _JAX = {
     "reals": "jax_reals({0})",
     "array": "jnp.asarray({0})",
     "positions": "{0}.astype(int)",
-    "abs": "jnp.abs({0})",
 }
 
 DIALECTS = {
-    "numpy": _dialect(InPlaceEmitter, NUMPY, "np", _NUMPY),
-    "torch": _dialect(TorchEmitter, TORCH, "torch", _TORCH),
-    "jax": _dialect(JaxEmitter, JAX, "jnp", _JAX),
+    "numpy": _dialect(InPlaceEmitter, NUMPY, _NUMPY),
+    "torch": _dialect(TorchEmitter, TORCH, _TORCH),
+    "jax": _dialect(JaxEmitter, JAX, _JAX),
 }

@@ -9,6 +9,7 @@ from collections.abc import Container, Sequence
 
 import numpy as np
 
+from ... import ops
 from ...algebra import build
 from ...algebra.conditions import compare
 from ...algebra.indices import Affine, Dim, Index, as_affine, combine, last, rename
@@ -24,8 +25,6 @@ from .sizes import SizeLines, Sizes
 from .small import SmallSizes
 from .tidy import tidied
 from .wrapping import laid_out
-
-_TOTAL = frozenset("add subtract multiply negative square tanh sin cos abs relu where clip real and == != >=".split())  # noqa: SIM905
 
 
 class Function:
@@ -50,8 +49,7 @@ class Function:
         self.plan = planner.plan(
             self.typical, counts, general=True, known=known, assumed=[*sure, *self.sizes.premises()]
         )
-        guarded = any(isinstance(step, plan.Factor) and step.guarded for step in plan.every_step(self.plan.steps))
-        self.emitter = dialect.emitter(self.plan, dialect.guarded if guarded else dialect.library)
+        self.emitter = dialect.emitter(self.plan, dialect.guarded if plan.is_guarded(self.plan) else dialect.library)
         self.variables = self._variables()
         self.body = tidied(self._body(), self._temporaries(), self.emitter.fresh)
         self.words = set(re.findall(r"\w+", "\n".join(self.body)))
@@ -188,7 +186,7 @@ class Function:
         limit = f"min({', '.join(limits)})" if limits[1:] else "".join(limits)
         positions = emitter.spell("positions", given)
         if within:
-            positions = emitter.spell("clip", positions, 0, f"{limit} - 1" if limits else None)
+            positions = emitter.spell(ops.clip, positions, 0, f"{limit} - 1" if limits else None)
         emitter.line(f"{given} = {emitter.spell('array', variable)}")
         emitter.line(f"{variable} = {positions}")
         emitter.line(
@@ -247,6 +245,7 @@ def _popped(others: str, name: str, variable: str, required: bool) -> list[str]:
 
 def _may_warn(steps: Sequence[plan.Step]) -> bool:
     """Whether some entries may be computed and then left out, and some operation has no value at finite numbers."""
-    ops = {step.op for step in steps if isinstance(step, plan.Map | plan.Linalg)}
+    called = {step.op for step in steps if isinstance(step, plan.Call) and not step.op.is_user}
     drops = any(isinstance(step, plan.Pad | plan.Fallback | plan.View | plan.Loop) for step in steps)
-    return (drops or not ops.isdisjoint(["where", "clip"])) and not ops <= _TOTAL
+    excludes = drops or not called.isdisjoint([ops.where, ops.clip])
+    return any(op.overflows or not op.is_total for op in called) and (excludes or ops.absorb in called)

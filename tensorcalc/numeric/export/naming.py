@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ... import ops
 from ...algebra.indices import Affine
 from .. import plan
 from ..plan import Step, Value
@@ -12,19 +13,12 @@ SQUARED = "_squared"
 """Ends the name of what stands under a root that the user named."""
 
 _FOLDS = {"sum": "total", "prod": "product", "max": "largest", "min": "smallest"}
-_MAPS = {
-    "divide": "ratio",
-    "square": "squared",
-    "where": "masked",
-    "finite": "shift",
-    "clip": "positions",
-}
 _OTHERS: Mapping[type[Step], str] = {
     plan.Gram: "gram_matrix",
     plan.Gather: "picked",
     plan.Pad: "padded",
     plan.Prefix: "cumulative",
-    plan.Factor: "factors",
+    plan.Solve: "solution",
     plan.Range: "positions",
 }
 
@@ -35,23 +29,22 @@ def wish(step: Step, writers: Mapping[Value, Step]) -> str:
     if step.out.value.kind == "boolean":
         return "mask"
     match step:
-        case plan.Map(op="divide", args=(top, bottom)) if _is_total_of_exp(
+        case plan.Map(op=ops.divide, args=(top, bottom)) if _is_total_of_exp(
             writers.get(bottom.value), top.value, writers
         ):
             return "softmax"
-        case plan.Map(op="subtract") if all(len(arg.labels) < len(step.out.labels) for arg in step.args):
+        case plan.Map(op=ops.subtract) if all(len(arg.labels) < len(step.out.labels) for arg in step.args):
             return "differences"
-        case plan.Map(op="sqrt") if source.endswith(SQUARED):
+        case plan.Map(op=ops.sqrt) if source.endswith(SQUARED):
             return source.removesuffix(SQUARED)
-        case plan.Map(op=op, args=[_]) if op not in (*_MAPS, "negative"):
-            return f"{op}_{source}" if source else op
-        case plan.Map(op=op) if op in _MAPS:
-            return _joined(source if len(step.args) == 1 else "", _MAPS[op])
+        case plan.Call(op=op) if op.noun:
+            return _joined(source if op.is_elementwise and len(step.args) == 1 else "", op.noun)
+        case plan.Map(op=op, args=[_]) if not op.infix:
+            return _joined(op.name, source)
+        case plan.Call(op=op) if op.factorisation:
+            return _joined(op.name, writers[step.args[0].value].args[0].value.name)
         case plan.Fold(op=op):
             return _joined(source, _FOLDS[op])
-        case plan.Linalg(op=op):
-            factor = writers[step.args[0].value]
-            return "solution" if op.startswith("solve") else _joined(op, factor.args[0].value.name)
         case plan.View(subs=subs) if source:
             fixed = all(isinstance(sub, Affine) and not sub.terms for sub in subs)
             return _joined(source, "_".join(str(sub.const) for sub in subs) if fixed else "view")  # type: ignore[union-attr]
@@ -65,4 +58,4 @@ def _joined(*words: str) -> str:
 
 
 def _is_total_of_exp(step: Step | None, value: Value, writers: Mapping[Value, Step]) -> bool:
-    return isinstance(step, plan.Fold) and step.reads == [value] and getattr(writers.get(value), "op", "") == "exp"
+    return isinstance(step, plan.Fold) and step.reads == [value] and getattr(writers.get(value), "op", None) is ops.exp

@@ -135,7 +135,7 @@ class _Emitter(InPlaceEmitter):
         return [text for text, (_, value) in zip(super().results(), self.plan.outputs) if value not in self.targets]
 
     def map(self, step: plan.Map) -> str | None:
-        template = self.library.templates.get(f"{step.op}_into", "")
+        template = self.library.in_place(step.op)
         if step.out.value not in self._starts or "out={out}" not in template or is_choice(step):
             return super().map(step)
         args = (self.aligned(arg, step.out.labels) for arg in step.args)

@@ -20,8 +20,6 @@ LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
 _ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
 _LONG_STEP = 80_000  # the steps of a loop in Python are this long on average before threads help
 _SHORT_ROW = 64  # starting a row takes as long as this many entries
-_SLOWNESS = dict.fromkeys(["exp", "expm1", "log", "log1p", "tanh", "sqrt", "divide", "where"], 2)
-_SLOWNESS |= dict.fromkeys(["sigmoid", "softplus", "power", "sin", "cos", "erf", "lgamma", "digamma"], 8)
 
 
 def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: Callable[[Step], bool]) -> list[Step]:
@@ -68,9 +66,9 @@ def _time(whole: Plan, step: Step) -> tuple[float, float]:
     sizes = [whole.volume(operand.value) for operand in (step.out, *step.args)]
     if isinstance(step, plan.Contract | plan.Gram):
         return operations(whole, step) * _BLAS_OPERATION, sum(sizes) * _ENTRY / 2
-    if isinstance(step, plan.Linalg):
+    if isinstance(step, plan.Solve) or (type(step) is plan.Call and not step.op.is_elementwise):
         return 0, _MATRIX * math.prod(whole.shape(step.args[0].value)[:-2]) + operations(whole, step) * _ENTRY
-    return 0, operations(whole, step) * _ENTRY * _SLOWNESS.get(getattr(step, "op", ""), 1)
+    return 0, operations(whole, step) * _ENTRY * (step.op.cost if isinstance(step, plan.Map) else 1)
 
 
 def _repeated(flow: Flow, step: Step, cut: Cut) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ... import ops
 from ...algebra.indices import Dim, Index, indices_in, rename
 from .. import plan
 from ..plan import Operand, Step, Value
@@ -20,7 +21,9 @@ def cuts_of(flow: Flow, step: Step) -> list[Cut]:
         labels = [i for i, sub in zip(step.args[0].labels, step.subs) if sub is i and used.count(i) == 1]
     elif isinstance(step, plan.Gather | plan.Scatter):
         labels = [label for label in step.out.labels if label not in step.axes]
-    elif isinstance(step, plan.Factor | plan.Linalg | plan.Symmetric):
+    elif isinstance(step, plan.Call) and not step.op.is_elementwise:
+        labels = list(step.args[0].labels[: -len(step.op.argument_axes[0])])
+    elif isinstance(step, plan.Symmetric):
         labels = list(step.args[0].labels[:-2])
     elif isinstance(step, plan.Pad | plan.Prefix):
         labels = [label for label in step.out.labels if label in step.args[0].labels]
@@ -88,7 +91,7 @@ def _axis(operand: Operand, labels: Sequence[Index]) -> int | None:
 def combination(step: Step) -> str:
     """The elementwise operation that puts two partial results together."""
     op = step.op if isinstance(step, plan.Fold) else "sum"
-    return {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"}[op]
+    return {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}[op].name
 
 
 class Piece:

@@ -15,7 +15,6 @@ from typing import NamedTuple
 from ...algebra.indices import Index
 from ..plan import Fallback, Loop, Map, Operand, Step, Value, View, free_values
 
-_CHEAP = ("add", "subtract", "multiply", "square", "negative", "and", "==", "!=", ">=")
 _WORTH_RECOMPUTING = 1 << 16
 
 
@@ -190,7 +189,7 @@ def recomputed(flow: Flow, groups: Sequence[Sequence[Step]]) -> list[Step] | Non
     """
     recipes: dict[Value, list[Step]] = {}
     for step in flow.steps:
-        if isinstance(step, View) or (isinstance(step, Map) and step.op in _CHEAP):
+        if isinstance(step, View) or (isinstance(step, Map) and step.op.cost <= 1):
             recipe = list(dict.fromkeys([*(part for value in step.reads for part in recipes.get(value, ())), step]))
             if len(recipe) <= 3 and 8 * sum(map(flow.size, free_values(recipe))) <= flow.size(step.out.value):
                 recipes[step.out.value] = recipe

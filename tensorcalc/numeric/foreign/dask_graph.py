@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import dask.array as da
 import numpy as np
 
+from ... import ops
 from ...algebra.indices import Dim, as_affine, indices_in
 from ...errors import Span, TensorCalcError
 from .. import plan
@@ -91,7 +92,7 @@ class Graph:
             )
             yield from (plan.Number(zero, (), 0.0), plan.Fill(zeros, (zero,)))
             yield replace(step, out=terms, args=(zeros, *step.args[1:]))
-            yield plan.Map(step.out, (step.args[0], terms), "add")
+            yield plan.Map(step.out, (step.args[0], terms), ops.add)
         else:
             yield step
 

@@ -70,7 +70,7 @@ def kernel(whole: Plan, flow: Flow, step: Step, chunked: Collection[Dim]) -> Ker
 
 def _ways(flow: Flow, step: Step) -> list[tuple[Index, ...]]:
     """The labels along which a step can be cut, in groups that move together."""
-    if isinstance(step, plan.Map | plan.Call | plan.Contract):
+    if isinstance(step, plan.Contract) or (isinstance(step, plan.Call) and step.op.is_elementwise):
         return [(i,) for i in dict.fromkeys(label for operand in (step.out, *step.args) for label in operand.labels)]
     ways = [cut.labels for cut in cuts_of(flow, step)]
     if isinstance(step, plan.Scatter) and is_zeros(flow, step.args[0].value):

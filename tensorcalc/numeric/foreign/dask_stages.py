@@ -10,8 +10,8 @@ import numpy as np
 
 from ...algebra.indices import Dim
 from ...errors import Span, TensorCalcError
+from ...runtime.checks import Refused
 from ..plan import Value
-from ..source.runtime import Refused
 from .dask_kernels import Kernel, Port, function_of
 
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...errors import TensorCalcError
+from ...runtime import checks
+from ...runtime.checks import Refused
 from ..plan import Plan
 from ..source.emit import Emitter, load
-from ..source.runtime import Refused
 from ..source.spelling import Library
-from . import portable
 from .emitters import CupyEmitter
 from .jax_emitter import JaxEmitter
 from .tables import CUPY, JAX, TORCH
@@ -78,8 +78,8 @@ class Driver:
     def positions(self, array: Any) -> Any:
         return array.astype(self.named("int64"))
 
-    def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
-        return loaded(self.emitter(whole, self.library), dtype, device, **routines)
+    def function(self, program: Program, whole: Plan, dtype: Any, device: Any) -> Function:
+        return loaded(self.emitter(whole, self.library), dtype, device)
 
     def accelerated(self, runner: Runner) -> Callable[[Arrays], Arrays]:
         """`runner.run` for calls without callables, by the fastest means that the library has."""
@@ -91,7 +91,7 @@ class Driver:
 
     def has_nan(self, arrays: Arrays) -> bool:
         """Whether the arrays are known to hold a NaN."""
-        return any(portable.truth(self.xp, self.xp.isnan(array).any()) for array in arrays)
+        return any(checks.truth(self.xp, self.xp.isnan(array).any()) for array in arrays)
 
     def on_host(self, arrays: Arrays) -> bool:
         """Whether a call with these arrays forms its results in this machine's main memory."""
@@ -106,13 +106,13 @@ class Driver:
         raise NotImplementedError
 
     def checked(self, results: Arrays, wrong: Any, refusal: Refused, span: Callable[[Refused], Any]) -> Arrays:
-        return [portable.checked(self.xp, result, wrong, *refusal.args) for result in results]
+        return [checks.checked(self.xp, result, wrong, *refusal.args) for result in results]
 
 
 def loaded(
-    emitter: Emitter, dtype: Any, device: Any, wrap: Callable[[Any], Any] = lambda function: function, **routines: Any
+    emitter: Emitter, dtype: Any, device: Any, wrap: Callable[[Any], Any] = lambda function: function
 ) -> Function:
-    function, inputs, functions = wrap(load(emitter, routines)), list(emitter.plan.inputs), emitter.functions
+    function, inputs, functions = wrap(load(emitter)), list(emitter.plan.inputs), emitter.functions
     last = (dtype, device)[: len(emitter.context)]
     return lambda given, callables: function(*[given[n] for n in inputs], *[callables[f] for f in functions], *last)
 
@@ -231,8 +231,8 @@ class Cupy(Driver):
         with self._on(device):
             return super().convert(value, dtype, device)
 
-    def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
-        function = super().function(program, whole, dtype, device, **routines)
+    def function(self, program: Program, whole: Plan, dtype: Any, device: Any) -> Function:
+        function = super().function(program, whole, dtype, device)
 
         def on_device(given: Mapping[str, Any], callables: Mapping[str, Any]) -> Arrays:
             with self._on(device):
@@ -261,7 +261,7 @@ class Dask(Driver):
         array = value if self.owns(value) else self.xp.from_array(np.array(value), chunks=-1)
         return array if dtype is None else array.astype(dtype)
 
-    def function(self, program: Program, whole: Plan, dtype: Any, device: Any, **routines: Any) -> Function:
+    def function(self, program: Program, whole: Plan, dtype: Any, device: Any) -> Function:
         from .dask_graph import Graph
 
         return lambda given, callables: Graph(program, whole, dtype, given, callables).results()

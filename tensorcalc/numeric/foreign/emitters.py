@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ... import ops
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, indices_in, rename
 from .. import plan
 from ..plan import Operand, Value
@@ -18,7 +19,7 @@ MOST_TAPS = 32  # slices that are quicker than reading or writing a window by po
 
 Point = Mapping[Index, Sub]
 
-_SCALING = ("negative", "multiply", "divide")
+_SCALING = (ops.negative, ops.multiply, ops.divide)
 
 
 class PortableEmitter(Emitter):
@@ -29,24 +30,26 @@ class PortableEmitter(Emitter):
         """The values whose sign is taken, directly or after scaling: a difference among them finds ties."""
         found: set[Value] = set()
         for step in reversed(list(plan.every_step(self.plan.steps))):
-            op = step.op if isinstance(step, plan.Map) else ""
-            if op in ("step", "sign") or (step.out.value in found and (op in _SCALING or isinstance(step, plan.View))):
+            op = step.op if isinstance(step, plan.Map) else None
+            if (op and op.jumps) or (step.out.value in found and (op in _SCALING or isinstance(step, plan.View))):
                 found.update(step.reads)
         return found
 
     def map(self, step: plan.Map) -> str | None:
-        if step.op in ("subtract", "add") and step.out.value in self.gaps:
+        if step.op in (ops.subtract, ops.add) and step.out.value in self.gaps:
             # A compiler fuses x * y - z into one rounding, which is not 0 where z is the rounded product.
             a, b = (self.aligned(arg, step.out.labels) for arg in step.args)
-            tied = self.tied(step, a, b if step.op == "subtract" else self.spell("negative", b))
-            return self.spell("where", tied, 0, self.spell(step.op, a, b))
+            tied = self.tied(step, a, b if step.op is ops.subtract else self.spell(ops.negative, b))
+            return self.spell(ops.where, tied, 0, self.spell(step.op, a, b))
+        if step.op.arity == 2 and not step.op.infix:  # a function may not take Python's numbers, as an operator does
+            return self.spell(step.op, *(self.array(arg, step.out.labels) for arg in step.args))
         if any(arg.value.kind != "number" for arg in step.args):
             return super().map(step)
         first, *others = (self.name(arg.value) for arg in step.args)  # integers that follow from sizes
         return self.spell(step.op, f"({self.spell('range', 1)}[0] + {first})", *others)
 
     def tied(self, step: plan.Map, a: str, b: str) -> str:
-        return self.spell("==", a, b)
+        return self.spell(ops.equal, a, b)
 
     def table(self, step: plan.Table) -> str:
         table = np.zeros(self.plan.shape(step.out.value), int)
@@ -142,7 +145,7 @@ class PortableEmitter(Emitter):
         """A plain product: these libraries have no routine for one triangle."""
         z, mirror, weights = step.args
         scaled = Operand(Value(z.value.dims), mirror.labels)
-        self.step(plan.Map(scaled, (mirror, weights), "multiply"))
+        self.step(plan.Map(scaled, (mirror, weights), ops.multiply))
         over = [label for label in z.labels if label not in step.out.labels]
         sides = sorted((z, scaled), key=lambda side: step.out.labels[0] not in side.labels)
         rows, columns = ([label for label in step.out.labels if label in side.labels] for side in sides)

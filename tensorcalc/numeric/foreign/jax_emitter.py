@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from ... import ops
 from ...algebra.indices import Sub, as_affine, indices_in
 from .. import plan
 from ..lowering.builder import union
@@ -27,7 +28,7 @@ class JaxEmitter(PortableEmitter):
         for step in self.plan.steps:
             if isinstance(step, plan.Map) and self.is_large([step.out]) and step.out.value not in self.gaps:
                 spreads = all(len(arg.labels) < len(step.out.labels) for arg in step.args)
-                if spreads or (step.op == "square" and step.reads[0] in found):
+                if spreads or (step.op is ops.square and step.reads[0] in found):
                     found[step.out.value] = step
         return found
 

@@ -6,47 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..source.runtime import Refused
-
-
-def truth(xp: Any, flag: Any) -> bool | None:
-    """The value of a flag, or None if it is being traced and has none yet."""
-    if xp.__name__ == "torch":
-        untestable = xp.compiler.is_compiling() or (flag.is_cuda and xp.cuda.is_current_stream_capturing())
-        if untestable:
-            return None
-    try:
-        return bool(flag)
-    except (TypeError, RuntimeError):
-        return None
-
-
-def checked(xp: Any, x: Any, wrong: Any, message: str, name: str = "") -> Any:
-    """x, unless `wrong` holds anywhere: that raises, or under tracing makes x and its derivatives NaN."""
-    known = truth(xp, wrong.any())
-    if known:
-        raise Refused(message, name)
-    return x if known is False else poisoned(xp, x, wrong)
-
-
-def poisoned(xp: Any, x: Any, wrong: Any) -> Any:
-    return x * xp.where(wrong, math.nan, xp.ones_like(wrong, dtype=x.dtype))
-
-
-def branch(xp: Any, flag: Any, careful: Callable[[], Any], quick: Any) -> Any:
-    """careful() if the flag is set, and otherwise `quick`, which then has the same value."""
-    known = truth(xp, flag)
-    if xp.__name__ == "jax.numpy":
-        from jax import lax
-
-        if known is None:
-            return lax.cond(flag, careful, lambda: quick)
-    return quick if known is False else careful()
-
-
-def unless_nan(xp: Any, quick: Any, careful: Callable[[], Any]) -> Any:
-    """`quick`, unless an infinite entry that a condition excludes may have leaked into it: then careful()."""
-    return branch(xp, xp.isnan(quick).any(), careful, quick)
+from ...runtime.checks import Refused, branch, checked, poisoned
+from ...runtime.checks import unless_nan as unless_nan
 
 
 def symmetric(xp: Any, x: Any, name: str) -> Any:
@@ -102,6 +63,8 @@ def adjugate(xp: Any, matrix: Any) -> Any:
         largest = xp.amax(abs(x), axis)
         return xp.floor(xp.log2(xp.where(largest > 0, largest, 1)))
 
+    finite = xp.isfinite(matrix).all(-1).all(-1)[..., None, None]
+    matrix = xp.where(finite, matrix, 0)  # an SVD refuses any other
     rows = exponents(matrix, -1)[..., :, None]  # small singular values are accurate only after scaling
     scales = rows + exponents(matrix / 2**rows, -2)[..., None, :]
     u, s, vt = xp.linalg.svd(matrix / 2**scales)
@@ -109,7 +72,7 @@ def adjugate(xp: Any, matrix: Any) -> Any:
     others = xp.where(itself, 1, s[..., None, :]).prod(-1)
     sign, total = xp.sign(xp.linalg.det(u @ vt)), (scales * itself).sum((-2, -1))
     cofactors = sign[..., None, None] * ((u * others[..., None, :]) @ vt) * 2 ** (total[..., None, None] - scales)
-    return cofactors.swapaxes(-2, -1)
+    return xp.where(finite, cofactors.swapaxes(-2, -1), math.nan)
 
 
 class Factors:

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...errors import TensorCalcError
+from ...runtime.checks import Refused
 from .. import arrays, plan
 from ..cost import memory_limit, size_in_bytes
 from ..planner import Job
-from ..source.runtime import Refused
-from . import portable
 from .drivers import Driver, Function
 
 if TYPE_CHECKING:
@@ -32,10 +31,10 @@ class Runner:
         self.too_large = any(size_in_bytes(job.plan, x, dtype.itemsize) > memory_limit() for _, x in job.plan.outputs)
         self.steps = list(plan.every_step(job.plan.steps))
         self.checks = bool(job.lookup_checks or job.entry_checks)
-        self.checks |= any(isinstance(step, plan.Symmetric | plan.Linalg) for step in self.steps)
-        ops = {step.op for step in self.steps if isinstance(step, plan.Map | plan.Fold)}
-        self.searches = "step" in ops and not ops.isdisjoint(["max", "min"])
-        self.guarded = any(isinstance(step, plan.Factor) and step.guarded for step in self.steps)
+        self.checks |= any(isinstance(step, plan.Symmetric | plan.Factor) for step in self.steps)
+        compares = any(isinstance(step, plan.Map) and step.op.jumps for step in self.steps)
+        self.searches = compares and any(isinstance(s, plan.Fold) and s.op in ("max", "min") for s in self.steps)
+        self.guarded = plan.is_guarded(job.plan)
         self.fast = driver.accelerated(self)
 
     def __call__(self, tensors: Mapping[str, Any], callables: Mapping[str, Any]) -> Sequence[Any]:
@@ -55,10 +54,7 @@ class Runner:
 
     @cached_property
     def _strict(self) -> Function:
-        def factors(xp: Any, matrix: Any, name: str, guarded: bool, scipy: Any = None) -> portable.Factors:
-            return portable.Factors(xp, matrix, name, False, scipy)
-
-        return self.driver.function(self.program, self.job.plan, self.dtype, self.device, Factors=factors)
+        return self.driver.function(self.program, plan.unguarded(self.job.plan), self.dtype, self.device)
 
     def converted(self, name: str, value: Any) -> Any:
         if name not in self.program.integers:

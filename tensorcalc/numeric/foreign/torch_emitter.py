@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ... import ops
 from ...algebra.indices import Index, Sub, indices_in
 from .. import plan
 from ..plan import Operand, Value
@@ -15,13 +16,6 @@ from .emitters import PortableEmitter
 
 class TorchEmitter(FreeingEmitter, PortableEmitter):
     context = ("dtype", "device")
-
-    def map(self, step: plan.Map) -> str | None:
-        if step.op == "polygamma" and self.name(step.args[0].value) == "1":  # PyTorch's own is good to only 9 digits
-            return f"torch.special.zeta(2, {self.aligned(step.args[1], step.out.labels)})"
-        if step.op in ("maximum", "minimum"):
-            return self.spell(step.op, *(self.array(arg, step.out.labels) for arg in step.args))
-        return super().map(step)
 
     def fold(self, step: plan.Fold) -> str:
         if step.op != "prod":
@@ -70,9 +64,9 @@ class OverwritingEmitter(TorchEmitter):
     """For tensors that nothing records: a result takes the place of a dead temporary, where there is one."""
 
     def map(self, step: plan.Map) -> str | None:
-        donor, template = self.lifetimes.donor(step), self.library.templates.get(f"{step.op}_into")
-        masks = step.op == "where" and donor is step.args[1].value and step.args[2].value.kind == "number"
-        if donor is None or template is None or step.out.value in self.gaps or (step.op == "where" and not masks):
+        donor, template = self.lifetimes.donor(step), self.library.in_place(step.op)
+        masks = step.op is ops.where and donor is step.args[1].value and step.args[2].value.kind == "number"
+        if donor is None or not template or step.out.value in self.gaps or (step.op is ops.where and not masks):
             return super().map(step)
         return template.format(*(self.aligned(arg, step.out.labels) for arg in step.args), out=self.name(donor))
 

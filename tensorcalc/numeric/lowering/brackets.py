@@ -37,7 +37,7 @@ def _outline(term: Node) -> Hashable:
     """What a term is a product of, whatever the subscripts."""
     factors = graph.walk([term], lambda node: graph.below(node) if isinstance(node, Product) else [])
     return frozenset(
-        (node.op.name or node) if isinstance(node, Tensor | Apply) else type(node)
+        (node.op.name or node) if isinstance(node, Tensor | Apply) and not node.bound else type(node)
         for node in factors
         if not isinstance(node, Product)
     )

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+from ... import ops
 from ...algebra.indices import Affine, Dim, Index, Sub
 from ...algebra.nodes import Rational
 from .. import plan
 from ..plan import LONG_ROW, SHORT_ROW, Kind, Operand, Step, Value
 from .extents import Extents
 
-COMMUTATIVE = frozenset(["add", "multiply", "and", "==", "!="])
-PREDICATES = frozenset(["and", "==", "!=", ">="])
 DEEPEST_OVERHANG = 24
 
 
@@ -124,7 +123,7 @@ class Builder:
                 return item.const, frozenset(map(numbered, item.terms))
             return tuple(map(numbered, item)) if isinstance(item, tuple) else item
 
-        if kind_of_step is plan.Contract or (kind_of_step is plan.Map and details[0] in COMMUTATIVE):
+        if kind_of_step is plan.Contract or (kind_of_step is plan.Map and details[0].commutative):
             args = sorted(args, key=self.serial)
         read = tuple([(arg.value, *[numbers.setdefault(i, len(numbers)) for i in arg.labels]) for arg in args])
         written, extra = [numbered(label) for label in labels], numbered(details)
@@ -132,7 +131,7 @@ class Builder:
         return (kind_of_step, read, extra, tuple(written) if ordered else frozenset(written)), numbers
 
     def has_product(self, a: Operand, b: Operand) -> bool:
-        return self._key(plan.Map, union([a, b]), (a, b), ("multiply",))[0] in self._made
+        return self._key(plan.Map, union([a, b]), (a, b), (ops.multiply,))[0] in self._made
 
     def _enter(self, loop: plan.Loop, operand: Operand) -> Operand:
         """The slice of an operand at the loop's current position."""
@@ -184,15 +183,16 @@ class Builder:
     def range(self, label: Index) -> Operand:
         return self.emit(plan.Range, (label,), (), kind="integer")
 
-    def map(self, op: str, *args: Operand, kind: Kind = "real", inside: bool = False) -> Operand:
+    def map(self, op: ops.Op, *args: Operand, kind: Kind = "real", inside: bool = False) -> Operand:
         """An elementwise step, laid out like its largest argument."""
-        numeric = args[1:] if op == "where" else args
-        if kind == "real" and op not in PREDICATES and all(arg.value.kind == "number" for arg in numeric):
+        assert op.arrays, f"no array library has {op}"
+        numeric = args[1:] if op is ops.where else args
+        if kind == "real" and not op.gives_truth and all(arg.value.kind == "number" for arg in numeric):
             args = (*args[:-1], self.filled(args[-1], ()))
         labels = self.layout(args)
         if all(len(arg.labels) < len(labels) for arg in args):
             args = tuple([self._ordered(arg, labels) for arg in args])
-        return self.emit(plan.Map, labels, args, op, kind="boolean" if op in PREDICATES else kind, inside=inside)
+        return self.emit(plan.Map, labels, args, op, kind="boolean" if op.gives_truth else kind, inside=inside)
 
     def layout(self, args: Sequence[Operand]) -> list[Index]:
         """An order for all the labels: that of the largest argument, if it has them all, else one with long rows."""
@@ -220,19 +220,20 @@ class Builder:
             return operand
         return self.emit(plan.Fill, order, (operand,))
 
-    def arguments(self, operand: Operand, kind_of_step: type[Step], op: str | None = None) -> list[Operand]:
-        """If such a step made the operand, its arguments in the operand's labels, and new ones; else nothing."""
+    def arguments(self, operand: Operand, maker: ops.Op | type[Step]) -> list[Operand]:
+        """The arguments of the step that made the operand, in its labels; or none, if `maker` is not that step's."""
         step = self.source.get(operand.value)
-        if not isinstance(step, kind_of_step) or getattr(step, "op", None) != op or self.in_loop([operand]):
+        made_by = step.op if isinstance(step, plan.Map) else type(step)
+        if step is None or made_by is not maker or self.in_loop([operand]):
             return []
         renaming = {label: Index(label.dim) for label in union(step.args)} | dict(zip(step.out.labels, operand.labels))
         return [Operand(arg.value, tuple([renaming[label] for label in arg.labels])) for arg in step.args]
 
     def factors(self, operand: Operand) -> list[tuple[Operand, bool]]:
         """The two factors of an elementwise product or quotient, each with whether it divides; else none."""
-        if quotient := self.arguments(operand, plan.Map, "divide"):
+        if quotient := self.arguments(operand, ops.divide):
             return list(zip(quotient, (False, True)))
-        return [(factor, False) for factor in self.arguments(operand, plan.Map, "multiply")]
+        return [(factor, False) for factor in self.arguments(operand, ops.multiply)]
 
     def fold(self, op: str, operand: Operand, over: Sequence[Index]) -> Operand:
         """The reduction over some labels, along which the operand is broadcast if it lacks them."""
@@ -271,7 +272,7 @@ class Builder:
         if isinstance(constant, plan.Number):
             finite = math.isfinite(constant.coef)
             return self.number(scale * Fraction(constant.coef) if finite else scale * constant.coef, constant.powers)
-        return self.map("negative", operand) if scale == -1 else self.map("multiply", self.number(scale), operand)
+        return self.map(ops.negative, operand) if scale == -1 else self.map(ops.multiply, self.number(scale), operand)
 
 
 def real_power(base: float, exponent: Rational) -> float:

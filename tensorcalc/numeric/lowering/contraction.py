@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from opt_einsum.paths import DynamicProgramming, greedy
 
+from ... import ops
 from ...algebra.indices import Dim, Index
 from ...algebra.nodes import Rational
 from .. import plan
@@ -70,7 +71,7 @@ def contract(
         factor = _scaled(builder, scale, scalars)
         return Scaled(1, plain(builder, _multiply(builder, Piece(builder.times(*factor)), result)))
     if result.divides:
-        return Scaled(1, builder.map("divide", builder.number(scale), result.operand))
+        return Scaled(1, builder.map(ops.divide, builder.number(scale), result.operand))
     return Scaled(scale, result.operand)
 
 
@@ -100,13 +101,13 @@ def _scaled(builder: Builder, scale: Rational, scalars: Sequence[Piece]) -> Scal
         return Scaled(1, builder.number(scale))
     product = reduce(lambda a, b: _multiply(builder, a, b), scalars)
     if product.divides:
-        return Scaled(1, builder.map("divide", builder.number(scale), product.operand))
+        return Scaled(1, builder.map(ops.divide, builder.number(scale), product.operand))
     return Scaled(scale, product.operand) if exact(scale) else Scaled(1, builder.times(scale, product.operand))
 
 
 def plain(builder: Builder, piece: Piece) -> Operand:
     """The piece as a factor."""
-    return builder.map("divide", builder.number(1), piece.operand) if piece.divides else piece.operand
+    return builder.map(ops.divide, builder.number(1), piece.operand) if piece.divides else piece.operand
 
 
 def _cost_labels(builder: Builder, piece: Piece) -> list[Index]:
@@ -187,10 +188,10 @@ def _summed(builder: Builder, piece: Piece, needed: Collection[Index]) -> Piece:
 def _multiply(builder: Builder, a: Piece, b: Piece) -> Piece:
     if a.divides != b.divides:
         top, bottom = (b, a) if a.divides else (a, b)
-        return Piece(builder.map("divide", top.operand, bottom.operand))
+        return Piece(builder.map(ops.divide, top.operand, bottom.operand))
     if a.operand == b.operand:
-        return Piece(builder.map("square", a.operand), a.divides)
-    return Piece(builder.map("multiply", a.operand, b.operand), a.divides)
+        return Piece(builder.map(ops.square, a.operand), a.divides)
+    return Piece(builder.map(ops.multiply, a.operand, b.operand), a.divides)
 
 
 def _pair(builder: Builder, a: Piece, b: Piece, needed: Sequence[Index], wish: Sequence[Index] = ()) -> Piece:
@@ -234,7 +235,7 @@ def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], wis
 def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
     """A product with an inverse as a solve, if it is one."""
     step = builder.source.get(inverse.value)
-    if not (isinstance(step, plan.Linalg) and step.op == "inv" and len(inverse.labels) == 2 and len(over) == 1):
+    if not (isinstance(step, plan.Call) and step.op is ops.inv and len(inverse.labels) == 2 and len(over) == 1):
         return None
     row, column = inverse.labels
     free = row if column in over else column
@@ -242,7 +243,7 @@ def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[In
         return None
     labels = [free, *(label for label in other.labels if label not in over)]
     factors = Operand(step.args[0].value, inverse.labels)
-    return builder.emit(plan.Linalg, labels, (factors, other), "solve" if free is row else "solve_transposed")
+    return builder.emit(plan.Solve, labels, (factors, other), free is not row)
 
 
 def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], labels: Sequence[Index]) -> Operand | None:
@@ -280,7 +281,7 @@ def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], label
         return builder.emit(plan.Contract, order, sides)
     weight = _product(builder, weights)
     if not weight.labels:
-        return builder.map("multiply", weight, builder.emit(plan.Contract, order, sides))
+        return builder.map(ops.multiply, weight, builder.emit(plan.Contract, order, sides))
     return builder.emit(plan.Gram, order, (*sides, weight))
 
 

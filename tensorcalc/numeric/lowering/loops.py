@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from graphlib import TopologicalSorter
 
+from ... import ops
 from ...algebra import build
 from ...algebra.conditions import Cond, compare
 from ...algebra.graph import rewrite, time_axes, walk
@@ -95,7 +96,7 @@ class Scan:
         builder = self.builder
         labels = [label for label in builder.layout([then, otherwise]) if label is not builder.time]
         branches = builder.spread(then, labels), builder.spread(otherwise, labels)
-        choice = builder.map("where", mask(builder, guards), *branches, inside=True)
+        choice = builder.map(ops.where, mask(builder, guards), *branches, inside=True)
         taken = self._taken(guards)
         if taken is None:
             return choice

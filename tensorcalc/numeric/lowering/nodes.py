@@ -7,12 +7,11 @@ import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
+from ... import ops
 from ...algebra import nodes
-from ...algebra.build import is_plain
+from ...algebra.build import is_plain, is_symmetric
 from ...algebra.conditions import Cond
-from ...algebra.functions import COMPARISON
 from ...algebra.graph import below, components, walk
-from ...algebra.identities import is_call
 from ...algebra.indices import Affine, Dim, Index, Renaming, rename
 from ...algebra.nodes import Expr, Node
 from .. import plan
@@ -76,8 +75,9 @@ class _Lowering:
         sharing = Sharing(order, [expr for _, expr, _ in outputs])
         self.private, self.waiting = sharing.private, sharing.waiting
         excluding = [node for node in order if not all(cond.pair for cond in node.conds)]
-        self.guarded = set(walk(excluding)) if any(isinstance(node, nodes.Matrix) for node in order) else set()
-        compares = any(is_call(node, "step") or is_call(node, "sign") for node in order)
+        calls: list[ops.Op] = [node.op for node in order if isinstance(node, nodes.Apply)]
+        self.guarded = set() if all(op.is_elementwise for op in calls) else set(walk(excluding))
+        compares = any(op.jumps for op in calls)
         self.searched = {
             n.body.node for n in order if compares and isinstance(n, nodes.Reduce) and n.op in ("max", "min")
         }
@@ -96,9 +96,9 @@ class _Lowering:
 
         kept = [(order, sign) for order, sign in node.symmetries if not time or order[time.key] == time.key]
         for other in [image(operand, order) for order, sign in kept if sign > 0]:
-            operand = builder.map("maximum", operand, other)
+            operand = builder.map(ops.maximum, operand, other)
         for order in [order for order, sign in kept if sign < 0][:1]:
-            operand = builder.times(Fraction(1, 2), builder.map("subtract", operand, image(operand, order)))
+            operand = builder.times(Fraction(1, 2), builder.map(ops.subtract, operand, image(operand, order)))
         return operand
 
     def cycle(self, group: Sequence[Node]) -> None:
@@ -144,7 +144,7 @@ class _Lowering:
     def input(self, node: nodes.Input) -> Scaled:
         operand = Operand(self.builder.input(node.name, node.dims), node.axes)
         if operand.value.kind == "integer":
-            operand = self.builder.map("real", operand)
+            operand = self.builder.map(ops.real, operand)
         return Scaled(1, self._checked(node, operand))
 
     def named(self, node: nodes.Tensor) -> Scaled:
@@ -252,42 +252,26 @@ class _Lowering:
         return [sub for axis in self.wishes.get(expr.node, ()) if isinstance(sub := subs[axis], Index)]
 
     def apply(self, node: nodes.Apply) -> Scaled:
-        builder, (name, orders, user, _) = self.builder, node.op
-        if name == "pi" and not user:
-            return Scaled(1, builder.number(math.pi))
-        if name == "sigmoid" and self.native and not user:
+        builder, op = self.builder, node.op
+        if not op.is_elementwise:
+            return Scaled(1, self._of_array(node))
+        if op.reference and not op.arity:
+            return Scaled(1, builder.number(op.reference()))
+        if op is ops.sigmoid and self.native:
             return Scaled(1, self._sigmoid(self.scaled(node.body)))
         args = [self.operand(child) for child in node.children]
-        if user:
+        if op.is_user:
             argument = builder.spread(args[0], ())
-            return Scaled(1, builder.emit(plan.Call, argument.labels, (argument,), name, sum(orders)))
-        if name == "absorb":
-            zero = builder.number(0)
-            nonzero = builder.map("!=", args[0], zero)
-            return Scaled(1, builder.map("where", nonzero, builder.map("multiply", *args), zero))
-        if node.op == COMPARISON:  # inf - inf is NaN, which is neither larger nor smaller
-            known = builder.map(">=", args[0], builder.number(-math.inf))
-            return Scaled(1, builder.map("where", known, builder.map("sign", args[0]), builder.number(0)))
-        if name == "logaddexp":
-            return Scaled(1, self._logaddexp(*args))
-        if name == "polygamma":
-            args = [builder.count(Affine(orders[0])), *args]
-        return Scaled(1, builder.map("power" if name == "pow" else name, *args))
-
-    def _logaddexp(self, a: Operand, b: Operand) -> Operand:
-        """From the larger, so that a mask such as -1e30 costs no digits. Unlike a maximum, a choice has no kink."""
-        step, number = self.builder.map, self.builder.number
-        larger, smaller = (step("where", step(">=", a, b), *pair) for pair in ((a, b), (b, a)))
-        shift = step("where", step("==", larger, number(-math.inf)), number(0), larger)
-        return step("add", larger, step("softplus", step("subtract", smaller, shift)))
+            return Scaled(1, builder.emit(plan.Call, argument.labels, (argument,), op))
+        return Scaled(1, builder.map(op, *args))
 
     def _sigmoid(self, argument: Scaled) -> Operand:
         """1 / (1 + exp(-u)). Those of u and -u share the exponential, and both are accurate in both tails."""
         builder, one = self.builder, self.builder.number(1)
         size = builder.times(magnitude(argument.scale), argument.operand)
-        falling = builder.map("exp", builder.times(-1, size))
-        odds = falling if argument.scale > 0 else builder.map("divide", one, falling)
-        return builder.map("divide", one, builder.map("add", odds, one))
+        falling = builder.map(ops.exp, builder.times(-1, size))
+        odds = falling if argument.scale > 0 else builder.map(ops.divide, one, falling)
+        return builder.map(ops.divide, one, builder.map(ops.add, odds, one))
 
     def reduce(self, node: nodes.Reduce) -> Scaled:
         builder = self.builder
@@ -300,13 +284,13 @@ class _Lowering:
         body = self.operand(_renamed(node.body, region.moved))
 
         def masked(conds: Sequence[Cond]) -> Operand:
-            return builder.map("where", mask(builder, conds), body, neutral) if conds else body
+            return builder.map(ops.where, mask(builder, conds), body, neutral) if conds else body
 
         def entry_by_entry() -> Operand:
             if node.op != "logsumexp":
                 return builder.fold(node.op, masked(region.conds), region.indices)
             shift, _, _, total = self._exponentials(masked(region.conds), region.indices)
-            return builder.map("add", builder.map("log", total), shift)
+            return builder.map(ops.add, builder.map(ops.log, total), shift)
 
         for cond, j in itertools.product(region.conds, region.indices):
             others = [other for other in region.conds if other is not cond]
@@ -318,16 +302,18 @@ class _Lowering:
             large = builder.extents.volume(cond.indices) > SMALL and self.native and not self.scan
             if node.op == "logsumexp" and large and region.indices == [j]:
                 shift, _, total = running_exponentials(builder, masked(others), j, cond, 0)
-                return Scaled(1, builder.fallback(builder.map("add", builder.map("log", total), shift), entry_by_entry))
+                return Scaled(
+                    1, builder.fallback(builder.map(ops.add, builder.map(ops.log, total), shift), entry_by_entry)
+                )
         return Scaled(1, entry_by_entry())
 
     def _exponentials(self, body: Operand, over: Sequence[Index]) -> tuple[Operand, Operand, Operand, Operand]:
         """A shift that keeps exp from overflowing, the shifted body, its exponential, and their sum."""
         builder = self.builder
         body = builder.spread(body, over)
-        shift = builder.map("finite", builder.fold("max", body, over))
-        shifted = builder.map("subtract", body, shift)
-        weights = builder.map("exp", shifted)
+        shift = builder.map(ops.finite, builder.fold("max", body, over))
+        shifted = builder.map(ops.subtract, body, shift)
+        weights = builder.map(ops.exp, shifted)
         return shift, shifted, weights, builder.fold("sum", weights, over)
 
     def softmax(self, node: nodes.Softmax) -> Scaled:
@@ -339,36 +325,34 @@ class _Lowering:
         if region.empty:
             return Scaled(1, builder.number(0))
         if region.conds:
-            body = builder.map("where", mask(builder, region.conds), body, builder.number(-math.inf))
+            body = builder.map(ops.where, mask(builder, region.conds), body, builder.number(-math.inf))
         _, shifted, weights, total = self._exponentials(body, over)
         if node.op == "softmax":
-            result = builder.map("divide", weights, total)
+            result = builder.map(ops.divide, weights, total)
         else:
-            result = builder.map("subtract", shifted, builder.map("log", total))
+            result = builder.map(ops.subtract, shifted, builder.map(ops.log, total))
         if region.conds:
-            result = builder.map("where", mask(builder, region.conds), result, builder.number(0))
+            result = builder.map(ops.where, mask(builder, region.conds), result, builder.number(0))
         return Scaled(1, result)
 
-    def matrix(self, node: nodes.Matrix) -> Scaled:
-        builder, body = self.builder, node.body
-        symmetric = _is_symmetric(body, node.bound)
-        matrix = builder.spread(self.operand(body), node.bound)
-        square = [label for label in matrix.labels if label in node.bound]
-        matrix = builder.arranged(matrix, square)
+    def _of_array(self, node: nodes.Apply) -> Operand:
+        """Two steps: the factorisation, which other functions of this array share, and this function of it."""
+        builder, body, op = self.builder, node.body, node.op
+        assert op.factorisation and op.arrays, f"no array library has {op}"
+        array = builder.spread(self.operand(body), node.bound)
+        axes = list(node.bound)
+        if op.commutes_with_transpose:  # so the matrix may be taken as it lies in memory
+            axes = [label for label in array.labels if label in node.bound]
+        array = builder.arranged(array, axes)
         name = body.node.name if isinstance(body.node, nodes.Tensor) else ""
         guarded = node in self.guarded and any(index not in node.bound for index in body.indices)
-        factors = builder.emit(plan.Factor, matrix.labels, (matrix,), symmetric, name, guarded, kind="factors")
-        if node.op in ("det", "logdet"):
-            return Scaled(1, builder.emit(plan.Linalg, factors.labels[:-2], (factors,), node.op))
-        result = builder.emit(plan.Linalg, factors.labels, (factors,), node.op)
-        axes = dict(zip(node.bound, node.axes[-2:]))
-        return Scaled(1, Operand(result.value, tuple(axes.get(label, label) for label in result.labels)))
+        details = op.factorisation, is_symmetric(body, node.bound), name, guarded
+        factors = builder.emit(plan.Factor, array.labels, (array,), *details, kind="factors")
+        batch = factors.labels[: -len(axes)]
+        result = builder.emit(plan.Call, [*batch, *(axes[axis] for axis in op.result_from)], (factors,), op)
+        own = {node.bound[axis]: label for axis, label in zip(op.result_from[::-1], node.axes[::-1])}
+        return Operand(result.value, tuple(own.get(label, label) for label in result.labels))
 
 
 def _renamed(expr: Expr, renaming: Renaming) -> Expr:
     return Expr(expr.coef, expr.node, tuple([rename(sub, renaming) for sub in expr.subs]))
-
-
-def _is_symmetric(body: Expr, pair: Sequence[Index]) -> bool:
-    swapped = tuple(rename(sub, dict(zip(pair, pair[::-1]))) for sub in body.subs)
-    return any(sign == 1 and tuple(body.subs[k] for k in p) == swapped for p, sign in body.node.symmetries)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
+from ... import ops
 from ...algebra.conditions import Cond
 from ...algebra.indices import Index, Sub, indices_in
 from ...algebra.nodes import Rational
@@ -98,10 +99,12 @@ def product(
 def _with_positive_zero(builder: Builder, factor: Factor) -> Factor:
     """A divisor -(b - a) as a - b, which is +0 and not -0 where they are equal: exp(-1 / (a - b)) is then 0."""
     step = builder.source.get(factor.value)
-    if not (factor.exponent < 0 and factor.scale < 0 and isinstance(step, plan.Map) and step.op in ("add", "subtract")):
+    if not (
+        factor.exponent < 0 and factor.scale < 0 and isinstance(step, plan.Map) and step.op in (ops.add, ops.subtract)
+    ):
         return factor
-    turned = builder.arguments(step.out, plan.Map, "subtract")[::-1] or [builder.number(0), step.out]
-    operand = builder.arranged(builder.map("subtract", *turned), step.out.labels)
+    turned = builder.arguments(step.out, ops.subtract)[::-1] or [builder.number(0), step.out]
+    operand = builder.arranged(builder.map(ops.subtract, *turned), step.out.labels)
     return factor._replace(scale=-factor.scale, value=operand.value)
 
 
@@ -128,7 +131,7 @@ def _as_ratios(builder: Builder, powers: list[tuple[Operand, Rational]]) -> list
             rest = list(powers)
             rest.remove((a, p))
             rest.remove((b, q))
-            return [(builder.map("divide", a, b), p), *_as_ratios(builder, rest)]
+            return [(builder.map(ops.divide, a, b), p), *_as_ratios(builder, rest)]
     return powers
 
 
@@ -139,15 +142,15 @@ def _power(builder: Builder, base: Operand, exponent: Rational) -> list[Piece]:
         return [Piece(builder.number(real_power(step.coef, exponent), [(d, p * exponent) for d, p in step.powers]))]
     size = magnitude(exponent)
     if size > MULTIPLIED_POWER or size.denominator > 2:
-        return [Piece(builder.map("power", base, builder.number(to_float(exponent))))]
-    whole, operands = int(size), [builder.map("sqrt", base)] if size.denominator == 2 else []
+        return [Piece(builder.map(ops.power, base, builder.number(to_float(exponent))))]
+    whole, operands = int(size), [builder.map(ops.sqrt, base)] if size.denominator == 2 else []
     while whole:
         if whole == 2 and not operands and exponent > 0:
             return [Piece(base), Piece(base)]
         if whole % 2:
             operands.append(base)
         whole //= 2
-        base = builder.map("square", base) if whole else base
+        base = builder.map(ops.square, base) if whole else base
     return [Piece(operand, exponent < 0) for operand in operands]
 
 
@@ -196,13 +199,13 @@ def _masked(
 
 
 def _where(builder: Builder, conds: Sequence[Cond], operand: Operand) -> Operand:
-    return builder.map("where", mask(builder, conds), operand, builder.number(0))
+    return builder.map(ops.where, mask(builder, conds), operand, builder.number(0))
 
 
 def _vanishes(builder: Builder, operand: Operand, conds: Sequence[Cond]) -> bool:
     """Whether the operand, or a factor of it, was already made zero wherever a condition fails."""
-    candidates = [operand, *builder.arguments(operand, plan.Map, "multiply")]
-    choices = [args[::2] for x in candidates if (args := builder.arguments(x, plan.Map, "where"))]
+    candidates = [operand, *builder.arguments(operand, ops.multiply)]
+    choices = [args[::2] for x in candidates if (args := builder.arguments(x, ops.where))]
     return bool(choices) and [mask(builder, conds), builder.number(0)] in choices
 
 

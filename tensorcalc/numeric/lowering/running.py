@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection
 
+from ... import ops
 from ...algebra.conditions import Cond
 from ...algebra.indices import Index, Sub, combine, indices_in
 from .. import plan
@@ -47,7 +48,7 @@ def running(builder: Builder, op: str, operand: Operand, j: Index, cond: Cond) -
     if cond.op == ">=":
         return first(combine([(edge, 1)], 1), False) if a < 0 else first(combine([(size, 1), (edge, -1)]), True)
     before, after = first(edge, False), first(combine([(size, 1), (edge, -1)], -1), True)
-    return builder.map("add" if op == "sum" else "multiply", before, after)
+    return builder.map(ops.add if op == "sum" else ops.multiply, before, after)
 
 
 def running_exponentials(
@@ -58,10 +59,14 @@ def running_exponentials(
     A total that the shift has made too small to trust is NaN, which calls for a fallback.
     """
     body = builder.spread(body, [j])
-    shift = builder.map("finite", builder.fold("max", body, [j]))
-    weights = builder.map("exp", builder.map("subtract", body, shift))
+    shift = builder.map(ops.finite, builder.fold("max", body, [j]))
+    weights = builder.map(ops.exp, builder.map(ops.subtract, body, shift))
     total, count = (running(builder, "sum", terms, j, cond) for terms in (weights, builder.number(1)))
     doubtful = builder.map(
-        "where", builder.map("==", count, builder.number(0)), builder.number(empty), builder.number(math.nan)
+        ops.where, builder.map(ops.equal, count, builder.number(0)), builder.number(empty), builder.number(math.nan)
     )
-    return shift, weights, builder.map("where", builder.map(">=", total, builder.number(_LEAST_TOTAL)), total, doubtful)
+    return (
+        shift,
+        weights,
+        builder.map(ops.where, builder.map(ops.at_least, total, builder.number(_LEAST_TOTAL)), total, doubtful),
+    )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
+from ... import ops
 from ...algebra.conditions import Cond
 from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, combine, indices_in, rename
 from .. import plan
@@ -93,7 +94,7 @@ def _blank(builder: Builder, labels: Sequence[Index], like: Value) -> Operand:
     if like.kind == "real":
         return builder.zeros(labels)
     return reduce(
-        lambda a, b: builder.map("add", a, b, kind="integer"), map(builder.range, labels), builder.count(ZERO)
+        lambda a, b: builder.map(ops.add, a, b, kind="integer"), map(builder.range, labels), builder.count(ZERO)
     )
 
 
@@ -150,7 +151,7 @@ def place(builder: Builder, base: Operand, sign: int, term: Operand, subs: Seque
     moved = tuple(combine([(sub, 1), (before, 1)]) for sub, (before, _) in zip(subs, widths))
     wide = builder.emit(plan.Place, wide.labels, (wide, term), moved, sign, inside=inside)
     kept = read(builder, wide.value, [combine([(i, 1), (before, 1)]) for i, (before, _) in zip(base.labels, widths)])
-    return kept if is_zero(builder, base) else builder.map("add", base, kept)
+    return kept if is_zero(builder, base) else builder.map(ops.add, base, kept)
 
 
 def is_zero(builder: Builder, operand: Operand) -> bool:
@@ -170,15 +171,15 @@ def positions(builder: Builder, sub: Sub) -> Operand:
             part = builder.range(atom)
         else:
             part = read(builder, builder.input(atom.name, builder.integers[atom.name]), atom.subs)
-        parts.append(part if a == 1 else builder.map("multiply", builder.count(Affine(a)), part, kind="integer"))
+        parts.append(part if a == 1 else builder.map(ops.multiply, builder.count(Affine(a)), part, kind="integer"))
     if offset != ZERO or not parts:
         parts.insert(1, builder.count(offset))
-    return reduce(lambda a, b: builder.map("add", a, b, kind="integer"), parts)
+    return reduce(lambda a, b: builder.map(ops.add, a, b, kind="integer"), parts)
 
 
 def clip(builder: Builder, places: Operand, dim: Dim) -> Operand:
     last = linear((builder.extents.size(dim), 1), const=-1)
-    return builder.map("clip", places, builder.count(ZERO), builder.count(last), kind="integer")
+    return builder.map(ops.clip, places, builder.count(ZERO), builder.count(last), kind="integer")
 
 
 def _clipped(builder: Builder, sub: Sub, dim: Dim) -> Operand:
@@ -192,6 +193,6 @@ def mask(builder: Builder, conds: Sequence[Cond]) -> Operand:
     for op, (const, terms) in conds:
         left = combine([(atom, a) for atom, a in terms if a > 0], max(const, 0))
         right = combine([(atom, -a) for atom, a in terms if a < 0], max(-const, 0))
-        tests.append(builder.map(op, positions(builder, left), positions(builder, right)))
+        tests.append(builder.map(ops.COMPARISONS[op], positions(builder, left), positions(builder, right)))
     tests.sort(key=lambda test: builder.extents.volume(test.labels))
-    return reduce(lambda a, b: builder.map("and", a, b), tests)
+    return reduce(lambda a, b: builder.map(ops.both, a, b), tests)

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 
+from ... import ops
 from ...algebra.conditions import Cond, compare
 from ...algebra.indices import Affine, Index, Sub
 from .. import plan
@@ -52,8 +53,8 @@ def _plus(builder: Builder, a: Scaled, b: Scaled, private: bool = False) -> Scal
     common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and exact(a.scale) else 1
     x, y = (builder.times(magnitude(Fraction(scale, common)), operand) for scale, operand in (a, b))
     if a.scale * b.scale > 0:
-        return Scaled(common if a.scale > 0 else -common, builder.map("add", x, y))
-    return Scaled(common, builder.map("subtract", *((x, y) if a.scale > 0 else (y, x))))
+        return Scaled(common if a.scale > 0 else -common, builder.map(ops.add, x, y))
+    return Scaled(common, builder.map(ops.subtract, *((x, y) if a.scale > 0 else (y, x))))
 
 
 def _one_contraction(builder: Builder, a: Scaled, b: Scaled) -> Scaled | None:

@@ -31,7 +31,9 @@ class Emitter(Speller):
     @property
     def functions(self) -> list[str]:
         """The unknown functions that the plan calls."""
-        return sorted({s.function for s in plan.every_step(self.plan.steps) if isinstance(s, plan.Call)})
+        return sorted(
+            {s.op.name for s in plan.every_step(self.plan.steps) if isinstance(s, plan.Call) and s.op.is_user}
+        )
 
     def function(self, name: str = "evaluate") -> str:
         """A function of the inputs, the unknown functions and the dtype, which returns a tuple of the outputs."""
@@ -110,9 +112,10 @@ class Emitter(Speller):
         return self.spell(step.op, *(self.aligned(arg, step.out.labels) for arg in step.args))
 
     def call(self, step: plan.Call) -> str:
-        return self.spell(
-            "call", self.name(step.function), step.order, self.name(step.args[0].value), repr(step.function)
-        )
+        op, argument = step.op, self.name(step.args[0].value)
+        if op.is_user:
+            return self.spell("callable", self.name(op.name), op.orders[0], argument, repr(op.name))
+        return self.spell(op, argument)
 
     def fold(self, step: plan.Fold) -> str:
         (source,) = step.args
@@ -209,15 +212,14 @@ class Emitter(Speller):
         return self.transposed(text, [*step.axes, *(i for i in base.labels if i not in step.axes)], base.labels)
 
     def factor(self, step: plan.Factor) -> str:
-        return self.spell("factor", self.name(step.args[0].value), step.symmetric, repr(step.name), step.guarded)
+        matrix = self.name(step.args[0].value)
+        return self.spell(step.op, matrix, symmetric=step.symmetric, name=repr(step.name), guarded=step.guarded)
 
-    def linalg(self, step: plan.Linalg) -> str:
-        factors = self.name(step.args[0].value)
-        if len(step.args) == 1:
-            return self.spell(step.op, factors)
-        other, columns = step.args[1], step.out.labels[1:]
+    def solve(self, step: plan.Solve) -> str:
+        (factors, other), columns = step.args, step.out.labels[1:]
         over = [label for label in other.labels if label not in columns]
-        text = self.spell(step.op, factors, self.grouped(other, (), [over, columns] if columns else [over]))
+        right_side = self.grouped(other, (), [over, columns] if columns else [over])
+        text = self.spell("solve_transposed" if step.transposed else "solve", self.name(factors.value), right_side)
         return text if len(columns) < 2 else self.spell("reshape", atom(text), self.shape(step.out.labels))
 
     def symmetric(self, step: plan.Symmetric) -> str:
@@ -280,7 +282,7 @@ def load(emitter: Emitter, routines: Mapping[str, Callable[..., Any]] = {}) -> C
 def define(source: str, library: Library, **routines: Callable[..., Any]) -> Callable[..., Any]:
     """The function that an emitter wrote. Only the modules that it uses are imported."""
     imports = [line for name, line in library.imports.items() if re.search(rf"(?<![\w.]){name}\b", source)]
-    namespace = {**vars(library.runtime), **routines}
+    namespace = library.namespace | routines
     exec(compile("\n".join([*imports, source]), "<tensorcalc plan>", "exec"), namespace)
     function: Callable[..., Any] = namespace["evaluate"]
     return function

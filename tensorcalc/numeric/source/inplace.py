@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ... import ops
 from ...algebra.indices import Dim, Index, Sub, indices_in
 from .. import plan
 from ..plan import LONG_ROW, Operand, Plan, Step, Value
@@ -16,7 +17,7 @@ FEW_ENTRIES = 16  # in a maximum that is faster taken slice by slice
 
 def is_choice(step: Step) -> bool:
     """Whether the step only picks one of two whole arrays."""
-    if not isinstance(step, plan.Map) or step.op != "where" or step.args[0].labels:
+    if not isinstance(step, plan.Map) or step.op is not ops.where or step.args[0].labels:
         return False
     return all(len(arg.labels) == len(step.out.labels) and arg.value.kind == "real" for arg in step.args[1:])
 
@@ -141,7 +142,7 @@ class FreeingEmitter(Emitter):
 
 
 class InPlaceEmitter(FreeingEmitter):
-    """Needs, besides the usual templates, an "OP_into" with an `{out}` for each operation that can work in place."""
+    """Writes each result over a dead temporary, if the operation can work in place."""
 
     def __init__(self, plan: Plan, library: Library) -> None:
         super().__init__(plan, library)
@@ -157,12 +158,12 @@ class InPlaceEmitter(FreeingEmitter):
         args = [self.aligned(arg, step.out.labels) for arg in step.args]
         if is_choice(step):
             return f"{args[1]} if {args[0]} else {args[2]}"
-        donor, template = self.lifetimes.donor(step), self.library.templates.get(f"{step.op}_into")
+        donor, template = self.lifetimes.donor(step), self.library.in_place(step.op)
         windowed = step.out.value.kind == "real" and not self._windows.isdisjoint(step.reads)
         if windowed and donor is None and template and "out={out}" in template:
             # NumPy would lay the result out like the window, whose rows are short.
             return template.format(*args, out=self.spell("empty", self.shape(step.out.labels)))
-        if donor is None or template is None or (step.op == "where" and donor is not step.args[1].value):
+        if donor is None or not template or (step.op is ops.where and donor is not step.args[1].value):
             return self.spell(step.op, *args)
         return template.format(*args, out=self.name(donor))
 

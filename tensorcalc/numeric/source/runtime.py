@@ -7,22 +7,7 @@ from typing import Any
 
 import numpy as np
 
-
-class Refused(ValueError):
-    """A value that the spec rules out. The arguments are the message, and the name of the tensor at fault."""
-
-    def __str__(self) -> str:
-        return str(self.args[0])
-
-
-def softplus(x: Any) -> Any:
-    return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
-
-
-def keep(mask: Any, x: Any, other: Any) -> Any:
-    """np.where(mask, x, other), written over x."""
-    np.copyto(x, other, where=np.logical_not(mask))
-    return x
+from ...runtime.checks import Refused
 
 
 def call(derivatives: Sequence[Callable[[Any], Any]], order: int, x: Any, name: str) -> Any:

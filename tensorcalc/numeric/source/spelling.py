@@ -8,10 +8,12 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any
 
 from ...algebra.indices import Dim, Index, Sub, as_affine, indices_in
+from ...ops import ROUTINES, Op
 from ..lowering.extents import linear
 from ..plan import Operand, Plan, Value
 
@@ -20,16 +22,44 @@ _RESERVED = frozenset(["_", "device", "dtype", "evaluate", "float", "int", "len"
 
 @dataclass(frozen=True)
 class Library:
-    """How an array library spells each operation.
+    """How an array library spells a plan. `templates` has the steps that are not calls, whose records have their own.
 
-    `imports` maps a name that the templates use to the line that imports it. They may also call the public functions
-    of `runtime` by name, and read `dtype`.
+    `imports` maps a name that the templates use to the line that imports it, and `xp` is the library's own name there.
+    They may also call the public functions of `runtime` by name, and read `dtype`.
+    Code that is `exported` writes over no array, and has its own copies of those functions, which know their `xp`.
     """
 
     name: str
+    xp: str
     imports: Mapping[str, str]
     templates: Mapping[str, str]
     runtime: ModuleType
+    exported: bool = False
+    overrides: Mapping[Op, str] = field(default_factory=dict)
+
+    @property
+    def namespace(self) -> dict[str, Any]:
+        """What generated code may call."""
+        return vars(self.runtime) | ROUTINES
+
+    def template(self, op: str | Op) -> str:
+        if isinstance(op, str):
+            return self._own(self.templates[op])
+        assert op.arrays, f"no array library has {op}"
+        return self._own(self.overrides.get(op) or getattr(op.arrays, self.name) or op.arrays.default)
+
+    def in_place(self, op: Op) -> str:
+        """The template that writes over the array {out}, or "" if there is none."""
+        return "" if self.exported else self._own(getattr(op.arrays, f"{self.name}_in_place", ""))
+
+    def _own(self, template: str) -> str:
+        if "xp" not in template and "special" not in template:
+            return template
+        if self.exported:
+            template = template.replace("(xp, ", "(")
+        if "special" not in self.imports:
+            template = template.replace("special.", "xp.special.")
+        return re.sub(r"\bxp\b", self.xp, template)
 
 
 def parenthesised(items: Iterable[object]) -> str:
@@ -51,7 +81,7 @@ class Speller:
     def __init__(self, plan: Plan, library: Library) -> None:
         self.plan, self.library = plan, library
         self.names: dict[Value | Dim | str, str] = {}
-        self._taken = {*_RESERVED, *library.imports, *vars(library.runtime)}
+        self._taken = {*_RESERVED, *library.imports, *library.namespace}
         self._counts: dict[str, int] = {}
         for value in plan.inputs.values():
             self.name(value)
@@ -71,8 +101,8 @@ class Speller:
         self._taken.add(name)
         return name
 
-    def spell(self, op: str, *args: object) -> str:
-        return self.library.templates[op].format(*args)
+    def spell(self, op: str | Op, *args: object, **details: object) -> str:
+        return self.library.template(op).format(*args, **details)
 
     def size(self, dim: Dim) -> str:
         if dim.fixed is not None:

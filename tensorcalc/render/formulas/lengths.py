@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from fractions import Fraction
 
+from ... import ops
 from ...algebra.nodes import Apply, Node, Product, Sum, Tensor
 from .pieces import is_sum, printed_inside
 from .terms import Term
@@ -26,7 +27,7 @@ def nesting(node: Node) -> int:
 
 
 def own_length(node: Node) -> int:
-    if is_sum(node) or (isinstance(node, Apply) and node.op.name == "pow"):
+    if is_sum(node) or (isinstance(node, Apply) and node.op.name == ops.power.name):
         return 0
     if not isinstance(node, Product):
         return 1

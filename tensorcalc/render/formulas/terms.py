@@ -75,8 +75,13 @@ class Term(NamedTuple):
         above = [base for base, exponent in self.factors.items() if exponent > 0]
         uses = [index for base in above for index in base.indices]
         uses += [index for cond in self.conds if cond.op == "==" for index in cond.indices]
-        traces = [base.subs for base in above if self.factors[base] == 1 and not isinstance(base.node, Apply | Sum)]
+        traces = [base.subs for base in above if self.factors[base] == 1 and not _is_compound(base)]
         return [i for i in self.bound if uses.count(i) < 2 and not any(subs.count(i) > 1 for subs in traces)]
+
+
+def _is_compound(factor: Expr) -> bool:
+    """Whether a factor is written as an expression in others, and not as one tensor with subscripts."""
+    return isinstance(factor.node, Sum) or (isinstance(factor.node, Apply) and factor.node.op.is_elementwise)
 
 
 @functools.lru_cache(REMEMBERED)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ...errors import TensorCalcError
 from ...notation import Program, unparse
 from ...notation.syntax import Call, Declare, Define, Delta, Diff, Index, Node, Read
+from ...ops import BUILTINS
 from ..formulas import formula
 from ..latex import aligned
 from ..printing import BREAK
@@ -28,7 +29,6 @@ _GLOSSARY = {
     "striu": "striu keeps what is above the diagonal",
     "offdiag": "offdiag sets the diagonal to 0",
 }
-_ALSO_OF_MATRICES = ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "abs", "sign")
 
 
 @dataclass(frozen=True, repr=False)
@@ -159,6 +159,6 @@ def _explanations(lines: Sequence[Equation]) -> list[str]:
             notes.append("diag of a matrix is its diagonal, as a vector")
         elif isinstance(node, Operator) and operator_name(node) != node.name:
             notes.append(f"{operator_name(node)} is {node.name} along each row")
-        elif isinstance(node, Call) and node.name in _ALSO_OF_MATRICES and shape(node) == MATRIX:
-            notes.append(f"{node.name} is taken of each entry")
+        elif isinstance(node, Call) and node.name in BUILTINS and shape(node) == MATRIX:
+            notes += [f"{node.name} is taken of each entry"] * BUILTINS[node.name].typeset.also_of_matrices
     return list(dict.fromkeys(notes))

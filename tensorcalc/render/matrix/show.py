@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable
 
+from ... import ops
 from ...notation.syntax import NORMALISATIONS, REDUCTIONS, Colon, Node, Number
 from ..latex import Latex
 from ..printing import BREAK, Level, Printed, Printer
@@ -44,7 +45,7 @@ class MatrixPrinter(Printer):
         return Printed(self.OTHER_IDENTITY if self.uses["I"] else self.IDENTITY)
 
     def _transposed(self, node: Transposed) -> Printed:
-        if isinstance(node.body, Operator) and node.body.name == "inv":
+        if isinstance(node.body, Operator) and node.body.name == ops.inv.name:
             return Printed(self.at(node.body.body, Level.ATOM) + self.INVERSE_TRANSPOSED, Level.POWER)
         return Printed(self.at(node.body, Level.ATOM) + self.TRANSPOSED, Level.POWER)
 
@@ -71,10 +72,8 @@ class MatrixPrinter(Printer):
         return Printed(self.at(node.base, Level.ATOM) + self.entrywise_power(node.exponent), Level.POWER)
 
     def _operator(self, node: Operator) -> Printed:
-        if node.name == "inv":
-            return Printed(self.inverse(self.print(node.body)), Level.POWER)
-        if node.name in ("det", "logdet"):
-            return self.determinant(node.name, self.print(node.body))
+        if node.name in ops.BUILTINS:
+            return self.laid_out(ops.BUILTINS[node.name], self.print(node.body))
         if node.name == "sqnorm":
             return Printed(self.power(self.NORM.format(self.print(node.body).text), Number(2)), Level.POWER)
         if node.name == "cross":

@@ -14,7 +14,7 @@ from .network import Network, NoForm, Piece
 from .tree import ALL_ONES, Array, EntrywisePower, Identity, Ones, Operator, diag, scaled, transpose
 
 _MASK_OF = {">=": "tril", "<=": "triu", ">": "stril", "<": "striu", "!=": "offdiag"}
-_CHEAP_TO_REPEAT = Read | syntax.Size | syntax.Delta | syntax.Matrix
+_CHEAP_TO_REPEAT = Read | syntax.Size | syntax.Delta
 _MOST_ATTEMPTS = 100
 _MOST_TERMS = 16
 
@@ -119,7 +119,7 @@ class Translator:
             if isinstance(factor, Reduce) and is_sum(factor) and self._can_enclose(factor, [*others, *bound], axes):
                 body = join(coef, [*factors[:at], factor.body, *factors[at + 1 :]], divisors)
                 return self._sum(factor.replace(indices=(*factor.indices, *bound), body=body), axes)
-            cheap = all(isinstance(other, _CHEAP_TO_REPEAT) for other in others)
+            cheap = all(isinstance(other, _CHEAP_TO_REPEAT) or syntax.is_array_call(other) for other in others)
             if isinstance(factor, Add) and cheap and self.terms_left >= len(factor.terms):
                 self.terms_left -= len(factor.terms)
                 terms = [join(coef, [*factors[:at], term, *factors[at + 1 :]], divisors) for term in factor.terms]
@@ -185,7 +185,7 @@ class Translator:
                 return self._delta(node, *node.subs)
             case Where(conds=(cond,), body=Number(value=1)) if axes:
                 return self._mask(cond)
-            case syntax.Matrix():
+            case Call() if syntax.is_array_call(node):
                 return self._matrix_function(node)
             case syntax.Softmax():
                 return self._along(node, axes)
@@ -244,16 +244,15 @@ class Translator:
             self._require_kept(cond, cond)
         return Piece(Identity() if cond.op == "==" else Operator(_MASK_OF[cond.op], ALL_ONES, 2), axes)
 
-    def _matrix_function(self, node: syntax.Matrix) -> Piece:
-        self._require_kept(node, node.matrix)
-        matrix = self._read(node.matrix).tree
-        if node.op != "inv":
-            return Piece(Operator(node.op, matrix, 0), ())
+    def _matrix_function(self, node: Call) -> Piece:
+        self._require_kept(node, node.array)
+        whole = Operator(node.name, self._read(node.array).tree, len(node.subs))
         positions, axes = self._positions(node, node.subs), self.axes(node)
-        if len(positions) == 1:
-            raise NoForm(f"{unparse(node)} is part of an inverse", axes)
-        inverse = Operator("inv", matrix, 2)
-        return Piece(inverse if len(axes) == 2 else diag(inverse) if axes else node, axes)
+        if len(positions) == len(node.subs):
+            return Piece(whole if len(axes) == len(positions) else diag(whole), axes)
+        if positions:
+            raise NoForm(f"{unparse(node)} is part of a matrix", axes)
+        return Piece(node, ())
 
     def _sum(self, node: Reduce, axes: tuple[str, ...]) -> Node:
         kept = [index for index in node.indices if index.name in self.kept]

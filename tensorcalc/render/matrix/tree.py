@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from ...notation.syntax import Add, Call, Colon, Mul, Neg, Node, Pad, Read, Reduce, Softmax, Where
+from ... import ops
+from ...notation.syntax import Add, Call, Colon, Mul, Neg, Node, Pad, Read, Reduce, Softmax, Where, is_array_call
 from ..terms import join, plus, split, times
 
 Shape = tuple[bool, bool]
@@ -72,8 +73,8 @@ class EntrywisePower(Node):
 class Operator(Node):
     """A function of a whole vector or matrix, with `rank` axes in its result.
 
-    It is diag (either way), tr, inv, det, logdet, sqnorm, onehot, cross, one of the MASKS, or else a reduction or
-    a softmax along the last axis.
+    It is diag (either way), tr, sqnorm, onehot, cross, one of the MASKS, a built-in function of a matrix, or else a
+    reduction or a softmax along the last axis.
     """
 
     name: str
@@ -102,6 +103,8 @@ def shape(node: Node) -> Shape:
             return shape(node.terms[0])
         case Neg() | Reduce() | Softmax() | Where() | Pad():
             return shape(node.body)
+        case Call() if is_array_call(node):
+            return SCALAR  # one entry of a function of a matrix
         case Call() | EntrywisePower():
             return max(map(shape, node.children()), key=sum)
     return SCALAR
@@ -163,8 +166,8 @@ def _flipped(product: Chain) -> Node:
 
 
 def _is_symmetric(node: Node) -> bool:
-    if isinstance(node, Operator) and node.name == "inv":
-        return _is_symmetric(node.body)
+    if isinstance(node, Operator) and (op := ops.BUILTINS.get(node.name)):
+        return op.commutes_with_transpose and _is_symmetric(node.body)
     return isinstance(node, Identity) or is_operator(node, "diag", 2) or (isinstance(node, Array) and node.symmetric)
 
 
@@ -179,7 +182,7 @@ def diag(node: Node) -> Node:
     elif isinstance(body, Operator) and is_operator(body, "diag", 2):
         result = body.body
     elif isinstance(body, Entrywise) and body.factors == (Ones(),):
-        result = Operator("inv", diag(entrywise(body.divisors)), 2)
+        result = Operator(ops.inv.name, diag(entrywise(body.divisors)), 2)
     return scaled(scale, result)
 
 

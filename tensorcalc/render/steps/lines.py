@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ...notation import unparse
-from ...notation.syntax import Define, Delta, Index, Matrix, Node, Number, Pad, Read, Reduce, Where
+from ...notation.syntax import Call, Define, Delta, Index, Node, Number, Pad, Read, Reduce, Where
 from ..terms import free_indices, gathered, hoisted
 from .chain import Link
 from .document import Step
@@ -71,6 +71,6 @@ def _has_ranges(node: Node) -> bool:
 
 
 def _reads(node: Node, index: Index) -> bool:
-    if isinstance(node, Read | Matrix) and index in node.subs:
+    if isinstance(node, Read | Call) and index in node.subs:
         return True
     return not isinstance(node, Pad) and any(_reads(child, index) for child in node.children())

@@ -97,12 +97,12 @@ class Entries(Translation):
             is_symmetric = name in self.program.symmetric and all(n.is_Integer for n in at[-2:])
             return indexed(name, (*at[:-2], *sorted(at[-2:])) if is_symmetric else at)
         if not all(n.is_Integer for n in at):
-            return self._chosen(lambda place: self.read(name, place), at, self.shape(name))
+            return self.chosen(lambda place: self.read(name, place), at, self.shape(name))
         if (name, at) not in self._entries:
             self._missing.append((name, at))
         return self._entries.get((name, at), sympy.Symbol("missing"))
 
-    def _chosen(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
+    def chosen(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
         """The entry that lookups choose."""
         free = self._places([1 if n.is_Integer else size for n, size in zip(at, shape)])
         places = (tuple(n if n.is_Integer else m for n, m in zip(at, place)) for place in free)
@@ -113,17 +113,9 @@ class Entries(Translation):
         combine, neutral = FOLDS[op]
         return combine(neutral, *(term({**scope, **dict(zip(names, place))}) for place in places))
 
-    def matrix(self, op: str, size: Any, entry: Callable[[Any, Any], Any], at: Sequence[Any]) -> Any:
+    def matrix(self, size: Any, entry: Callable[[Any, Any], Any]) -> Any:
         self._places([math.factorial(min(size, 10))])
-        whole = sympy.Matrix(size, size, entry)
-        determinant = _determinant(whole)
-        if op != "inv":
-            return determinant
-
-        def cofactor(place: tuple[Any, ...]) -> Any:
-            return (-1) ** sum(place) * _determinant(whole.minor_submatrix(*place[::-1]))
-
-        return self._chosen(cofactor, at, (size, size)) / determinant
+        return sympy.Matrix(size, size, entry)
 
 
 def _all_formulas(program: Program, name: str) -> list[s.Statement]:
@@ -136,10 +128,3 @@ def _all_formulas(program: Program, name: str) -> list[s.Statement]:
             n.name for line in lines for n in line.walk() if isinstance(n, s.Read) and n.name in program.definitions
         ]
     return lines
-
-
-def _determinant(matrix: Any) -> Any:
-    """By Leibniz's formula, since SymPy's own methods expand and simplify the entries."""
-    rows = range(matrix.rows)
-    terms = (sympy.LeviCivita(*p) * sympy.Mul(*(matrix[i, p[i]] for i in rows)) for p in itertools.permutations(rows))
-    return sympy.Add(*terms)

@@ -77,7 +77,6 @@ class General(Translation):
         ranges = [(own[index.name], 0, self.size(index.dim) - 1) for index in indices]
         return (sympy.Sum if op == "sum" else sympy.Product)(term({**scope, **own}), *ranges)
 
-    def matrix(self, op: str, size: Any, entry: Callable[[Any, Any], Any], at: Sequence[Any]) -> Any:
+    def matrix(self, size: Any, entry: Callable[[Any, Any], Any]) -> Any:
         row, column = (sympy.Symbol(name, integer=True) for name in ("row", "column"))
-        whole = sympy.FunctionMatrix(size, size, sympy.Lambda((row, column), entry(row, column)))
-        return sympy.Inverse(whole)[tuple(at)] if op == "inv" else sympy.Determinant(whole)
+        return sympy.FunctionMatrix(size, size, sympy.Lambda((row, column), entry(row, column)))

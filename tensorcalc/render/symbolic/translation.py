@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import sympy
 
 from ...algebra.indices import Dim
+from ...errors import TensorCalcError
 from ...notation import Program
 from ...notation import syntax as s
 from ...notation.starts import sort_definitions
@@ -18,25 +19,12 @@ Scope: TypeAlias = Mapping[str, Any]
 
 
 class _Held(sympy.Function):  # type: ignore[misc]
-    """`stop_gradient`, for as long as a formula may still be differentiated."""
+    """A function whose derivative is 0 by convention, for as long as a formula may still be differentiated."""
 
     def fdiff(self, argindex: int = 1) -> Any:
         return sympy.S.Zero
 
 
-# Every other built-in has the same name in SymPy.
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "abs": sympy.Abs,
-    "expm1": lambda x: sympy.exp(x) - 1,
-    "lgamma": sympy.loggamma,
-    "log1p": lambda x: sympy.log(1 + x),
-    "maximum": sympy.Max,
-    "minimum": sympy.Min,
-    "relu": lambda x: sympy.Piecewise((x, x > 0), (0, True)),
-    "sigmoid": lambda x: 1 / (1 + sympy.exp(-x)),
-    "softplus": lambda x: sympy.log(1 + sympy.exp(x)),
-    "step": lambda x: sympy.Heaviside(x, 0),
-}
 FOLDS = {"sum": (sympy.Add, 0), "prod": (sympy.Mul, 1), "max": (sympy.Max, -sympy.oo), "min": (sympy.Min, sympy.oo)}
 
 
@@ -47,6 +35,19 @@ def indexed(name: str, at: Sequence[Any]) -> Any:
 def _only_if(holds: Any, value: Callable[[], Any], otherwise: Any = 0) -> Any:
     """The value is not even formed where it is excluded."""
     return sympy.Piecewise((value(), holds), (otherwise, True)) if holds != sympy.false else sympy.S(otherwise)
+
+
+def _builtin(call: s.Call, *args: Any) -> Any:
+    spelling = call.builtin.sympy
+    value = spelling(sympy, *args) if spelling else None
+    if value is None:
+        fix = (
+            "Pass sizes for explicit entries, as in to_sympy(i=3)."
+            if spelling
+            else "Use the printed formula or its LaTeX."
+        )
+        raise TensorCalcError(f"SymPy has no formula for {call.name} here", call.span, fix)
+    return value
 
 
 class Translation(ABC):
@@ -70,8 +71,12 @@ class Translation(ABC):
     def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Scope], Any], scope: Scope) -> Any: ...
 
     @abstractmethod
-    def matrix(self, op: str, size: Any, entry: Callable[[Any, Any], Any], at: Sequence[Any]) -> Any:
-        """The determinant, or an entry of the inverse."""
+    def matrix(self, size: Any, entry: Callable[[Any, Any], Any]) -> Any:
+        """The square matrix with these entries."""
+
+    def chosen(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
+        """The entry at some subscripts, which may hold lookups."""
+        return entry(tuple(at))
 
     def letter(self, dim: Dim) -> str | None:
         """The first index that runs over a size."""
@@ -111,61 +116,55 @@ class Translation(ABC):
                 return sympy.Mul(*each(factors)) / sympy.Mul(*each(divisors))
             case s.Pow(base, exponent):
                 return sympy.Pow(*each((base, exponent)))
+            case s.Call() if s.is_array_call(node):
+                return self._matrix(node, scope)
             case s.Call(name, args, primes):
-                return self._call(name, each(args), primes)
+                return self._call(node, each(args if name in self.program.functions else node.operands), primes)
             case s.Where(conds, body):
                 return _only_if(self._holds(conds, scope), lambda: self.value(body, scope))
             case s.Pad(body):
                 return _only_if(sympy.And(*self._in_range(body, scope)), lambda: self.value(body, scope))
-            case s.Matrix():
-                return self._matrix(node, scope)
         assert isinstance(node, s.Reduce | s.Softmax)
         return self._reduction(node, scope)
 
-    def _call(self, name: str, args: tuple[Any, ...], primes: int) -> Any:
+    def _call(self, node: s.Call, args: tuple[Any, ...], primes: int) -> Any:
         if primes:
             variable = sympy.Dummy("u", real=True)
             self._differentiating += 1
-            slope = self._call(name, (variable,), 0).diff(variable, primes)
+            slope = self._call(node, (variable,), 0).diff(variable, primes)
             self._differentiating -= 1
             slope = slope if self._differentiating else slope.replace(_Held, lambda x: x)
             return slope.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero).subs(variable, args[0])
-        if name == "stop_gradient":
-            return _Held(*args) if self._differentiating else args[0]
-        if name not in self.program.functions:
-            return (_FUNCTIONS.get(name) or getattr(sympy, name))(*args)
-        given = self.program.functions[name]
-        return self.value(given.body, {given.parameter: args[0]}) if given else sympy.Function(name)(*args)
+        if node.name not in self.program.functions:
+            value = _builtin(node, *args)
+            return _Held(value) if self._differentiating and node.builtin.flat else value
+        given = self.program.functions[node.name]
+        return self.value(given.body, {given.parameter: args[0]}) if given else sympy.Function(node.name)(*args)
 
     def _holds(self, conds: Sequence[s.Compare], scope: Scope) -> Any:
         return sympy.And(*(sympy.Rel(self.value(c.left, scope), self.value(c.right, scope), c.op) for c in conds))
 
-    def _axes(self, node: s.Matrix | s.Read) -> list[tuple[s.Node, Any]]:
-        """Each subscript with the size of its axis."""
-        read = node.matrix if isinstance(node, s.Matrix) else node
-        outer = iter(node.subs)
-        subs = [next(outer, sub) if isinstance(sub, s.Colon) else sub for sub in read.subs]
-        return list(zip(subs, self.shape(read.name)))
-
     def _in_range(self, node: s.Node, scope: Scope) -> Iterator[Any]:
-        axes = self._axes(node) if isinstance(node, s.Matrix | s.Read) else []
+        if s.is_array_call(node):
+            node = node.array.replace(subs=node.array_subs)
+        axes = zip(node.subs, self.shape(node.name)) if isinstance(node, s.Read) else ()
         for sub, size in axes:
             if not isinstance(sub, s.Colon) and not (isinstance(sub, s.Index) and self.size(sub.dim) == size):
                 position = self.value(sub, scope)
                 yield (position >= 0) & (position < size)
-        for child in node.subs + node.matrix.subs if isinstance(node, s.Matrix) else node.children():
+        for child in node.children():
             yield from self._in_range(child, scope)
 
-    def _matrix(self, node: s.Matrix, scope: Scope) -> Any:
-        name, subs = node.matrix.name, node.matrix.subs
+    def _matrix(self, node: s.Call, scope: Scope) -> Any:
+        name, subs = node.array.name, node.array.subs
 
         def entry(*row_and_column: Any) -> Any:
             own = iter(row_and_column)
             return self.read(name, tuple(next(own) if sub == s.Colon() else self.value(sub, scope) for sub in subs))
 
-        at = [self.value(sub, scope) for sub in node.subs]
-        value = self.matrix(node.op, self.shape(name)[subs.index(s.Colon())], entry, at)
-        return sympy.log(sympy.Abs(value, evaluate=False)) if node.op == "logdet" else value
+        size, at = self.shape(name)[subs.index(s.Colon())], [self.value(sub, scope) for sub in node.subs]
+        matrix = self.matrix(size, entry)
+        return self.chosen(lambda place: _builtin(node, matrix, *place), at, [size] * len(at))
 
     def _reduction(self, node: s.Reduce | s.Softmax, scope: Scope) -> Any:
         def over(op: str, term: Callable[[Scope], Any]) -> Any:

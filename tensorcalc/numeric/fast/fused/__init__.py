@@ -17,7 +17,7 @@ from ..grouping import Flow, needed, schedule
 from . import compiler
 from .nests import Nest
 from .tiles import rivals_blas
-from .translation import PASSIVE, SCALAR, THIN, VECTORISED, Translator, matrix_sides, packs, tile_axes
+from .translation import PASSIVE, THIN, Translator, matrix_sides, packs, tile_axes
 
 _TINY_PRODUCT = 4096  # multiplications that are done before BLAS has been called
 _SMALL_PRODUCT = 1 << 21  # outside a block, a larger product gains from BLAS's threads
@@ -53,7 +53,7 @@ class Fuser:
         if isinstance(step, plan.Loop):
             return all(isinstance(part, PASSIVE) or self.fusable(part, looped=True) for part in step.steps)
         if isinstance(step, plan.Map):
-            return step.op in VECTORISED or (looped and step.op in SCALAR)
+            return bool(step.op.kernel) and (step.op.vectorises or looped)
         if isinstance(step, plan.Contract):
             return self._suits_loops(step, looped)
         return isinstance(step, plan.Fill | plan.Fold | plan.Pad | plan.Gather | plan.Place | plan.Scatter)

@@ -15,32 +15,6 @@ from .tiles import is_packed
 PASSIVE = plan.View | plan.Range | plan.Count | plan.Number
 """The steps that need no statement: they become subscripts and constants of others."""
 
-_OWN = ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "softplus", "erf")
-VECTORISED = {
-    **{op: op + "({0})" for op in (*_OWN, "abs", "real")},
-    **{op: "{0} " + op + " {1}" for op in ("==", "!=", ">=")},
-    "add": "{0} + {1}",
-    "subtract": "{0} - {1}",
-    "multiply": "{0} * {1}",
-    "divide": "{0} / {1}",
-    "and": "{0} & {1}",
-    "negative": "-{0}",
-    "square": "{0} * {0}",
-    "sqrt": '{0}.call("llvm.sqrt")',
-    "maximum": "maximum({0}, {1})",
-    "minimum": "minimum({0}, {1})",
-    "relu": "maximum({0}, real(0))",
-    "sign": "sign({0})",
-    "step": "maximum(sign({0}), real(0))",
-    "finite": "select(abs({0}) < inf, {0}, 0)",
-    "where": "select({0}, {1}, {2})",
-    "clip": "minimum(maximum({0}, {1}), {2})",
-    "stop_gradient": "{0}",
-}
-SCALAR = {op: f'{{0}}.call("{op}")' for op in ("sin", "cos", "tan", "sinh", "cosh", "atan")}
-SCALAR["power"] = '{0}.call("pow", {1})'
-"""Calls to the C library. NumPy is as fast or faster at these, so they are fused only to keep a loop whole."""
-
 THIN = 4  # a matrix with a shorter side is a few vectors
 _UNROLLED_PRODUCT = 256  # multiplications; LLVM does as well with the plain loops of a smaller product
 _FOLDS = {
@@ -119,7 +93,7 @@ class Translator:
             return [self._scan(step)]
         args = [self._read(arg, step.out.value.kind == "real") for arg in step.args]
         if isinstance(step, plan.Map):
-            return [assign(out, (VECTORISED | SCALAR)[step.op], *args)]
+            return [assign(out, step.op.kernel, *args)]
         if isinstance(step, plan.Fill):
             return [assign(out, "{0}", *args)]
         if isinstance(step, plan.Contract) and (axes := tile_axes(step, self.plan.sizes)):

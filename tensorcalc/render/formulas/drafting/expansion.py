@@ -7,11 +7,12 @@ import math
 from collections.abc import Callable
 from enum import IntEnum
 
+from .... import ops
 from ....algebra import build, graph
-from ....algebra.identities import argument, is_call
-from ....algebra.nodes import ONE, Expr, Named, Node, Product, Sum
+from ....algebra.identities import argument
+from ....algebra.nodes import ONE, Apply, Expr, Named, Node, Product, Sum
 from ....algebra.powers import Powers
-from ....calculus import expand_power
+from ....calculus import definition
 from ..pieces import body_of, is_bracket, is_helper
 from ..subscripts import least_size
 from ..terms import Term, bulk, collected, flat
@@ -23,7 +24,6 @@ MOST_BULK = 96
 FEW_TERMS = 8
 HIGHEST_POWER = 3
 DEEPEST_MEAN = 3
-ODD = ("sign", "sin", "sinh", "tanh")
 
 
 class Depth(IntEnum):
@@ -70,12 +70,12 @@ class Expander:
         node = base.node
         if is_bracket(node) or (is_helper(node) and self.inlined(node)):
             return body_of(base)
-        if any(is_call(node, name) for name in ODD) and node not in self.names.definitions.forward_nodes:
+        if isinstance(node, Apply) and node.op.odd and node not in self.names.definitions.forward_nodes:
             [u] = build.opened(base).children
             if u.coef < 0 and not isinstance(u.node, Sum):
                 return build.scale(build.apply(node.op, build.scale(u, -1)), -base.coef)
-        if is_call(node, "pow") and any(node.op.orders):
-            return build.scale(expand_power(node.op.orders, build.opened(base).children, limits=False), base.coef)
+        if isinstance(node, Apply) and node.op.definition and not node.op.public:  # a spec cannot call it
+            return build.scale(definition(node.op, build.opened(base).children, limits=False), base.coef)
         return None
 
     def _pieces(self, term: Term, base: Expr, depth: Depth) -> list[Expr] | None:
@@ -85,8 +85,8 @@ class Expander:
         if isinstance(base.node, Sum):
             is_users = base.node in self.names.definitions.forward_nodes
             return self.terms(base, depth) if depth is Depth.ALL or not is_users else None
-        if depth is Depth.ALL and (u := argument(base, "sigmoid")):
-            other, named = build.apply("sigmoid", build.scale(u, -1)), self.names.definitions.bodies
+        if depth is Depth.ALL and (u := argument(base, ops.sigmoid)):
+            other, named = build.apply(ops.sigmoid, build.scale(u, -1)), self.names.definitions.bodies
             if (other.node in named, other.node.body.coef) > (base.node in named, base.node.body.coef):
                 return [ONE, build.scale(other, -1)]
         return None

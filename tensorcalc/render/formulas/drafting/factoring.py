@@ -173,7 +173,11 @@ def _over_one_denominator(terms: list[Expr], opened: list[Term], depth: int) -> 
     for base in dict.fromkeys(below):
         parts = parts_of(base)
         divided = [at for at in plain if opened[at].factors.get(base, 0) < 0]
-        rational = [at for at in plain if at in divided or not any(type(b.node) is Apply for b in opened[at].factors)]
+        rational = [
+            at
+            for at in plain
+            if at in divided or not any(type(b.node) is Apply and not b.node.bound for b in opened[at].factors)
+        ]
         for group in dict.fromkeys(map(tuple, [rational, divided])):
             exponents = [opened[at].factors.get(base, 0) for at in group]
             lowest = min(exponents)

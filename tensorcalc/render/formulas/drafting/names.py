@@ -9,8 +9,8 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
+from .... import ops
 from ....algebra import build, graph
-from ....algebra.identities import is_call
 from ....algebra.nodes import ONE, Expr, Node, Tensor
 from ....notation import Program, unparse
 from ....notation import syntax as s
@@ -96,18 +96,18 @@ class Definitions:
     @cached_property
     def _calls(self) -> set[str]:
         nodes = [node for statement in self.program.definitions.values() for node in statement.walk()]
-        return {n.name if isinstance(n, s.Call) else n.op for n in nodes if isinstance(n, s.Call | s.Matrix)}
+        return {node.name for node in nodes if isinstance(node, s.Call)}
 
     def _spellings(self, name: str) -> list[tuple[str, Expr, Expr]]:
         """1 - p, log(p) and log(1 - p), which the algebra holds as nodes that do not show p."""
         _, value, body = self.entry(name)
-        is_det = body.node.op == "det" and "logdet" not in self._calls
-        if body.coef != 1 or not (is_call(body.node, "sigmoid") or body.node.op == "softmax" or is_det):
+        is_det = body.node.op is ops.det and ops.logdet.name not in self._calls
+        if body.coef != 1 or not (body.node.op is ops.sigmoid or body.node.op == "softmax" or is_det):
             return []
         pairs = [(value, body)]
-        if is_call(body.node, "sigmoid"):
+        if body.node.op is ops.sigmoid:
             pairs.append((build.subtract(ONE, value), build.subtract(ONE, body)))
-        logs = [(build.apply("log", a), build.apply("log", b)) for a, b in pairs if "log" in self._calls]
+        logs = [(build.apply(ops.log, a), build.apply(ops.log, b)) for a, b in pairs if ops.log.name in self._calls]
         return [(name, *pair) for pair in [*pairs[1:], *logs]]
 
     def _depth(self, name: str) -> int:

@@ -6,9 +6,9 @@ import math
 from collections.abc import Hashable
 from fractions import Fraction
 
+from .... import ops
 from ....algebra import build
 from ....algebra.conditions import Cond, compare, in_range
-from ....algebra.identities import is_call
 from ....algebra.indices import Affine, Lookup
 from ....algebra.nodes import ONE, Expr, Product
 from ....algebra.powers import Factor, Powers
@@ -67,24 +67,24 @@ def _merged_exponents(term: Term) -> Term:
     """x**(p - 1) / (x**p)**2 is x**(-p - 1)."""
     groups: dict[Hashable, list[Factor]] = {}
     for base, p in term.factors.items():
-        if is_call(base.node, "pow") and base.coef == 1 and p.denominator == 1:
+        if base.node.op is ops.power and base.coef == 1 and p.denominator == 1:
             x, exponent = build.opened(base).children
             varying = frozenset(part.unit for part in build.summands(exponent) if part.node is not ONE.node)
             groups.setdefault((x, varying), []).append((base, p))
     for group in (group for group in groups.values() if len(group) > 1):
         powers = [(build.opened(base).children, p) for base, p in group]
         parts = [part for (_, exponent), p in powers for part in build.summands(build.scale(exponent, p))]
-        term = term.over(group).times([(build.apply("pow", powers[0][0][0], build.add(*parts)), 1)])
+        term = term.over(group).times([(build.apply(ops.power, powers[0][0][0], build.add(*parts)), 1)])
     return term
 
 
 def _absorbing(term: Term) -> Term:
     """x * x**(p - 1) is x**p."""
-    for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and is_call(base.node, "pow")]:
+    for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and base.node.op is ops.power]:
         x, exponent = build.opened(base).children
         lowered = -sum(part.coef for part in build.summands(exponent) if part.node is ONE.node)
         if (by := min(lowered, term.factors.get(x, 0))) > 0:
-            raised = build.apply("pow", x, build.add(*build.summands(exponent), build.number(by)))
+            raised = build.apply(ops.power, x, build.add(*build.summands(exponent), build.number(by)))
             term = term.times([(base, -1), (x, -by), (raised, 1)])
     return term
 

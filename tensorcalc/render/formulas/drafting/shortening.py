@@ -8,8 +8,8 @@ import math
 from collections import ChainMap
 from collections.abc import Callable, Container, Iterator, MutableMapping, Sequence
 
+from .... import ops
 from ....algebra import build, graph
-from ....algebra.identities import is_call
 from ....algebra.nodes import Expr, Node, Product, Reduce, Sum, Tensor
 from ..lengths import length, nesting
 from ..pieces import bracket, enclosed, is_helper
@@ -126,11 +126,11 @@ class Shortener:
             return build.share(self.shorten(node.body))
         if isinstance(node, Sum | Product):
             return self.shorten(node.whole)
-        if node.op == "adjugate":  # one factor, since det and inv are finite at a singular matrix only together
-            det = build.matrix("det", node.body, node.bound)
-            inv = build.matrix("inv", node.body, node.bound, node.axes[-2:])
+        if node.op is ops.adjugate:  # one factor, since det and inv are finite at a singular matrix only together
+            det = build.apply_to_array(ops.det, node.body, node.bound)
+            inv = build.apply_to_array(ops.inv, node.body, node.bound, node.axes[-2:])
             return bracket(build.mul(bracket(self.shorten(det)), self.shorten(inv)))
-        if is_call(node, "step") and (tie := self._tie(node.body)):
+        if node.op in (ops.step, ops.exceeds) and (tie := self._tie(node.body)):
             return graph.rebuild(node, [tie])
         return graph.rebuild(node, [self.shorten(child) for child in node.children])
 

@@ -1,55 +1,43 @@
-"""Calls of elementwise functions, spelt so that none is taken for a function or tensor of the user's."""
+"""Calls of operations, spelt so that none is taken for a function or tensor of the user's."""
 
 from __future__ import annotations
 
 from fractions import Fraction
 
-from ....algebra.nodes import Function, Rational
+from .... import ops
+from ....algebra.nodes import Rational
 from ....errors import TensorCalcError
 from ....notation import Program
 from ....notation import syntax as s
 from .arithmetic import multiplied
 
-OTHER_SPELLINGS = {
-    "atan": ("arctan", 0),
-    "cos": ("sin", 1),
-    "cosh": ("sinh", 1),
-    "digamma": ("lgamma", 1),
-    "exp": ("expm1", 1),
-    "log": ("ln", 0),
-    "sigmoid": ("expit", 0),
-    "sign": ("sgn", 0),
-    "sin": ("cos", 3),
-    "sinh": ("cosh", 1),
-    "step": ("relu", 1),
-}
-"""Another name, and its number of primes, for each built-in that differentiating may bring in."""
 
-
-def call(program: Program, function: Function, *args: s.Node) -> s.Node:
-    name, primes = function.name, sum(function.orders)
-    if function.user:
-        return s.Call(name, args, primes)
-    if name == "pow":
+def call(program: Program, op: ops.Op, *args: s.Node) -> s.Node:
+    if isinstance(op, ops.UserFunction):
+        return s.Call(op.name, args, op.primes)
+    # The notation has no call for the next three, so each is written as what the algebra made it from.
+    if op is ops.power:
         return s.Pow(*args)
-    if name == "logaddexp":
-        return call(program, Function("log"), s.Add(tuple(call(program, Function("exp"), arg) for arg in args)))
-    if name == "pi":
+    if op is ops.logaddexp:
+        return call(program, ops.log, s.Add(tuple(call(program, ops.exp, arg) for arg in args)))
+    if op is ops.pi:
         shaped = [read.name for line in program.source if isinstance(line, s.Declare) for read in line.names]
         is_taken = "pi" in program.sizes or "pi" in program.definitions or "pi" in shaped
-        return s.Mul((s.Number(4), call(program, Function("atan"), s.Number(1)))) if is_taken else s.Pi()
-    if name not in program.functions:
-        return s.Call(name, (s.Number(primes), *args) if primes else args)
-    if name == "softplus":
-        return call(program, Function("log1p"), call(program, Function("exp"), *args))
-    other, primes = ("lgamma", primes + 1) if primes else OTHER_SPELLINGS.get(name, (name, 0))
-    if other in program.functions:
-        cause = f"this formula needs the built-in {name}, but the spec has a function of that name"
-        raise TensorCalcError(cause, fix="Give your function another name.")
-    return s.Call(other, args, primes)
+        return s.Mul((s.Number(4), call(program, ops.atan, s.Number(1)))) if is_taken else s.Pi()
+    assert op.public, f"a spec cannot call {op}"
+    if op.name not in program.functions:
+        return s.Call(op.name, (*map(s.Number, op.orders), *args))
+    if op is ops.softplus:
+        return call(program, ops.log1p, call(program, ops.exp, *args))
+    spellings = [*((alias, 0) for alias in op.aliases), *filter(None, [op.derivative_of])]
+    for name, primes in spellings:
+        if name not in program.functions:
+            return s.Call(name, args, primes)
+    cause = f"this formula needs the built-in {op.name}, but the spec has a function of that name"
+    raise TensorCalcError(cause, fix="Give your function another name.")
 
 
 def power(program: Program, base: s.Node, exponent: Rational) -> s.Node:
-    if exponent == Fraction(1, 2) and "sqrt" not in program.functions:
-        return s.Call("sqrt", (base,))
+    if exponent == Fraction(1, 2) and ops.sqrt.name not in program.functions:
+        return s.Call(ops.sqrt.name, (base,))
     return base if exponent == 1 else s.Pow(base, multiplied(exponent))

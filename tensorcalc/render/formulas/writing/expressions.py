@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from .... import ops
 from ....algebra import build
-from ....algebra.identities import is_call
 from ....algebra.indices import Index, shifted
-from ....algebra.nodes import Apply, Expr, LeviCivita, Matrix, Reduce, Size, Softmax, Sum, Tensor
+from ....algebra.nodes import Apply, Expr, LeviCivita, Reduce, Size, Softmax, Sum, Tensor
 from ....notation import syntax as s
 from ..pieces import body_of, is_bracket, reads_in, unwrapped
 from ..terms import Term
@@ -74,16 +74,16 @@ class Writer:
                 return self._read(base, given)
             case Size():
                 return scope.subscript(self.sheet.sizes.value(node.op), None)
+            case Apply() if node.bound:
+                return self._matrix(base, given)
             case Apply():
                 children = build.opened(base).children
-                if is_call(node, "logaddexp"):
+                if node.op is ops.logaddexp:
                     children.sort(key=self.sheet.habits.precedence)
                 args = [self.expression(arg, given) for arg in children]
                 return calls.call(self.sheet.program, node.op, *args)
             case LeviCivita():
                 return scope.placed(s.LeviCivita(scope.subscripts(scope.axes(base))), Site(scope.axes(base)), given)
-            case Matrix():
-                return self._matrix(base, given)
             case Reduce() | Softmax():
                 return self._reduction(base, given)
         return self.expression(base, given)
@@ -101,8 +101,9 @@ class Writer:
     def _matrix(self, base: Expr, given: Given) -> s.Node:
         """A matrix function takes a name, so anything but a whole tensor gets one."""
         [body], _, bound, at = build.opened(base)
-        if base.node.op == "adjugate":
-            parts = [build.matrix("det", body, bound), build.matrix("inv", body, bound, at)]
+        op: ops.Op = base.node.op
+        if op is ops.adjugate:
+            parts = [build.apply_to_array(ops.det, body, bound), build.apply_to_array(ops.inv, body, bound, at)]
             return s.Mul(tuple(self._matrix(part, given) for part in parts))
         if not self._is_matrix(body, bound):
             body = self.sheet.defined([*(index for index in body.indices if index not in bound), *bound], body)
@@ -111,9 +112,10 @@ class Writer:
         axes = self.scope.axes(body)
         stack = tuple(s.Colon() if axes[axis][0] in bound else self.scope.subscript(*axes[axis]) for axis in order)
         across = [axes[axis][0] for axis in order if axes[axis][0] in bound]
-        is_transposed = across != bound and build.substitute(body, dict(zip(bound, bound[::-1]))) != body
+        is_transposed = across != bound and not (op.requires_symmetric or build.is_symmetric(body, bound))
+        assert op.commutes_with_transpose or not is_transposed, f"{op} of a transpose has no spelling"
         entry = [(sub, bound[0].dim) for sub in (at[::-1] if is_transposed else at)]
-        written = s.Matrix(base.node.op, s.Read(name, stack), self.scope.subscripts(entry))
+        written = calls.call(self.sheet.program, op, s.Read(name, stack)).replace(subs=self.scope.subscripts(entry))
         return self.scope.placed(written, Site([*entry, *(pair for pair in axes if pair[0] not in bound)]), given)
 
     def _is_matrix(self, body: Expr, bound: list[Index]) -> bool:

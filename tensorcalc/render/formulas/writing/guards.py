@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from ....algebra import build
 from ....algebra.conditions import Cond
-from ....algebra.functions import BUILTINS
 from ....algebra.nodes import Apply, Expr, Named, Node, Product, Rational, Softmax, Tensor
 from ..pieces import body_of, is_bracket, is_constant, is_sum, parts_of
 from ..subscripts import implied
 from ..terms import Term
 from .scope import Given, Scope
 
-ZERO_AT_ZERO = {"sign", "step", "relu", "abs", "tanh", "sin", "sinh", "atan", "erf", "expm1", "stop_gradient"}
 FARTHEST = 4  # definitions within definitions that are searched for a condition
 
 
@@ -47,8 +45,7 @@ def _vanishes(scope: Scope, base: Expr, cond: Cond, reach: int) -> bool:
     if _is_read(node) and reach == FARTHEST and _is_outside(scope, base, cond):
         return True
     if isinstance(node, Apply):
-        is_odd = not node.op.user and node.op.name in ZERO_AT_ZERO
-        return is_odd and _vanishes(scope, build.opened(base).children[0], cond, reach)
+        return node.op.at_zero == 0 and _vanishes(scope, build.opened(base).children[0], cond, reach)
     if is_sum(node) and reach == FARTHEST:
         return all(_starts_at_zero(scope, Term.of(part), cond) for part in parts_of(base))
     if isinstance(node, Softmax):
@@ -81,7 +78,7 @@ def _is_finite(scope: Scope, base: Expr, cond: Cond, exponent: Rational = 1) -> 
     if isinstance(node, Product):
         return all(_is_finite(scope, inner, cond, p) for inner, p in zip(build.opened(base).children, node.op))
     if isinstance(node, Apply):
-        is_total = not node.op.user and BUILTINS[node.op.name].above is None and node.op.name != "pow"
+        is_total = node.op.is_total and node.op.is_elementwise
         return is_total and all(_is_finite(scope, arg, cond) for arg in build.opened(base).children)
     return is_sum(node) and all(_is_finite(scope, part, cond) for part in parts_of(base))
 

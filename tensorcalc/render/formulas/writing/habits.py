@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from ....algebra import build
 from ....algebra.indices import Dim, Index, Lookup, Sub, as_affine
-from ....algebra.nodes import Expr, Matrix, Node, Size, Sum, Tensor
+from ....algebra.nodes import Apply, Expr, Node, Size, Sum, Tensor
 from ....notation import Program
 from ....notation import syntax as s
 from ..lengths import length
@@ -144,7 +144,7 @@ class Habits:
         def key(subs: tuple[Sub, ...]) -> list[int]:
             return [order.index(sub) if sub in order else len(order) for sub in subs]
 
-        if not isinstance(base.node, Tensor | Matrix):
+        if not (isinstance(base.node, Tensor) or (isinstance(base.node, Apply) and base.node.bound)):
             return base
         others = [tuple(base.subs[p] for p in permutation) for permutation, sign in base.node.symmetries if sign > 0]
         return base._replace(subs=min([base.subs, *others], key=key))
@@ -160,12 +160,9 @@ def _names(node: s.Node) -> frozenset[str]:
 
 def letters_in(node: s.Node) -> Iterator[tuple[Place, str]]:
     """The letters that stand alone in the subscripts of a read."""
-    if isinstance(node, s.Read | s.Matrix):
-        read, entry = (node.matrix, iter(node.subs)) if isinstance(node, s.Matrix) else (node, iter(()))
-        for axis, sub in enumerate(read.subs):
-            sub = next(entry, sub) if isinstance(sub, s.Colon) else sub
-            if isinstance(sub, s.Index):
-                yield (read.name, axis), sub.name
+    read = node.array.replace(subs=node.array_subs) if s.is_array_call(node) else node
+    if isinstance(read, s.Read):
+        yield from (((read.name, axis), sub.name) for axis, sub in enumerate(read.subs) if isinstance(sub, s.Index))
 
 
 def name_of(read: Expr | Lookup) -> str:

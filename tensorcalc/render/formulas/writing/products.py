@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ....algebra import build
 from ....algebra.conditions import Cond, compare, in_range, may_leave_nothing
-from ....algebra.functions import BUILTINS
 from ....algebra.graph import below, walk
 from ....algebra.indices import Index, Lookup
-from ....algebra.nodes import Apply, Expr, Matrix, Node, Product, Rational, Sum, Tensor
+from ....algebra.nodes import Apply, Expr, Node, Product, Rational, Sum, Tensor
 from ....notation import syntax as s
 from ..lengths import length
 from ..pieces import reads_in
@@ -153,8 +152,8 @@ def _with_positions(term: Term, scope: Scope) -> tuple[Term, dict[Lookup, Index]
 def _has_pole(node: Node) -> bool:
     """Whether the node, as it is written out, divides, inverts or takes a function that is not defined everywhere."""
     for part in walk([node], lambda outer: [] if isinstance(outer, Tensor) else below(outer)):
-        is_partial = isinstance(part, Apply) and not part.op.user and BUILTINS[part.op.name].above is not None
-        if is_partial or isinstance(part, Matrix) or (isinstance(part, Product) and min(part.op, default=0) < 0):
+        is_partial = isinstance(part, Apply) and (bool(part.op.domain) or not part.op.is_elementwise)
+        if is_partial or (isinstance(part, Product) and min(part.op, default=0) < 0):
             return True
     return False
 

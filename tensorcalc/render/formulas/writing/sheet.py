@@ -219,4 +219,5 @@ class Sheet:
 
 def _symbols(lines: Iterable[_Line]) -> int:
     named = s.Read | s.Call | s.Delta | s.Where | s.Pad | s.Size
-    return sum(isinstance(node, named) for line in lines for node in line.define.walk())
+    nodes = (node for line in lines for node in line.define.walk())
+    return sum(isinstance(node, named) and not s.is_array_call(node) for node in nodes)
