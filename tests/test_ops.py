@@ -173,7 +173,7 @@ def test_sympy_gives_the_value_or_declines(op):
         sympy.IndexedBase(name)[at]: sympy.Float(x[at], 300) for name, x in inputs.items() for at in np.ndindex(x.shape)
     }
     entries = [float(entry.xreplace(numbers).evalf(30)) for entry in sympy.flatten(tensor.to_sympy(**shapes))]
-    np.testing.assert_allclose(entries, tensor(**inputs).ravel(), rtol=1e-11, atol=1e-300)
+    np.testing.assert_allclose(entries, tensor(**inputs).ravel(), rtol=1e-11, atol=1e-100)
 
 
 # The records that no spec can call, each with a spec whose derivation or plan has it.

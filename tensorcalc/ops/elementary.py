@@ -221,6 +221,36 @@ tanh = Op(
     cost=2,
 )
 
+asin = Op(
+    "asin",
+    aliases=("arcsin",),
+    partials=lambda y, x: 1 / sqrt(1 - x**2),
+    domain=(-1, 1),
+    at_zero=0,
+    odd=True,
+    reference=np.asin,
+    typeset=Typeset(r"\arcsin"),
+    sympy=lambda sp, x: sp.asin(x),
+    arrays=ufunc("arcsin"),
+    kernel='{0}.call("asin")',
+    vectorises=False,
+    cost=8,
+)
+
+acos = Op(
+    "acos",
+    aliases=("arccos",),
+    partials=lambda y, x: -1 / sqrt(1 - x**2),
+    domain=(-1, 1),
+    reference=np.acos,
+    typeset=Typeset(r"\arccos"),
+    sympy=lambda sp, x: sp.acos(x),
+    arrays=ufunc("arccos"),
+    kernel='{0}.call("acos")',
+    vectorises=False,
+    cost=8,
+)
+
 atan = Op(
     "atan",
     aliases=("arctan",),
@@ -232,6 +262,69 @@ atan = Op(
     sympy=lambda sp, x: sp.atan(x),
     arrays=ufunc("arctan"),
     kernel='{0}.call("atan")',
+    vectorises=False,
+    cost=8,
+)
+
+
+def _nearest_angle(y: Any, x: Any, y0: Any, x0: Any) -> Any:
+    """The angle of (x, y), continued from that of (x0, y0) across the negative x axis."""
+    angle = np.atan2(y, x)
+    return angle + 2 * np.pi * np.round((np.atan2(y0, x0) - angle) / (2 * np.pi))
+
+
+atan2 = Op(
+    "atan2",
+    "(),()->()",
+    aliases=("arctan2",),
+    partials=lambda angle, y, x: (x / (x**2 + y**2), -y / (x**2 + y**2)),
+    reference=_nearest_angle,
+    piecewise=True,
+    sympy=lambda sp, y, x: sp.atan2(y, x),
+    arrays=Arrays("xp.arctan2({0}, {1})", numpy_in_place="xp.arctan2({0}, {1}, out={out})"),
+    kernel='{0}.call("atan2", {1})',
+    vectorises=False,
+    cost=8,
+)
+
+asinh = Op(
+    "asinh",
+    aliases=("arcsinh",),
+    partials=lambda y, x: 1 / sqrt(1 + x**2),
+    at_zero=0,
+    odd=True,
+    reference=np.asinh,
+    sympy=lambda sp, x: sp.asinh(x),
+    arrays=ufunc("arcsinh"),
+    kernel='{0}.call("asinh")',
+    vectorises=False,
+    cost=8,
+)
+
+acosh = Op(
+    "acosh",
+    aliases=("arccosh",),
+    partials=lambda y, x: 1 / sqrt(x**2 - 1),
+    domain=(1, math.inf),
+    reference=np.acosh,
+    sympy=lambda sp, x: sp.acosh(x),
+    arrays=ufunc("arccosh"),
+    kernel='{0}.call("acosh")',
+    vectorises=False,
+    cost=8,
+)
+
+atanh = Op(
+    "atanh",
+    aliases=("arctanh",),
+    partials=lambda y, x: 1 / (1 - x**2),
+    domain=(-1, 1),
+    at_zero=0,
+    odd=True,
+    reference=np.atanh,
+    sympy=lambda sp, x: sp.atanh(x),
+    arrays=ufunc("arctanh"),
+    kernel='{0}.call("atanh")',
     vectorises=False,
     cost=8,
 )
@@ -290,4 +383,50 @@ logaddexp = Op(
     arrays=Arrays("xp.logaddexp({0}, {1})", numpy="stable_logaddexp(xp, {0}, {1})", routines=(stable_logaddexp,)),
     kernel="maximum({0}, {1}) + softplus(-abs(select({0} == {1}, 0, {0} - {1})))",
     cost=12,
+)
+
+log_sigmoid = Op(
+    "log_sigmoid",
+    aliases=("logsigmoid", "log_expit"),
+    partials=lambda y, x: sigmoid(-x),
+    definition=lambda x: -softplus(-x),
+    reference=lambda x: -np.logaddexp(0, -x),
+    hazard="saturates",
+    sympy=lambda sp, x: -sp.log(1 + sp.exp(-x)),
+)
+
+silu = Op(
+    "silu",
+    aliases=("swish", "SiLU"),
+    partials=lambda y, x: sigmoid(x) + y * sigmoid(-x),
+    definition=lambda x: absorb(sigmoid(x), x),
+    at_zero=0,
+    reference=lambda x: np.where(x == -np.inf, 0, x * np.exp(-np.logaddexp(0, -x))),
+    hazard="saturates",
+    sympy=lambda sp, x: x / (1 + sp.exp(-x)),
+)
+
+
+@functools.cache
+def _over_power(n: int) -> Op:
+    """x / y**n, but 0 wherever x is 0, as are its derivatives by y."""
+    return Op(
+        "over_power",
+        "(),()->()",
+        public=False,
+        orders=(n,),
+        partials=lambda value, x, y: (1 / y**n, -n * _over_power(n + 1)(x, y)),
+        definition=lambda x, y: absorb(x, 1 / y**n),
+        has_poles=True,
+    )
+
+
+xlogy = Op(
+    "xlogy",
+    "(),()->()",
+    partials=lambda value, x, y: (log(y), _over_power(1)(x, y)),
+    definition=lambda x, y: absorb(x, log(y)),
+    domain=(0, math.inf),
+    reference=lambda x, y: np.where(x == 0, 0, x * np.log(y)),
+    sympy=lambda sp, x, y: sp.Piecewise((0, sp.Eq(x, 0)), (x * sp.log(y), True)),
 )
