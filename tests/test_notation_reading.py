@@ -202,7 +202,7 @@ REFUSALS = [
     ("y = np.sum(x)", "sum(x)", "sum[i](x[i])"),
     ("y = tnah(x)", "tnah(x)", "tanh"),
     ("y = tahn(x)", "tahn(x)", "Did you mean tanh?"),
-    ("y = np.arccos(x)", "arccos(x)", "function arccos(u) ="),
+    ("y = np.log2(x)", "log2(x)", "function log2(u) ="),
     ("y = erfinv(x)", "erfinv(x)", "not built in"),
     ("y[i,j] = expm(A)[i,j]", "expm(A)[i,j]", "has no expm"),
     ("y[j] = 2 * cumsum(x)[j]", "cumsum(x)[j]", "y[j] = 2 * (x[j] + sum[i: i<j](x[i]))"),
@@ -302,10 +302,7 @@ RECIPROCALS = {"sec": np.cos, "csc": np.sin, "cot": np.tan, "sech": np.cosh, "cs
 OTHER_FUNCTIONS = {
     **{name: lambda x, f=f: 1 / f(x) for name, f in RECIPROCALS.items()},
     "rsqrt": lambda x: x**-0.5,
-    **dict.fromkeys(["silu", "swish"], lambda x: x * special.expit(x)),
-    **dict.fromkeys(["logsigmoid", "log_sigmoid"], special.log_expit),
     "softsign": lambda x: x / (1 + abs(x)),
-    "gelu": lambda x: x * special.ndtr(x),
     "elu": lambda x: np.where(x > 0, x, np.exp(x) - 1),
     "leaky_relu": lambda x: np.where(x > 0, x, x / 100),
     "relu6": lambda x: np.clip(x, 0, 6),
@@ -317,15 +314,15 @@ OTHER_FUNCTIONS = {
 def test_the_function_line_that_is_offered_gives_the_function(name):
     with pytest.raises(tc.TensorCalcError) as caught:
         tc.parse(f"y = {name}(x)")
-    x = np.array([1.3, 2.0] if name == "acosh" else [0.3, 0.8] if name in POSITIVE else [-0.6, 0.3])
-    reference = OTHER_FUNCTIONS.get(name) or getattr(np, name.replace("a", "arc", name[0] == "a"), None)
+    x = np.array([0.3, 0.8] if name in POSITIVE else [-0.6, 0.3])
+    reference = OTHER_FUNCTIONS.get(name) or getattr(np, name, None)
     spec = tc.parse(f"{caught.value.fix.splitlines()[-1]}\ny[i] = {name}(x[i])")
     np.testing.assert_allclose(spec["y"](x=x), (reference or getattr(special, name))(x))
 
 
 def test_a_binding_that_is_not_built_in_gets_its_formula():
-    with pytest.raises(tc.TensorCalcError, match=r"f='1 - erf\(u\)'"):
-        tc.parse("function f\ny = f(x)")["y"](x=1.0, f="erfc")
+    with pytest.raises(tc.TensorCalcError, match=r"f='1 / cosh\(u\)'"):
+        tc.parse("function f\ny = f(x)")["y"](x=1.0, f="sech")
 
 
 def test_a_message_has_the_line_and_a_caret_under_wide_letters():

@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from ... import ops
 from ..syntax import HEADS
 
 FORMULAS = {
-    "asin": "2 * atan(u / (1 + sqrt(1 - u**2)))",
-    "acos": "pi / 2 - 2 * atan(u / (1 + sqrt(1 - u**2)))",
-    "asinh": "log(u + sqrt(u**2 + 1))",
-    "acosh": "log(u + sqrt(u**2 - 1))",
-    "atanh": "(log1p(u) - log1p(-u)) / 2",
     "sec": "1 / cos(u)",
     "csc": "1 / sin(u)",
     "cot": "cos(u) / sin(u)",
@@ -25,17 +18,12 @@ FORMULAS = {
     "log10": "log(u) / log(10)",
     "cbrt": "sign(u) * abs(u)**(1/3)",
     "rsqrt": "1 / sqrt(u)",
-    "erfc": "1 - erf(u)",
-    "ndtr": "(1 + erf(u / sqrt(2))) / 2",
     "logit": "log(u) - log1p(-u)",
     "softsign": "u / (1 + abs(u))",
-    "gelu": "u * (1 + erf(u / sqrt(2))) / 2",
     "elu": "maximum(u, 0) + expm1(minimum(u, 0))",
     "leaky_relu": "maximum(u, 0.01 * u)",
     "relu6": "minimum(relu(u), 6)",
     "mish": "u * tanh(softplus(u))",
-    **dict.fromkeys(["silu", "swish"], "u * sigmoid(u)"),
-    **dict.fromkeys(["logsigmoid", "log_sigmoid"], "-softplus(-u)"),
 }
 _SPELLINGS = {
     "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
@@ -47,10 +35,10 @@ _SPELLINGS = {
     **dict.fromkeys(["pow", "power", "square"], "x**p"),
     **dict.fromkeys(["grad", "jacobian", "hessian"], "diff(L, x[i])"),
     **dict.fromkeys(["clip", "clamp"], "minimum(maximum(x, low), high)"),
-    **dict.fromkeys(["atan2", "arctan2"], "2 * atan(y / (sqrt(x**2 + y**2) + x)), away from the negative x axis"),
     "cumsum": "x[i] + sum[j: j<i](x[j])",
     "cumprod": "x[i] * prod[j: j<i](x[j])",
     "logaddexp": "log(exp(a) + exp(b)), which is computed without overflow",
+    **dict.fromkeys(["eig", "eigh"], "eigvals(A)[k] or eigvecs(A)[i,k], for a symmetric A"),
     "slogdet": "logdet(A)",
     "outer": "a[i] * b[j]",
     "diag": "delta[i,j] * x[i] for a diagonal matrix, or A[i,i] with i on the left for a matrix's diagonal",
@@ -62,13 +50,13 @@ _SPELLINGS = {
 _SMOOTH = ("erfinv", "erfcinv", "erfcx", "erfi", "ndtri", "expi", "exp1", "i0", "i1", "j0", "j1", "lambertw")
 _ABSENT = (
     *("floor", "ceil", "round", "mod", "sort", "argsort", "argmax", "argmin", "median", "fft", "ifft"),
-    *("expm", "logm", "sqrtm", "pinv", "cholesky", "eig", "eigh", "eigvals", "eigvalsh", "svd", "qr"),
+    *("expm", "logm", "sqrtm", "pinv", "svd", "qr"),
 )
 
 
 def formula_for(name: str) -> str | None:
     """An elementwise function as a formula in u."""
-    return FORMULAS.get(re.sub("^arc", "a", name.lower()))
+    return FORMULAS.get(name.lower())
 
 
 def advice(name: str) -> str:
