@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
 
+from ... import ops
 from ...errors import TensorCalcError
 from .survey import Equation, Survey, symbols
 from .tree import Tex, labelled, product, suffix
@@ -104,7 +105,9 @@ class Names:
         """The tree with each bracket that belongs to a symbol made part of it."""
         if not node.parts and not node.scripts:
             return node
-        node = replace(node, parts=tuple(map(self._attach, node.parts)), scripts=tuple(map(self._attach, node.scripts)))
+        follows = [None, *node.parts] if node.kind == "product" else [None] * len(node.parts)
+        parts = [part if _gives_an_array(before) else self._attach(part) for before, part in zip(follows, node.parts)]
+        node = replace(node, parts=tuple(parts), scripts=tuple(map(self._attach, node.scripts)))
         if node.kind != "product":
             return _opened(node)
         factors: list[Tex] = []
@@ -274,6 +277,12 @@ def _without_arguments(symbol: Tex, bracket: Tex) -> Tex:
         tensor = replace(symbol, scripts=tuple(script for script in symbol.scripts if script not in marks))
         symbol = Tex("diff", symbol.span, "", (tensor, *[bracket.body] * len(marks[0].text)))
     return symbol.with_scripts(bracket.scripts, bracket.span)
+
+
+def _gives_an_array(symbol: Tex | None) -> bool:
+    r"""Whether it is a function such as \operatorname{chol}, after which (K)_{ij} is not K_{ij}."""
+    op = ops.builtin(symbol.text) if symbol and symbol.kind == "symbol" and symbol.style == "word" else None
+    return bool(op and op.result_axes)
 
 
 def _opened(node: Tex) -> Tex:
