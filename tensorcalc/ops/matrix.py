@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ..runtime.checks import checked, poisoned
 from .record import Arrays, Layout, Op, Typeset
+from .symbolic import summed_like
 
 _SINGULAR = 1e13  # a condition number at which finite differences tell nothing
 
@@ -109,4 +111,81 @@ adjugate: Op = Op(
     factorisation=lu,
     arrays=Arrays("{0}.adjugate()", exported="adjugate(xp, {0})"),
     cost=4 / 3,
+)
+
+
+def cholesky_or_nan(xp: Any, A: Any) -> Any:
+    """NumPy's factor of each matrix, with NaN for one that has none, as JAX and CuPy give."""
+    try:
+        return xp.linalg.cholesky(A)
+    except xp.linalg.LinAlgError:
+        return xp.stack([cholesky_or_nan(xp, one) for one in A]) if A.ndim > 2 else xp.full_like(A, xp.nan)
+
+
+def torch_cholesky_or_nan(xp: Any, A: Any) -> Any:
+    factor, failures = xp.linalg.cholesky_ex(A)
+    return poisoned(xp, factor, (failures != 0)[..., None, None])
+
+
+def positive_definite(xp: Any, factor: Any, A: Any, name: str, guarded: bool) -> Any:
+    """The factor of A, if it has one. It is NaN throughout if A is not finite."""
+    is_finite, succeeded = (xp.isfinite(x).all(-1).all(-1)[..., None, None] for x in (A, factor))
+    if not guarded:
+        message = f"{name or 'the matrix'} is not positive definite, so it has no Cholesky factor"
+        factor = checked(xp, factor, is_finite & ~succeeded, message, name)
+    return poisoned(xp, factor, ~(is_finite & succeeded))
+
+
+cholesky = Op(
+    "cholesky",
+    "(n,n)->(n,n)",
+    public=False,
+    noun="factor",
+    arrays=Arrays(
+        "positive_definite(xp, xp.linalg.cholesky({0}), {0}, {name}, {guarded})",
+        numpy="positive_definite(xp, cholesky_or_nan(xp, {0}), {0}, {name}, {guarded})",
+        torch="positive_definite(xp, torch_cholesky_or_nan(xp, {0}), {0}, {name}, {guarded})",
+        routines=(positive_definite, cholesky_or_nan, torch_cholesky_or_nan),
+    ),
+    cost=1 / 3,
+)
+
+
+def _cholesky_partials(A: Any, i: Any, j: Any, p: Any, q: Any) -> list[Any]:
+    """dL = L Φ(L⁻¹ dA L⁻ᵀ), where Φ keeps what is below the diagonal, and half of the diagonal."""
+    L, k = chol(A), summed_like(j)
+    return [(k > j) * L[i, k] * inv(L)[k, p] * inv(L)[j, q], L[i, j] * inv(L)[j, p] * inv(L)[j, q] / 2]
+
+
+def _reference_cholesky(A: Any) -> Any:
+    """Column by column. The root of a negative pivot is NaN."""
+    L = np.zeros_like(A)
+    for j in range(A.shape[-1]):
+        column = A[..., j:, j] - np.einsum("...ik,...k->...i", L[..., j:, :j], L[..., j, :j])
+        L[..., j:, j] = column / np.sqrt(column[..., :1])
+    return np.where(np.isfinite(L).all(axis=(-2, -1), keepdims=True), L, np.nan)
+
+
+def _cholesky_in_sympy(sp: Any, A: Any, i: Any, j: Any) -> Any:
+    if not isinstance(A, sp.MatrixBase):
+        return None
+    if j > i:
+        return sp.S.Zero
+    rest = A[i, j] - sum(_cholesky_in_sympy(sp, A, i, k) * _cholesky_in_sympy(sp, A, j, k) for k in range(j))
+    return sp.sqrt(rest) if i == j else rest / _cholesky_in_sympy(sp, A, j, j)
+
+
+chol: Op = Op(
+    "chol",
+    "(n,n)->(n,n)",
+    aliases=("cholesky",),
+    requires_symmetric=True,
+    partials=_cholesky_partials,
+    has_poles=True,
+    reference=_reference_cholesky,
+    condition=np.linalg.cond,
+    sympy=_cholesky_in_sympy,
+    factorisation=cholesky,
+    arrays=Arrays("{0}.copy()", torch="{0}.clone()"),
+    cost=0,
 )
