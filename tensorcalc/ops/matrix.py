@@ -189,3 +189,77 @@ chol: Op = Op(
     arrays=Arrays("{0}.copy()", torch="{0}.clone()"),
     cost=0,
 )
+
+
+def eigendecomposition(xp: Any, A: Any) -> tuple[Any, Any]:
+    """The eigenvalues, ascending, and the eigenvectors as columns. All are NaN for a matrix that is not finite.
+
+    In each vector, the entry of largest magnitude is positive. Among some that tie up to rounding, the first is.
+    """
+    if 0 in A.shape:
+        return A.sum(-1), A
+    is_finite = xp.isfinite(A).all(-1).all(-1)[..., None, None]
+    values, vectors = xp.linalg.eigh(xp.where(is_finite, A, 0))
+    ties = abs(vectors) >= (1 - xp.finfo(A.dtype).eps ** 0.5) * xp.amax(abs(vectors), -2)[..., None, :]
+    signs = xp.where(ties & (ties.cumsum(-2) == 1), xp.sign(vectors), 0).sum(-2)[..., None, :]
+    return poisoned(xp, values, ~is_finite[..., 0]), poisoned(xp, vectors * signs, ~is_finite)
+
+
+eigh = Op(
+    "eigh",
+    "(n,n)->(n,n)",
+    public=False,
+    noun="decomposition",
+    arrays=Arrays("eigendecomposition(xp, {0})", routines=(eigendecomposition,)),
+    cost=9,
+)
+
+
+def _reference_eigenvectors(A: Any) -> Any:
+    """NaN where two eigenvalues are equal, since any rotation of their vectors would then do."""
+    vectors = np.linalg.eigh(A).eigenvectors
+    if not vectors.size:
+        return vectors
+    largest = np.abs(vectors).round(8).argmax(axis=-2, keepdims=True)
+    vectors = vectors * np.sign(np.take_along_axis(vectors, largest, axis=-2))
+    return np.where(_eigenvector_condition(A)[..., None, None] > _SINGULAR, np.nan, vectors)
+
+
+def _eigenvector_condition(A: Any) -> Any:
+    """The largest eigenvalue over the smallest gap between two."""
+    values = np.linalg.eigvalsh(A)
+    gap = np.diff(values).min(axis=-1, initial=np.inf)
+    return np.where(gap > 0, np.abs(values).max(axis=-1) / gap, np.inf)
+
+
+def _eigenvector_partials(A: Any, i: Any, k: Any, p: Any, q: Any) -> list[Any]:
+    """dvₖ = Σ vⱼ (vⱼᵀ dA vₖ) / (λₖ − λⱼ), over j ≠ k."""
+    V, values, j = eigvecs(A), eigvals(A), summed_like(k)
+    return [(j != k) * V[i, j] * V[p, j] * V[q, k] / (values[k] - values[j])]
+
+
+eigvals: Op = Op(
+    "eigvals",
+    "(n,n)->(n)",
+    aliases=("eigvalsh",),
+    requires_symmetric=True,
+    partials=lambda A, k, p, q: [eigvecs(A)[p, k] * eigvecs(A)[q, k]],
+    reference=np.linalg.eigvalsh,
+    condition=_eigenvector_condition,
+    factorisation=eigh,
+    arrays=Arrays("{0}[0].copy()", torch="{0}[0].clone()"),
+    cost=0,
+)
+
+eigvecs: Op = Op(
+    "eigvecs",
+    "(n,n)->(n,n)",
+    requires_symmetric=True,
+    partials=_eigenvector_partials,
+    has_poles=True,
+    reference=_reference_eigenvectors,
+    condition=_eigenvector_condition,
+    factorisation=eigh,
+    arrays=Arrays("{0}[1].copy()", torch="{0}[1].clone()"),
+    cost=0,
+)
