@@ -40,7 +40,7 @@ def depth_row(depth, residual):
     names, inputs = [f"d{k}" for k in range(depth)], network_inputs(depth)
     text = network(depth, residual) + "".join(f"d{k}[i,j] = diff(L, W{k}[i,j])\n" for k in range(depth))
     spec, parsing = timed(lambda: tc.parse(text))
-    _, deriving = timed(lambda: [spec.program.derived(name) for name in names])
+    _, deriving = timed(lambda: [spec.program.algebra.derived(name) for name in names])
     printed, printing = timed(lambda: "\n".join(map(unparse, formulas(spec.program, names).values())))
     _, planning = timed(lambda: spec.compile(*names)(**inputs))
     title = f"{'residual' if residual else 'plain'}, {depth:,} layers"

@@ -143,7 +143,7 @@ class Spec:
 
     def _defined(self, name: object) -> str:
         known = self.program.definitions
-        if isinstance(name, str) and (spelt := self.program.spelling(name)) in known:
+        if isinstance(name, str) and (spelt := self.program.names.spelling(name)) in known:
             return spelt
         close = nearest(str(name), known)
         fix = f"Did you mean {close}?" if close else f"It defines: {', '.join(list(known)[:20]) or 'nothing'}."

@@ -164,7 +164,7 @@ def network(layers, layer="h{k}[n,i] = tanh(W{k}[i,j] * h{j}[n,j] + b{k}[i])"):
 def inputs_of(spec):
     """Positive arrays, with a different size for each axis that may have one."""
     program, random = spec.program, np.random.default_rng(0)
-    sizes = program.complete_sizes({dim: 3 + 3 * (at % 2) + at // 2 % 2 for at, dim in enumerate(program.free_dims)})
+    sizes = program.shapes.complete({dim: 3 + 3 * (at % 2) + at // 2 % 2 for at, dim in enumerate(program.shapes.free)})
     arrays = {name: random.uniform(0.2, 1, [sizes[dim] for dim in program.dims[name]]) for name in program.inputs}
     arrays |= {name: random.integers(0, 3, arrays[name].shape) for name in program.integers}
     return arrays | {name: "tanh" for name, body in program.functions.items() if body is None}

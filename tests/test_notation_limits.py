@@ -18,12 +18,14 @@ def analyse(text):
     for current in [program, *(program.claim(number)[0] for number in range(len(program.claims)))]:
         names = list(current.definitions)
         for name in names:
-            current.written(name)
+            current.algebra.written(name)
         assert all(len(set(letters)) == len(letters) for letters in current.index_names.values())
-        sizes = current.complete_sizes(dict.fromkeys(current.free_dims, 3), [d for n in names for d in current.dims[n]])
-        current.check_ranges(names, sizes)
-        current.lookup_checks(names, sizes)
-        current.entry_checks(names, sizes)
+        sizes = current.shapes.complete(
+            dict.fromkeys(current.shapes.free, 3), [d for n in names for d in current.dims[n]]
+        )
+        current.ranges.check(names, sizes)
+        current.ranges.lookup_checks(names, sizes)
+        current.ranges.entry_checks(names, sizes)
 
 
 def nested_functions(count):

@@ -215,10 +215,10 @@ def test_an_input_is_known_to_be_in_range_only_if_all_of_it_is_read(text, whole)
 
 def test_lookups_are_checked_in_numpy_under_their_conditions():
     program = Program(read("y = sum[n: o[n]>=0](E[o[n]])"))
-    sizes = program.resolve_sizes({"E": (3,), "o": (2,)}, {})
-    program.check_lookups(["y"], sizes, {"o": np.array([-1, 2])})
+    sizes = program.shapes.resolve({"E": (3,), "o": (2,)}, {})
+    program.ranges.check_lookups(["y"], sizes, {"o": np.array([-1, 2])})
     with pytest.raises(tc.TensorCalcError, match="outside axis 0 of E"):
-        program.check_lookups(["y"], sizes, {"o": np.array([-1, 3])})
+        program.ranges.check_lookups(["y"], sizes, {"o": np.array([-1, 3])})
 
 
 def test_the_time_axis_is_found_in_any_position():

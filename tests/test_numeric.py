@@ -163,7 +163,7 @@ def test_a_general_plan_serves_other_sizes(name):
     text, shapes, expected = TABLE[name]
     inputs, fn = draw(shapes), tc.parse(text).compile("r")
     planner = fn.planner({})
-    sizes = fn.program.resolve_sizes({k: x.shape for k, x in inputs.items()}, {}, planner.needs.dims)
+    sizes = fn.program.shapes.resolve({k: x.shape for k, x in inputs.items()}, {}, planner.needs.dims)
     general = planner.plan({dim: dim.fixed or 1000 for dim in sizes}, general=True)
     emitter = InPlaceEmitter(general, NUMPY)
     emitter.lines += [f"    {emitter.name(dim)} = {size}" for dim, size in sizes.items()]

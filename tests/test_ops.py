@@ -204,7 +204,7 @@ def test_no_record_is_left_untried():
     cases = [(spec_of(op), inputs_of(op, hard=False)) for op in ops.BUILTINS.values()]
     for text, inputs in [*cases, (UNWRITTEN, UNWRITTEN_INPUTS)]:
         spec = tc.parse(text)
-        tried |= {node.op for node in graph.walk(map(spec.program.derived, "ygh"))}
+        tried |= {node.op for node in graph.walk(map(spec.program.algebra.derived, "ygh"))}
         steps = plan.every_step(spec.compile(*"ygh").plan(**inputs).plan.steps)
         tried |= {step.op for step in steps if isinstance(step, plan.Call)}
     assert set(ops.RECORDS) - tried == set()

@@ -46,7 +46,7 @@ def test_simplifying_keeps_the_value(case):
     assume(not program.functions)
     plain = [name for name in spec if name not in downstream(program, program.derivatives)]
     assume(plain)
-    sizes = program.resolve_sizes({name: inputs[name].shape for name in spec.inputs}, {}, [])
+    sizes = program.shapes.resolve({name: inputs[name].shape for name in spec.inputs}, {}, [])
     as_written = Evaluation(program, Point(sizes, inputs))
     used = {name: inputs[name] for name in spec.inputs}
     with np.errstate(all="ignore"):

@@ -79,7 +79,7 @@ def test_a_hessian_equals_sympys_own():
 @pytest.mark.parametrize(("text", "shapes"), [row for row in SPECS if "function f" not in row[0]])
 def test_entries_have_the_compiled_values(text, shapes):
     spec, rng = tc.parse(text), np.random.default_rng(0)
-    sizes = spec.program.resolve_sizes(shapes, {})
+    sizes = spec.program.shapes.resolve(shapes, {})
     inputs = {name: rng.uniform(1, 2, [sizes[dim] for dim in spec.program.dims[name]]) for name in spec.inputs}
     inputs |= {name: inputs[name].astype(int) for name in spec.program.integers}
     array = sp.Array([spec["y"].to_sympy(**shapes)]).tolist()

@@ -50,7 +50,7 @@ class Layer(ABC):
         if unnamed:
             return self._compiled(*unnamed)  # which explains that inputs go by name
         program, kind = self._compiled.program, getattr(require(self.library), self.array_type)
-        inputs = {program.spelling(name): value for name, value in {**self._fixed, **given}.items()}
+        inputs = {program.names.spelling(name): value for name, value in {**self._fixed, **given}.items()}
         for name in program.symmetric & inputs.keys():
             value = inputs[name]
             array: Any = value if isinstance(value, kind) else as_array(name, value, program.span(name))

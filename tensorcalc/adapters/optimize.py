@@ -124,5 +124,5 @@ def variable_shapes(spec: Spec, loss: str, wrt: Sequence[str], data: Mapping[str
         raise TensorCalcError(f"wrt={list(wrt)} must name inputs, each once", fix=f"choose from {', '.join(real)}")
     shapes = {name: np.shape(value) for name, value in data.items() if name in program.inputs}
     given = {name: value for name, value in data.items() if name in program.sizes}
-    sizes = program.resolve_sizes(shapes, given, [dim for name in wrt for dim in program.dims[name]])
+    sizes = program.shapes.resolve(shapes, given, [dim for name in wrt for dim in program.dims[name]])
     return {name: tuple(sizes[dim] for dim in program.dims[name]) for name in wrt}

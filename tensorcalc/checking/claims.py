@@ -75,14 +75,14 @@ class ClaimCheck:
         try:
             whole, left, right = self.program.claim(self.number)
             narrowing = self.narrowing.within(whole)
-            whole.resolve_sizes({name: shapes[0] for name, shapes in narrowing.shapes.items()}, narrowing.sizes)
+            whole.shapes.resolve({name: shapes[0] for name, shapes in narrowing.shapes.items()}, narrowing.sizes)
         except TensorCalcError as error:
             raise Misfit(error.cause) from None
         return Space(whole, [left, right], narrowing, self.seed)
 
     def _left_alone(self) -> Space:
         """Where the left side is defined, whatever the right side asks of the sizes."""
-        name, claim = self.program.fresh("derivative"), self.program.claims[self.number]
+        name, claim = self.program.names.fresh("derivative"), self.program.claims[self.number]
         left = s.Define(s.Read(name, tuple(free_indices(claim).values())), claim.left)
         return Space(self.program.extended([left]), [name], self.narrowing, self.seed)
 
@@ -200,7 +200,7 @@ def _idle(space: Space, formula: Sequence[s.Statement]) -> tuple[str, ...]:
     needed = upstream(program, [right, *(read if formula else [left])])
     sizes = [node.name for node in (*nodes, *program.definitions[right].walk()) if isinstance(node, s.Size)]
     for dim in (*program.dims[left], *(program.sizes[name] for name in sizes if name in program.sizes)):
-        carriers = [name for name, _ in program.carriers(dim)]
+        carriers = [name for name, _ in program.shapes.carriers.get(dim, ())]
         needed |= dict.fromkeys(carriers[:1] if needed.keys().isdisjoint(carriers) else ())
     return tuple(name for name in space.inputs if name not in needed)
 

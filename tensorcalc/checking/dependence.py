@@ -10,7 +10,7 @@ from ..notation import syntax as s
 
 def statements(program: Program, name: str) -> list[s.Define]:
     """The general statement of a defined tensor, and its starts."""
-    return [program.definitions[name], *program.starts.get(name, {}).values()]
+    return [program.definitions[name], *program.start_statements(name)]
 
 
 def upstream(program: Program, names: Sequence[str]) -> dict[str, None]:

@@ -46,7 +46,7 @@ def check_function(
     if not isinstance(rtol, numbers.Real) or not 0 <= rtol < 1:
         raise TensorCalcError(f"rtol must be a number, at least 0 and below 1, not {rtol!r:.40}")
     placed, named = _parameters(program, function)
-    taken = [program.spelling(parameter) for parameter in (*placed, *named)]
+    taken = [program.names.spelling(parameter) for parameter in (*placed, *named)]
     tensors = list(dict.fromkeys([name, *(each for each in taken if each in program.dims)]))
     label = f"{getattr(function, '__name__', 'the function')} against {name}"
     with np.errstate(all="ignore"):
@@ -76,7 +76,7 @@ def _parameters(program: Program, function: Callable[..., Any]) -> tuple[list[st
     for parameter in declared:
         if parameter.kind is parameter.VAR_KEYWORD:
             named += [name for name in (*program.inputs, *unknown) if name not in placed + named]
-        elif program.spelling(parameter.name) in known:
+        elif program.names.spelling(parameter.name) in known:
             (placed if parameter.kind is parameter.POSITIONAL_ONLY else named).append(parameter.name)
         elif parameter.default is parameter.empty:
             guess = nearest(parameter.name, known)
@@ -99,7 +99,7 @@ class _Judge:
         program, point = self.space.program, evaluation.point
 
         def argument(parameter: str) -> Any:
-            name = program.spelling(parameter)
+            name = program.names.spelling(parameter)
             if name in program.sizes:
                 return point.sizes[program.sizes[name]]
             if name in program.functions:

@@ -37,8 +37,10 @@ class _TooLong(Exception):
 
 def proves(program: Program, left: str, right: str) -> bool:
     """Whether two definitions with the same axes are equal wherever both are defined. False means not known."""
-    with program.lock:
-        [difference] = expand_functions([build.subtract(*(program.derived(name).body for name in (left, right)))])
+    with program.algebra.lock:
+        [difference] = expand_functions(
+            [build.subtract(*(program.algebra.derived(name).body for name in (left, right)))]
+        )
     derivatives = {"", left, right, *program.derivatives}
     policies: list[Closed] = [
         lambda node, cyclic: cyclic or (isinstance(node, Named) and node.name not in derivatives),

@@ -64,7 +64,9 @@ def _formula(name: str, body: s.Node) -> Expr:
         raise TensorCalcError(
             cause, body.span, f"Put numbers in place of the others, or write 'function {name}(u) = …' in the spec."
         )
-    return Program([s.Formula("bound function", variables[0] if variables else "u", body)]).formula("bound function")
+    return Program([s.Formula("bound function", variables[0] if variables else "u", body)]).algebra.formula(
+        "bound function"
+    )
 
 
 def _from_sympy(name: str, value: Any) -> s.Node:

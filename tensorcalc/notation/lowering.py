@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from .. import ops
 from ..algebra import build
@@ -15,13 +15,11 @@ from ..algebra.powers import Factor
 from ..calculus import instantiate
 from . import limits
 from . import syntax as s
+from .analysis import Analysis
 from .recurrences import Recurrence
 from .sites import Survey, levi_civita_name
 from .starts import Starts
 from .subscripts import Scope, condition, extended, offset, subscript
-
-if TYPE_CHECKING:
-    from .program import Program
 
 
 class Place(NamedTuple):
@@ -35,7 +33,7 @@ class Place(NamedTuple):
 class Lowering:
     """The tensors of a program as written. `add` takes the groups of definitions, dependencies first."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Analysis) -> None:
         self.program, self.within = program, program.ranges.within
         self.tensors: dict[str, Named | Input] = {}
         self.formulas: dict[str, Expr] = {}
@@ -73,7 +71,7 @@ class Lowering:
         for survey in self.program.surveys[name][1:]:
             if not survey.coverage:
                 assert isinstance(survey.statement, s.Define)
-                starts, subs = self.program.start_groups[name], survey.statement.target.subs
+                starts, subs = self.program.starts[name], survey.statement.target.subs
                 at = starts.at(subs[starts.axis]) or 0
                 label = f"{name}[{at}]" if starts.forward else f"{name}[last+{at}]"
                 symmetric = name in self.program.symmetric and starts.axis < len(subs) - 2
@@ -254,7 +252,7 @@ class Lowering:
         )
 
     def _seen_starts(self, name: str, written: Sequence[s.Node], subs: Sequence[Sub]) -> Starts | None:
-        starts = self.program.start_groups.get(name)
+        starts = self.program.starts.get(name)
         if starts and not isinstance(written[starts.axis], s.Colon) and starts.reach(written[starts.axis]):
             return None if decide(_inside(starts, subs, self.program.dims[name])) else starts
         return None

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Iterable, Sequence
 
 from .. import ops
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import syntax as s
+from .characters import compatible
 from .printer import unparse
 from .subscripts import linear
 from .text.lacking import advice
@@ -30,7 +33,7 @@ class Names:
         self.tensors: dict[str, s.Read] = {}  # the first use of each, which settles its rank
         self.constants: list[s.Read] = []  # every read that stands for a built-in constant
         targets = [statement.target for statement in statements if isinstance(statement, s.Define)]
-        self.defined = {target.name for target in targets}
+        self.defined = dict.fromkeys(target.name for target in targets)
         for statement in statements:
             limits.check_statement(statement)
             if isinstance(statement, s.Formula):
@@ -43,7 +46,7 @@ class Names:
         shapes = self.declared["shape"]
         self.sizes = {size.name for read in shapes for size in read.subs if isinstance(size, s.Size)} - {"_"}
         self.integers = {read.name for read in self.declared["integer"]}
-        self.own = self.defined | {read.name for reads in self.declared.values() for read in reads}
+        self.own = self.defined.keys() | {read.name for reads in self.declared.values() for read in reads}
         for read in [*targets, *shapes]:
             self.use(read)
 
@@ -82,6 +85,42 @@ class Names:
         places = set(spans) - {None}
         reads = (read for read in self.constants if any(sub.span in places for sub in read.subs))
         return next(("\nHere {}. {}".format(*mistaken_constant(read)) for read in reads), "")
+
+    @functools.cached_property
+    def taken(self) -> dict[str, None]:
+        """Every name of a size, a function or a tensor, once all the statements are resolved."""
+        return dict.fromkeys([*sorted(self.sizes), *self.functions, *self.tensors])
+
+    def fresh(self, name: str) -> str:
+        """The name, or one like it, that the spec does not use."""
+        candidates = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        return next(candidate for candidate in candidates if candidate not in self.taken)
+
+    def spelling(self, name: str) -> str:
+        """The spec's own spelling of a name, which Python normalises when it is a keyword argument."""
+        return name if name in self.taken else self._spellings.get(compatible(name), name)
+
+    @functools.cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {compatible(name): name for name in self.taken}
+
+    def tensor_spelling(self, name: str) -> str:
+        """The spelling of an input or a definition, or the refusal of any other name."""
+        if isinstance(name, str) and self.spelling(name) in self.tensors:
+            return self.spelling(name)
+        guess, defined = nearest(str(name), self.tensors), list(self.defined)
+        known = (
+            f"It defines {', '.join(defined[:12])}{', …' * (len(defined) > 12)}." if defined else "It defines nothing."
+        )
+        raise TensorCalcError(f"the spec has no tensor {name}", fix=f"Did you mean {guess}?" if guess else known)
+
+    def constant_refusal(self, name: str) -> TensorCalcError | None:
+        """The refusal of a value for this name, if the spec reads it as a built-in constant."""
+        for read in self.constants:
+            if read.name == name:
+                meaning, fix = mistaken_constant(read)
+                return TensorCalcError(f"{meaning} here, so it is no input", read.span, fix)
+        return None
 
     def resolved(self, statement: s.Statement) -> s.Statement:
         """A copy in which every name is of its kind, and which shares no Index, Last or Size with the original."""
@@ -231,7 +270,9 @@ class _Resolver:
 
     def variable(self, read: s.Read) -> s.Read:
         result = (
-            self.tensor(read, anywhere=True) if read.name in self.names.defined - {self.parameter} else self.value(read)
+            self.tensor(read, anywhere=True)
+            if read.name in self.names.defined.keys() - {self.parameter}
+            else self.value(read)
         )
         if not isinstance(result, s.Read) or read.name == self.parameter:
             fix = "Differentiate by an input or a definition; inside a function's formula, write f'(u)."

@@ -6,7 +6,6 @@ A helper is a boundary that the constructors never look through, so one goes rou
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING
 
 from .. import ops
 from ..algebra import build, sums
@@ -14,12 +13,10 @@ from ..algebra.indices import Index
 from ..algebra.nodes import ZERO, Expr, Label, Named, Sum
 from ..algebra.powers import Factor
 from . import syntax as s
+from .analysis import Analysis
 from .lowering import Lowering, Place
 from .recurrences import Recurrence
 from .sites import Survey
-
-if TYPE_CHECKING:
-    from .program import Program
 
 MOST_HELPERS = 8  # in one sum; its further like terms merge
 
@@ -27,7 +24,7 @@ MOST_HELPERS = 8  # in one sum; its further like terms merge
 class NumericalLowering(Lowering):
     """The nodes whose ids are in `void` are known to cover no entry."""
 
-    def __init__(self, program: Program, void: Container[int]) -> None:
+    def __init__(self, program: Analysis, void: Container[int]) -> None:
         super().__init__(program)
         self.void = void
 

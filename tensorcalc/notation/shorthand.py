@@ -53,9 +53,9 @@ def derivative(program: Program, of: str, *by: str) -> s.Define:
     """A definition, under an unused name, of one tensor's derivative by others: its axes, and then theirs."""
     if not by:
         raise TensorCalcError("diff needs a variable", fix='Write it like spec.diff("L", "W").')
-    names = [program.tensor_name(name) for name in (of, *by)]
-    target = program.fresh("d" + "_d".join(names))
-    taken = {target, *program.taken}
+    names = [program.names.tensor_spelling(name) for name in (of, *by)]
+    target = program.names.fresh("d" + "_d".join(names))
+    taken = {target, *program.names.taken}
     reads = []
     for name in names:
         letters = []

@@ -20,7 +20,7 @@ class Additions:
         self.numbers = count()
 
     def fresh(self, stem: str) -> str:
-        return self.program.fresh(f"{stem}_{next(self.numbers)}_")
+        return self.program.names.fresh(f"{stem}_{next(self.numbers)}_")
 
     def axes(self, tensor: str) -> list[str]:
         return [self.fresh("i") for _ in self.program.dims[tensor]]

@@ -139,7 +139,7 @@ class Compiled:
         return found
 
     def _spelt(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return {self.program.spelling(name): value for name, value in inputs.items()}
+        return {self.program.names.spelling(name): value for name, value in inputs.items()}
 
     def _size(self, name: str, value: Any) -> int:
         try:
@@ -161,7 +161,7 @@ class Compiled:
             )
         listed = f"The inputs are {', '.join(known[:20])}{', ...' * (len(known) > 20)}." if known else "There are none."
         close = nearest(name, known)
-        return program.constant_refusal(name) or TensorCalcError(
+        return program.names.constant_refusal(name) or TensorCalcError(
             f"{name} is not an input of this spec", fix=f"Did you mean {close}?" if close else listed
         )
 

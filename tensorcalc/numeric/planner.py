@@ -11,6 +11,7 @@ from ..algebra.indices import Affine, Dim, Index, Lookup, atoms_in
 from ..algebra.nodes import Apply, Expr, Input, Size
 from ..calculus import expand_functions
 from ..errors import Span, TensorCalcError
+from ..notation.bindings import binding
 from ..notation.sizes import Cover, LookupCheck, covers
 from .lowering.loops import without_shifted_copies
 from .lowering.nodes import lower
@@ -68,11 +69,11 @@ class Planner:
     def __init__(
         self, program: Program, names: Sequence[str], formulas: Mapping[str, Any], void: Sequence[Cover] = ()
     ) -> None:
-        self.program = program = program.numerical(void)
+        self.program, self.algebra = program, program.algebra.for_computing(void)
         self.names, self.formulas = tuple(names), formulas
-        self.tensors = [program.derived(name) for name in names]
-        bound = {name: program.binding(name, formula) for name, formula in formulas.items()}
-        exprs = expand_functions([*(tensor.whole for tensor in self.tensors), *program.plain_values(names)], bound)
+        self.tensors = [self.algebra.derived(name) for name in names]
+        bound = {name: binding(name, formula) for name, formula in formulas.items()}
+        exprs = expand_functions([*(tensor.whole for tensor in self.tensors), *self.algebra.plain_values(names)], bound)
         self.exprs, self._plain = exprs[: len(names)], exprs[len(names) :]
         self.needs = needs_of(program, self.exprs)
 
@@ -110,10 +111,10 @@ class Planner:
     def job(self, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, int], native: bool = False) -> Job:
         """The plan for inputs of these shapes, and sizes given by name."""
         program = self.program
-        sizes = program.resolve_sizes(shapes, given, self.needs.dims)
-        program.check_ranges(self.names, sizes)
-        counts = program.entry_checks(self.names, sizes, shapes)
-        lookups = [check for check in program.lookup_checks(self.names, sizes) if check.name in shapes]
+        sizes = program.shapes.resolve(shapes, given, self.needs.dims)
+        program.ranges.check(self.names, sizes)
+        counts = program.ranges.entry_checks(self.names, sizes, shapes)
+        lookups = [check for check in program.ranges.lookup_checks(self.names, sizes) if check.name in shapes]
         planner = self.without([cover for cover in self.covers if cover.is_void(sizes)])
         plan = planner.plan(sizes, [count for count, _, _ in counts], native=native)
         return Job(plan, lookups, [(message, span) for _, message, span in counts])

@@ -37,8 +37,8 @@ def names(case):
 
 def size(case):
     """The number of nodes in the derived results, to which the time of each route is about proportional."""
-    program = parsed(spec_text(case)).program.numerical()
-    return len(graph.walk(map(program.derived, names(case))))
+    algebra = parsed(spec_text(case)).program.algebra.for_computing()
+    return len(graph.walk(map(algebra.derived, names(case))))
 
 
 def compiled(case, convert=np.copy, **options):

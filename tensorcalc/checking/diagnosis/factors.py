@@ -101,7 +101,7 @@ def size_of(space: Space, dim: Dim) -> tuple[s.Size, str]:
     program = space.program
     if names := [name for name, named in program.sizes.items() if named is dim]:
         return s.Size(names[0], dim), ""
-    name = program.fresh("N")
+    name = program.names.fresh("N")
     return s.Size(name, dim), f", where {name} is {axis_of(space, dim)}"
 
 

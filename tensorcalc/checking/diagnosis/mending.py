@@ -179,7 +179,7 @@ class Mender:
         """The body of the right formula, with its sizes and helpers made known to the evaluations."""
         if not formula or not isinstance(last := formula[-1], s.Define):
             return None
-        space, name = self.space, self.space.program.fresh("formula")
+        space, name = self.space, self.space.program.names.fresh("formula")
 
         def apart(node: Any) -> Any:
             own = isinstance(node, s.Read) and node.name == last.target.name
@@ -193,7 +193,7 @@ class Mender:
             for sample in self.samples:
                 shapes = {name: np.shape(sample.point.values[name]) for name in space.inputs}
                 given = {name: sample.point.sizes[dim] for name, dim in space.loose_sizes.items()}
-                sizes = {**sample.point.sizes, **program.resolve_sizes(shapes, given, program.dims[name])}
+                sizes = {**sample.point.sizes, **program.shapes.resolve(shapes, given, program.dims[name])}
                 evaluations.append(Evaluation(program, sample.point._replace(sizes=sizes), sample.derived))
                 evaluations[-1].tensor(name)
         except (TensorCalcError, TooLarge):

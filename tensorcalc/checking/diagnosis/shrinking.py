@@ -35,7 +35,7 @@ def shrunk(space: Space, judge: Judge, mismatch: Mismatch) -> Mismatch:
 
     program, found = space.program, mismatch.sample.point
     shapes = {name: np.shape(found.values[name]) for name in space.narrowing.shapes if name in found.values}
-    given = program.resolve_sizes(shapes, space.narrowing.sizes, ())
+    given = program.shapes.resolve(shapes, space.narrowing.sizes, ())
     free = [dim for dim in space.sizing.free if dim in space.sizing.used and dim not in given][:20]
 
     def choose_sizes(choose: Choose) -> Sizes:

@@ -14,14 +14,14 @@ from .sizes import Sizes, Sizing
 def lookup_kinds(sizing: Sizing, names: Sequence[str], sizes: Sizes) -> dict[str, kinds.Kind]:
     """The widest range for each integer input, short of leaving an axis that it reads."""
     program, top = sizing.program, max((sizes[dim] for dim in sizing.used), default=9)
-    checks = program.lookup_checks(sizing.names, sizes)
+    checks = program.ranges.lookup_checks(sizing.names, sizes)
     high = {n: min([top, *(c.high for c in checks if c.name == n and c.high is not None)]) for n in names}
     low = {n: max([0, *(c.low for c in checks if c.name == n and c.low is not None)]) for n in names}
 
     def in_range(values: dict[str, int]) -> bool:
         arrays = {name: np.full([sizes[dim] for dim in program.dims[name]], values[name]) for name in names}
         try:
-            program.check_lookups(sizing.names, sizes, arrays)
+            program.ranges.check_lookups(sizing.names, sizes, arrays)
         except TensorCalcError:
             return False
         return True

@@ -68,9 +68,9 @@ class Narrowing:
                     constant.add(name)
                 if not _is_strategy(value) or any(array.ndim for array in arrays):
                     shapes[name] = list(dict.fromkeys(array.shape for array in arrays))
-        known = program.resolve_sizes({name: options[0] for name, options in shapes.items()}, sizes)
+        known = program.shapes.resolve({name: options[0] for name, options in shapes.items()}, sizes)
         lookups = {name: kinds[name].random(rng, shapes[name][0]) for name in constant & program.integers}
-        program.check_lookups(program.definitions, known, lookups)
+        program.ranges.check_lookups(program.definitions, known, lookups)
         for name in (name for name in program.inputs if name in constant & program.symmetric):
             matrix = kinds[name].random(rng, shapes[name][0])
             if not np.allclose(matrix, mirrored(matrix), rtol=0, atol=1e-6 * largest(matrix), equal_nan=True):

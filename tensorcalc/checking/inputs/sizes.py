@@ -37,12 +37,12 @@ class Sizing:
             for sub, dim in zip(read.subs, program.dims[read.name])
             if not isinstance(sub, s.Index | s.Colon)
         }
-        self.free = sorted(program.free_dims, key=lambda dim: dim not in self.used)
+        self.free = sorted(program.shapes.free, key=lambda dim: dim not in self.used)
         self.bounds = dict.fromkeys(self.free, 0)  # what each size must pass for a condition or a pad to matter
         for node in (node for node in nodes if isinstance(node, s.Compare | s.Delta | s.Pad)):
             bound = max((int(part.value) for part in node.walk() if isinstance(part, s.Number)), default=0)
             own = {part.dim for part in node.walk() if isinstance(part, s.Index | s.Size | s.Last) and part.dim}
-            for dim in self.free if own & program.derived_sizes.keys() else own & self.bounds.keys():
+            for dim in self.free if own & program.shapes.rules.keys() else own & self.bounds.keys():
                 self.bounds[dim] = max(self.bounds[dim], bound)
 
     def layouts(self, rng: np.random.Generator) -> Iterator[Sizes]:
@@ -86,20 +86,20 @@ class Sizing:
         """All the sizes that follow from the free ones, in a list that is empty if they do not fit."""
         program = self.program
         try:
-            given = program.resolve_sizes(shapes, self.narrowing.sizes, ())
-            sizes = program.complete_sizes(wanted | given, self.used)
-            program.check_ranges(self.names, sizes)
+            given = program.shapes.resolve(shapes, self.narrowing.sizes, ())
+            sizes = program.shapes.complete(wanted | given, self.used)
+            program.ranges.check(self.names, sizes)
             rng = np.random.default_rng(0)
             lookups = {name: shape for name, shape in shapes.items() if name in program.integers}
             arrays = {name: self.narrowing.kinds[name].random(rng, shape) for name, shape in lookups.items()}
-            for check in program.lookup_checks(self.names, sizes):
+            for check in program.ranges.lookup_checks(self.names, sizes):
                 if check.high is not None and np.any(arrays.get(check.name, -1) > check.high):
                     raise TensorCalcError(check.message, check.span)
         except TensorCalcError as error:
             first = self._refusals.setdefault(error.span or error.cause, error)  # as it was worded at small sizes
             self.problem, self.advice = first.cause, first.fix
             return []
-        following = [sizes[dim] for dim in program.derived_sizes if dim in self.used and dim not in given]
+        following = [sizes[dim] for dim in program.shapes.rules if dim in self.used and dim not in given]
         return [sizes] if min(following, default=least) >= least else []
 
 
@@ -108,7 +108,7 @@ def at_any_size(program: Program, above: int = 0) -> Program:
 
     def freed(node: Any) -> Any:
         if isinstance(node, s.Number) and node.value > above:
-            return s.Size(program.fresh(f"size_{node.value}"))
+            return s.Size(program.names.fresh(f"size_{node.value}"))
         return node.map(freed)
 
     return Program([freed(each) if isinstance(each, s.Declare) else each for each in program.source])

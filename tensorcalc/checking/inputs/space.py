@@ -86,7 +86,7 @@ class Space:
             self.inputs = list(program.inputs)
             carried = {dim for name in self.inputs for dim in program.dims[name]}
         self.loose_sizes = {
-            n: dim for n, dim in program.sizes.items() if dim in program.free_dims and dim not in carried
+            n: dim for n, dim in program.sizes.items() if dim in program.shapes.free and dim not in carried
         }
         fixed = narrowing.kinds.keys() | program.integers
         numbers = (node.value for node in nodes if isinstance(node, s.Number))

@@ -42,7 +42,7 @@ class Evaluation(Tensors):
         """What `read` makes of a tensor, or of one of its starts where the subscripts lie just outside it."""
         value = read(self.tensor(name))
         for position, start in self._starts(name).items():
-            axis = self.program.start_axis[name][0]
+            axis = self.program.starts[name].axis
             if not 0 <= position < self.shape(name)[axis] and not isinstance(subs[axis], s.Colon):
                 here = apply(np.equal, self.position(subs[axis], scope), constant(position))
                 if np.any(here.array):

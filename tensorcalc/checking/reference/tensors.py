@@ -121,7 +121,7 @@ class Tensors(ABC):
     def _define(self, name: str) -> None:
         value = self._statement(self.program.definitions[name], {})
         for position, start in self._starts(name).items():
-            axis = self.program.start_axis[name][0]
+            axis = self.program.starts[name].axis
             here = Field(np.arange(self.shape(name)[axis]) == position, (axis,))
             value = apply(np.where, here, self._statement(start, {}), value)
         self.tensors[name] = self._with_nudge(name, value, {}).filled(self.shape(name))
@@ -148,11 +148,11 @@ class Tensors(ABC):
 
     def _starts(self, name: str) -> dict[int, s.Define]:
         """The starts of a tensor, by their position."""
-        if name not in self.program.start_axis:
+        if name not in self.program.starts:
             return {}
-        axis, forward = self.program.start_axis[name]
-        origin = 0 if forward else self.shape(name)[axis] - 1
-        return {origin + offset: start for offset, start in self.program.starts[name].items()}
+        starts = self.program.starts[name]
+        origin = 0 if starts.forward else self.shape(name)[starts.axis] - 1
+        return {origin + offset: start for offset, start in starts.given.items()}
 
     def _statement(self, statement: s.Define, at: Mapping[int, int]) -> Field:
         axes = {sub.name: axis for axis, sub in enumerate(statement.target.subs) if isinstance(sub, s.Index)}

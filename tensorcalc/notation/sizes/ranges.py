@@ -12,6 +12,7 @@ from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms
 from ...algebra.nodes import Expr
 from ...errors import Span, TensorCalcError
 from .. import syntax as s
+from ..dependencies import Dependencies
 from ..printer import unparse
 from ..sites import Site, Survey
 from ..starts import Starts
@@ -52,11 +53,16 @@ class _Use(NamedTuple):
 
 
 class Ranges:
-    """The range checks of each definition."""
+    """The range checks of each definition. Each method covers the named tensors and all that they read."""
 
     def __init__(
-        self, surveys: Mapping[str, list[Survey]], dims: Mapping[str, tuple[Dim, ...]], starts: Mapping[str, Starts]
+        self,
+        surveys: Mapping[str, list[Survey]],
+        dims: Mapping[str, tuple[Dim, ...]],
+        starts: Mapping[str, Starts],
+        dependencies: Dependencies,
     ) -> None:
+        self._reached = dependencies.reached
         self._surveys, self._dims, self._starts = surveys, dims, starts
         self._static: dict[str, list[_Use]] = {}
         self._dynamic: dict[str, list[_Use]] = {}
@@ -122,7 +128,8 @@ class Ranges:
         return [[end, *guards] for end in ends]
 
     def check(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> None:
-        for use in (use for name in names for use in self._static.get(name, ())):
+        """Refuse sizes at which a subscript is out of range."""
+        for use in (use for name in self._reached(names) for use in self._static.get(name, ())):
             if use.is_never_read(sizes):
                 continue
             form = use.site.form(use.axis, {})
@@ -139,7 +146,13 @@ class Ranges:
                     )
 
     def lookup_checks(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> list[LookupCheck]:
-        found = {site.name: site for name in names for survey in self._surveys.get(name, ()) for site in survey.lookups}
+        """What each integer input must satisfy as a whole."""
+        found = {
+            site.name: site
+            for name in self._reached(names)
+            for survey in self._surveys.get(name, ())
+            for site in survey.lookups
+        }
         checks = []
         for name, site in found.items():
             cause = f"{name} is used in a subscript or a condition, so it must hold whole numbers"
@@ -158,7 +171,7 @@ class Ranges:
     def _entries(
         self, names: Iterable[str], sizes: Mapping[Dim, int] | None, given: Container[str] | None
     ) -> Iterator[tuple[list[list[Cond]], str, Span | None]]:
-        for use in (use for name in names for use in self._dynamic.get(name, ())):
+        for use in (use for name in self._reached(names) for use in self._dynamic.get(name, ())):
             ends = self._outside(use)
             if sizes is not None and use.is_never_read(sizes):
                 continue
@@ -167,8 +180,12 @@ class Ranges:
                 yield ends, f"the subscript {unparse(use.sub)} falls outside {use.place}{size}", use.sub.span
 
     def entry_checks(
-        self, names: Iterable[str], sizes: Mapping[Dim, int] | None, given: Container[str] | None
+        self, names: Iterable[str], sizes: Mapping[Dim, int] | None = None, given: Container[str] | None = None
     ) -> list[tuple[Expr, str, Span | None]]:
+        """For each other use of a lookup, a scalar that counts its reads out of range, and what to say if any are.
+
+        Those that need a size outside `sizes`, or an input outside `given`, are left out.
+        """
         checks = [
             (build.add(*[build.contract([], _all_indices(conds), conds) for conds in ends]), message, span)
             for ends, message, span in self._entries(names, sizes, given)
@@ -186,6 +203,7 @@ class Ranges:
                     yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
 
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
+        """Run both kinds of check on NumPy arrays."""
         import numpy as np
 
         names, arrays = list(names), {}

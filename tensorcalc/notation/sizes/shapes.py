@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -45,19 +46,23 @@ class Shapes:
             for axis, dim in enumerate(self.dims[name]):
                 self.carriers.setdefault(dim, []).append((name, axis))
 
+    @functools.cached_property
     def free(self) -> tuple[Dim, ...]:
         """Sizes that a caller can choose, and from which all others follow."""
         named = set(self.named.values())
         open_ = [dim for dim in self.all if dim.fixed is None and (dim in self.carriers or dim in named)]
         free = dict.fromkeys([dim for dim in open_ if dim not in self.rules], 1)
-        known = self.complete(free, check=False)
+        known = self._completed(free, check=False)
         for dim in open_:
             if dim not in known:
                 free[dim] = 1
-                known = self.complete(free, check=False)
+                known = self._completed(free, check=False)
         return tuple(free)
 
-    def resolve(self, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int]) -> dict[Dim, int]:
+    def resolve(
+        self, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int], needed: Iterable[Dim] = ()
+    ) -> dict[Dim, int]:
+        """Every size that follows from the inputs' shapes and the sizes given by name, `needed` ones included."""
         known = {dim: dim.fixed for dim in self.all if dim.fixed is not None}
         sources: dict[Dim, _Source] = {}
         inference = self._inference
@@ -76,9 +81,17 @@ class Shapes:
                 learn(member, size, f"axis {axis} of {name} has size {size}")
         for name, size in given.items():
             learn(inference.named[name], size, f"{name} is given as {size}")
-        return self.complete(known, sources=sources)
+        return self._with_all(needed, self._completed(known, sources=sources))
 
-    def complete(
+    def complete(self, chosen: Mapping[Dim, int], needed: Iterable[Dim] = ()) -> dict[Dim, int]:
+        """Every size that follows from a choice of the `free` ones, `needed` ones included."""
+        return self._with_all(needed, self._completed(chosen))
+
+    def _with_all(self, needed: Iterable[Dim], known: dict[Dim, int]) -> dict[Dim, int]:
+        self._require(known, needed)
+        return known
+
+    def _completed(
         self, chosen: Mapping[Dim, int], check: bool = True, sources: Mapping[Dim, _Source] | None = None
     ) -> dict[Dim, int]:
         """The chosen sizes, and all that follow from them."""
@@ -156,7 +169,7 @@ class Shapes:
             + "Pass arrays that agree. To run over less, give the tensor a shape line; to run over more, use pad(…).",
         )
 
-    def require(self, known: Mapping[Dim, int], needed: Iterable[Dim]) -> None:
+    def _require(self, known: Mapping[Dim, int], needed: Iterable[Dim]) -> None:
         """Refuse if a needed size is unknown, and say what would determine it."""
         missing = [dim for dim in needed if dim not in known][:1]
         seen = set(missing)

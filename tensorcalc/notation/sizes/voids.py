@@ -19,7 +19,7 @@ from ..subscripts import has_lookup
 from .inequalities import first_solution
 
 if TYPE_CHECKING:
-    from ..program import Program
+    from ..analysis import Analysis
 
 SMALL, AMPLE = 2**16, 2**30  # sizes that a constant in a condition may ask for, and one that stands for any other
 
@@ -56,7 +56,7 @@ class Cover:
         return {} if self.is_void(ample) else {dim: least(dim) for dim in self.dims if dim.fixed is None}
 
 
-def covers(program: Program, names: Iterable[str]) -> list[Cover]:
+def covers(program: Analysis, names: Iterable[str]) -> list[Cover]:
     """Those of these definitions, and of all that they read."""
     surveys = (survey for name in program.reached(names) for survey in program.surveys[name])
     return [Cover(node, context) for survey in surveys for node, context in survey.covers]
@@ -73,7 +73,7 @@ class _Doubts(NamedTuple):
 class Fragility:
     """Tells the covers whose terms may be undefined at the very sizes that leave none of them."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Analysis) -> None:
         self.program = program
         self._doubts: dict[str, _Doubts] = {}
         for group in program.order:
@@ -93,7 +93,7 @@ class Fragility:
     def _with_sources(self, dims: Iterable[Dim]) -> frozenset[Dim]:
         found = list(dims)
         for dim in found:
-            found += {need for rule in self.program.derived_sizes.get(dim, ()) for need in rule.needs} - set(found)
+            found += {need for rule in self.program.shapes.rules.get(dim, ()) for need in rule.needs} - set(found)
         return frozenset(found)
 
     def _of(self, node: s.Node) -> _Doubts:

@@ -35,7 +35,7 @@ class Function:
 
     def __init__(self, planner: Planner, dialect: Dialect, examples: Arguments, quoted: Container[str]) -> None:
         shapes = {name: np.shape(example) for name, example in examples.tensors.items()}
-        given = planner.program.resolve_sizes(shapes, examples.sizes)
+        given = planner.program.shapes.resolve(shapes, examples.sizes)
         self.small = SmallSizes(planner, given)
         self.planner = planner = planner.without(self.small.void)
         self.program = program = planner.program
@@ -59,18 +59,22 @@ class Function:
         """For their names: the user's tensors, whose bodies a derivative may hold instead, and their signals."""
         program = self.program
         names = [name for name in program.reached(self.planner.names) if name not in program.derivatives]
-        nodes = [expr.node for expr in Planner(program, names, examples.formulas).exprs]
+        nodes = [expr.node for expr in Planner(program, names, examples.formulas, self.small.void).exprs]
         tensors = [(node.name, node.body) for node in nodes if isinstance(node, Named)]
-        with program.lock:
+        with self.planner.algebra.lock:
             squares = [(name + SQUARED, build.power(body, 2)) for name, body in tensors if _is_root(body)]
-            signals = [(self._signal(name, quoted), n.whole) for n, name in program.derivation.hints.items() if name]
+            signals = [
+                (self._signal(name, quoted), n.whole)
+                for n, name in self.planner.algebra.derivation.hints.items()
+                if name
+            ]
         return [*tensors, *squares, *signals]
 
     def _signal(self, name: str, quoted: Container[str]) -> str:
         """Not the name of a formula's helper, which may differ in sign or scale, or be another part of the signal."""
         short = f"d{name}"
-        is_free = short not in quoted and short not in self.program.taken and not name.startswith("d")
-        return short if is_free else self.program.fresh(f"{name}_signal")
+        is_free = short not in quoted and short not in self.program.names.taken and not name.startswith("d")
+        return short if is_free else self.program.names.fresh(f"{name}_signal")
 
     def _range_checks(self) -> tuple[list[tuple[Expr, str]], list[tuple[list[Dim], Affine, str]]]:
         """Counts of reads out of range; and where sizes alone decide, a form that is negative unless a dim is empty."""
@@ -127,7 +131,7 @@ class Function:
 
     def _name_size(self, dim: Dim, letter: str, owner: str) -> None:
         if dim not in self.emitter.names and dim.fixed is None:
-            capital = letter not in "io" and self.program.fresh(letter.upper()) == letter.upper()
+            capital = letter not in "io" and self.program.names.fresh(letter.upper()) == letter.upper()
             self.emitter.names[dim] = self.emitter.fresh(letter.upper() if capital else f"n_{owner}")
 
     def _temporaries(self) -> dict[str, str]:

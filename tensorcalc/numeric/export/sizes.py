@@ -34,12 +34,12 @@ class Sizes:
         self.possible = dict.fromkeys([*self.certain, *given])
         self._follow(self.possible)
         if unknown := [dim for dim in needed if dim not in self.possible and dim.fixed is None]:
-            program.complete_sizes({}, unknown)  # which refuses them
+            program.shapes.complete({}, unknown)  # which refuses them
         self.needed = list(dict.fromkeys([*self.certain, *needed]))
 
     def _follow(self, known: dict[Dim, None]) -> None:
         taken = set(map(id, self.rules))
-        pending = [rule for group in self.program.derived_sizes.values() for rule in group if id(rule) not in taken]
+        pending = [rule for group in self.program.shapes.rules.values() for rule in group if id(rule) not in taken]
         while ready := {id(r): r for r in pending if all(dim in known or dim.fixed is not None for dim in r.needs)}:
             self.rules += ready.values()
             known |= dict.fromkeys(rule.dim for rule in ready.values())
@@ -65,7 +65,7 @@ class Sizes:
             for rule in self.rules
             if all(dim in self.certain or dim.fixed is not None for dim in rule.needs)
             if rule.strict
-            or (rule.dim not in given and rule.dim.fixed is None and len(program.derived_sizes[rule.dim]) == 1)
+            or (rule.dim not in given and rule.dim.fixed is None and len(program.shapes.rules[rule.dim]) == 1)
             for bound in rule.bounds
         ]
 
@@ -100,7 +100,7 @@ class SizeLines:
         for dim in self.sizes.needed:
             if not self._is_sure(dim) and speller.names.get(dim) in wanted:
                 ways = [
-                    *(name for name, _ in program.carriers(dim)),
+                    *(name for name, _ in program.shapes.carriers.get(dim, ())),
                     *(n for n, d in program.sizes.items() if d is dim),
                 ]
                 message = f"a size is missing: pass {' or '.join(dict.fromkeys(ways)) or 'the other inputs'}"

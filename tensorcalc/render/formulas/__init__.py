@@ -25,7 +25,7 @@ def formula(program: Program, name: str, explicit: bool = False) -> list[s.State
 
 def formulas(program: Program, names: Iterable[str], explicit: bool = False) -> dict[str, list[s.Statement]]:
     """The statements of each tensor. A helper is defined once, with the first tensor that needs it."""
-    names = tuple(dict.fromkeys(map(program.tensor_name, names)))
+    names = tuple(dict.fromkeys(map(program.names.tensor_spelling, names)))
     derivatives = set(program.derivatives)
     worked = _worked_out(program, tuple(name for name in names if name in derivatives))
     written: dict[str, list[s.Statement]] = {name: [] for name in names if name not in derivatives}
@@ -43,7 +43,7 @@ def _worked_out(program: Program, roots: tuple[str, ...]) -> dict[str, list[s.St
         return {}
     program, starts = _with_starts_named(program, roots)
     worked = (*roots, *(name for name in starts.values() if name))
-    with program.lock:
+    with program.algebra.lock:
         definitions, habits, sizes = _studied(program)
         sheet = Sheet(habits, sizes, drafts(definitions, worked))
         return {root: _joined(sheet, root, starts) for root in roots}
@@ -56,12 +56,12 @@ def _studied(program: Program) -> tuple[Definitions, Habits, Sizes]:
 
 def _with_starts_named(program: Program, roots: tuple[str, ...]) -> tuple[Program, dict[s.Define, str]]:
     """The starts that the user gave outside the roots' ranges. Each that holds a diff becomes a definition too."""
-    groups = [program.start_groups[root] for root in roots if root in program.starts]
+    groups = [program.starts[root] for root in roots if root in program.starts]
     starts = {start: "" for group in groups for at, start in group.given.items() if group.is_outside(at)}
     defines: list[s.Statement] = []
     for start in starts:
         if any(isinstance(node, s.Diff) for node in start.walk()):
-            starts[start] = program.fresh(f"start{len(defines)}")
+            starts[start] = program.names.fresh(f"start{len(defines)}")
             subs = tuple(sub for sub in start.target.subs if isinstance(sub, s.Index))
             defines.append(s.Define(s.Read(starts[start], subs), start.body))
     return program.extended(defines) if defines else program, starts
@@ -91,7 +91,7 @@ def _as_text(program: Program, statement: s.Statement) -> s.Statement:
         return s.Read("δ", node.subs) if isinstance(node, s.Delta) else node.map(respelt)
 
     statement = implicit(statement)
-    return statement.map(respelt) if program.fresh("delta") != "delta" else statement
+    return statement.map(respelt) if program.names.fresh("delta") != "delta" else statement
 
 
 def _itself(program: Program, name: str) -> s.Statement:

@@ -20,14 +20,14 @@ _MOST_EDGES = 300
 
 def graph(program: Program, name: str) -> Picture:
     """A bar marks a signal: the derivative of `name` by what stands under the bar."""
-    name = program.tensor_name(name)
+    name = program.names.tensor_spelling(name)
     defined, inputs = program.reached([name]), program.needs([name])
     signals = _Signals(program, name, [*inputs, *defined])
     edges = [(used, reader) for reader in defined for used in signals.sources(reader)]
     if len(edges) > _MOST_EDGES:
         cause = f"the graph of {name} has {len(edges):,} edges, and a picture may have {_MOST_EDGES}"
         raise TensorCalcError(cause, program.span(name), "Draw an earlier definition, or a spec with fewer layers.")
-    statements = {tensor: [*program.starts.get(tensor, {}).values(), program.definitions[tensor]] for tensor in defined}
+    statements = {tensor: [*program.start_statements(tensor), program.definitions[tensor]] for tensor in defined}
     flows = {edge: flow for edge in edges if (flow := signals.along(*edge)) is not None}
     labels = Labels(chain(*statements.values(), *flows.values(), map(signals.whole, inputs)))
     boxes = {tensor: Box("input", (labels.side(signals.whole(tensor)),)) for tensor in inputs}
@@ -66,7 +66,7 @@ class _Signals:
         None means that there is no edge: the reader never sees the start that uses the tensor.
         """
         program, workshop, taken = self._program, self._workshop, set[str]()
-        starts = (start for tensor in self.sources(reader) for start in program.starts.get(tensor, {}).values())
+        starts = (start for tensor in self.sources(reader) for start in program.start_statements(tensor))
         if used in program.integers or reader in program.derivatives or any(map(diffs_in, starts)):
             return []
         own = workshop.letters(program.index_names[used], taken)

@@ -106,7 +106,7 @@ class Workshop:
 
     def starts(self, name: str, outside: bool) -> list[Define]:
         """The starts that lie outside the tensor, or else those that are elements of it."""
-        group = self.program.start_groups.get(name)
+        group = self.program.starts.get(name)
         return [start for at, start in group.given.items() if group.is_outside(at) == outside] if group else []
 
     def definition(self, name: str) -> list[Define]:

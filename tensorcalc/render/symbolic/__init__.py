@@ -17,5 +17,5 @@ def to_sympy(program: Program, name: str, /, **sizes: int | Sequence[int]) -> An
 
     With `sizes`, by size name, by index name or as an input's shape: its entries, written in the inputs alone.
     """
-    name = program.tensor_name(name)
+    name = program.names.tensor_spelling(name)
     return Entries(program, name, sizes).array() if sizes else General(program, name).result()

@@ -38,7 +38,7 @@ class Entries(Translation):
         letters += [(index.name, index.dim) for index in written if index.dim]
         known = [*program.sizes, *(letter for letter, _ in letters)]
         shapes, numbers = dict[str, Any](), dict[str, int]()
-        for key, size in ((program.spelling(key), size) for key, size in sizes.items()):
+        for key, size in ((program.names.spelling(key), size) for key, size in sizes.items()):
             is_shape = key in program.inputs and isinstance(size, tuple | list)
             if not is_shape and key not in known:
                 fix = f"Did you mean {guess}?" if (guess := nearest(key, known)) else _HOW
@@ -46,11 +46,11 @@ class Entries(Translation):
             if not all(type(n) is int and n >= 0 for n in (size if is_shape else [size])):
                 raise TensorCalcError(f"{key}={size!r} is not a size", fix=_HOW)
             (shapes if is_shape else numbers)[key] = size
-        chosen = program.resolve_sizes(shapes, {key: n for key, n in numbers.items() if key in program.sizes})
+        chosen = program.shapes.resolve(shapes, {key: n for key, n in numbers.items() if key in program.sizes})
         for letter, dim in letters:
-            if letter in numbers and dim in program.free_dims:
+            if letter in numbers and dim in program.shapes.free:
                 chosen.setdefault(dim, numbers[letter])
-        return program.complete_sizes(chosen)
+        return program.shapes.complete(chosen)
 
     def array(self) -> Any:
         shape = self.shape(self.name)

@@ -73,7 +73,7 @@ class Survey:
 
     def __init__(self, names: Names) -> None:
         self.names, self.definitions = names, names.definitions
-        self.tensors = {root: self.definitions.program.derived(root) for root in names.roots}
+        self.tensors = {root: self.definitions.program.algebra.derived(root) for root in names.roots}
         self.starts = {root: self._start(tensor) for root, tensor in self.tensors.items()}
         self.cuts: list[Node] = []
         tops = [body.node for body in self.starts.values()]
@@ -172,7 +172,7 @@ class Survey:
             shortener = shared.with_nearby(nearby) if nearby else shared
             roots[root] = shortener.best(body_of(start) if start.node in own else start, self._is_an_answer)
         bodies = {node: shared.definition(node) for node in pending}
-        hints = definitions.program.derivation.hints
+        hints = definitions.program.algebra.derivation.hints
         return Draft(
             roots, bodies, {shared.factors.get(n, n.whole).node: hints[n] for n in [*kept, *pending] if n in hints}
         )

@@ -73,7 +73,7 @@ class Definitions:
             self.level |= dict.fromkeys(group, max(below, default=0) + any(name in self.diffs for name in group))
         forward = [name for name in program.definitions if not self.level[name]]
         self.forward = Catalogue([*map(self.entry, forward), *(e for name in forward for e in self._spellings(name))])
-        self.bodies = {program.derived(name).body.node for name in forward}
+        self.bodies = {program.algebra.derived(name).body.node for name in forward}
         self.forward_nodes = set(graph.walk(self.bodies))
         self._passes: dict[str, list[str]] = {}
         for name in sorted(self.diffs, key=self._depth):
@@ -90,7 +90,7 @@ class Definitions:
         return used
 
     def entry(self, name: str) -> tuple[str, Expr, Expr]:
-        node = self.program.derived(name)
+        node = self.program.algebra.derived(name)
         return name, node.whole, node.body
 
     @cached_property

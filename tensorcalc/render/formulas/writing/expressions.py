@@ -60,7 +60,7 @@ class Writer:
         """
         node = base.node
         if isinstance(node, Tensor) and node.op.shift:
-            site, axis = Site(self.scope.axes(base)), self.sheet.program.start_axis[node.name][0]
+            site, axis = Site(self.scope.axes(base)), self.sheet.program.starts[node.name].axis
             time, is_as_long = base.subs[axis], node.dims[axis] is self.sheet.program.dims[node.name][axis]
             runs = isinstance(time, Index) and (is_as_long or hopeful or time in self.scope.firm)
             return None if runs and not self.scope.needs_pad(site, ()) else body_of(base)

@@ -193,7 +193,7 @@ class Scope:
         """Whether what has been written gives the index its size: an axis does, or the range of its subscripts."""
         if index in self.sized:
             return True
-        rules = self.sheet.program.derived_sizes.get(index.dim, [])
+        rules = self.sheet.program.shapes.rules.get(index.dim, [])
         if not rules or not rules[0].strict or index in self._compared:
             return False
         return all(limit(bound, index) in self.limited.get(index, ()) for bound in rules[0].bounds)

@@ -113,7 +113,7 @@ class Sheet:
         for group in list(graph.strongly_connected([top], helpers, self._done)):
             self._done.update(group)
             keys = self._in_order_of_work(group)
-            tensors = [self.program.derived(key) if isinstance(key, str) else key for key in keys]
+            tensors = [self.program.algebra.derived(key) if isinstance(key, str) else key for key in keys]
             for helper in filter(is_helper, tensors):
                 self.headings.add(helper, self.bodies[helper])
             for node in tensors:
@@ -134,7 +134,7 @@ class Sheet:
         """The statements of one tensor. A recurrence starts from zeros outside its range, or else from an element."""
         key = key_of(node)
         body = build.scale(self.bodies[key], self.headings.sign(node))
-        if group := self.program.start_groups.get(node.name):
+        if group := self.program.starts.get(node.name):
             return self._from_elements(node, body, Start(group.axis, group.forward, group.elements))
         if key not in self._starts:
             return [self._line(node, body)]
@@ -199,7 +199,7 @@ class Sheet:
         """The axis along which a read is shifted towards the start of its tensor, if any."""
         node = read.node
         assert isinstance(node, Tensor)
-        if not (start := self._zeros(read) or self.program.start_groups.get(node.name)):
+        if not (start := self._zeros(read) or self.program.starts.get(node.name)):
             return None
         sub = read.subs[start.axis]
         shift = node.op.shift or (as_affine(sub).const if running(sub) else 0)

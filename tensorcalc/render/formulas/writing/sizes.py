@@ -36,7 +36,7 @@ class Sizes:
 
     def bounds(self, dim: Dim) -> Sequence[Bound]:
         """What limits a size that follows from others."""
-        return next((rule.bounds for rule in self.program.derived_sizes.get(dim, ())), ())
+        return next((rule.bounds for rule in self.program.shapes.rules.get(dim, ())), ())
 
     def _is_spelt_out(self, dim: Dim) -> bool:
         """Whether the end of a dim has no name, and can be told by plain bounds in other sizes."""
@@ -71,7 +71,7 @@ class Sizes:
     @cached_property
     def _least(self) -> dict[Atom, int]:
         """The size that the spec's starts and constant subscripts take for granted."""
-        started = self.program.start_groups.items()
+        started = self.program.starts.items()
         least: dict[Atom, int] = {self.program.dims[name][starts.axis]: 1 for name, starts in started}
         for site in (site for group in self.program.surveys.values() for survey in group for site in survey.sites):
             if site.context.pad or site.context.guards or site.name in self.program.starts:
