@@ -14,8 +14,9 @@ from fractions import Fraction
 
 import tensorcalc as tc
 from tensorcalc.checking import run
-from tensorcalc.notation import read, unparse
-from tensorcalc.notation import syntax as s
+from tensorcalc.syntax import tree as s
+from tensorcalc.syntax import unparse
+from tensorcalc.text import read
 
 RIGHT = [
     """function f

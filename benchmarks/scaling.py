@@ -8,8 +8,8 @@ import time
 import numpy as np
 
 import tensorcalc as tc
-from tensorcalc.notation import unparse
-from tensorcalc.render.formulas import formulas
+from tensorcalc.formula import formulas
+from tensorcalc.syntax import unparse
 
 from .__main__ import median_time, peak_memory
 from .tables import figure, table

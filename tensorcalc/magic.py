@@ -6,13 +6,13 @@ import contextlib
 from typing import Any
 
 from .errors import TensorCalcError
-from .notation import unparse
-from .notation.summation import implicit
-from .notation.syntax import Declare
-from .render.formulas import formulas
+from .formula import formulas
 from .render.latex import latex
 from .render.matrix.form import of_statements
 from .spec import Spec, parse, parse_latex
+from .syntax import unparse
+from .syntax.summation import implicit
+from .syntax.tree import Declare
 
 _WIDEST_PAIR = 100  # characters of an index form and a matrix form that share a line
 

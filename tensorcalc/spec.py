@@ -8,21 +8,22 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from . import notation
+from . import text as readers
 from .errors import TensorCalcError, nearest
-from .notation import Program
-from .numeric import Compiled
+from .execution import Compiled
+from .syntax import Program, unparse
 
 if TYPE_CHECKING:
     from .checking import Report
     from .render.matrix import MatrixForm
     from .render.pictures import Picture
     from .render.steps import Steps
+    from .syntax.tree import Node
 
 
 def parse(text: str) -> Spec:
     """Read a spec in the notation."""
-    return Spec(notation.parse(text))
+    return Spec(readers.parse(text))
 
 
 def parse_latex(text: str) -> Spec:
@@ -46,18 +47,18 @@ def load(source: str | os.PathLike[str] | BinaryIO) -> Spec:
         raise TensorCalcError(f"{name} is not UTF-8 text", fix="Save it as UTF-8.")
     if name.lower().endswith(".tex"):
         return _from_latex(text, name)
-    return Spec(notation.parse(text, name))
+    return Spec(readers.parse(text, name))
 
 
 def einsum(subscripts: str, *names: str, result: str = "result") -> Spec:
     """The spec of one einsum over named inputs: `einsum("ij,j->i", "W", "x")` is `result[i] = W[i,j] * x[j]`."""
-    return Spec(Program(notation.einsum(subscripts, *names, result=result)))
+    return Spec(Program(readers.einsum(subscripts, *names, result=result)))
 
 
 def _from_latex(text: str, file: str = "") -> Spec:
-    from .notation import latex
+    from .text import latex
 
-    def printed(statements: Sequence[notation.syntax.Node]) -> str:
+    def printed(statements: Sequence[Node]) -> str:
         from .render.latex import latex
 
         return latex(statements)
@@ -91,7 +92,7 @@ class Spec:
 
     def diff(self, of: str, *by: str) -> Tensor:
         """A derivative without writing its line. It has the axes of `of`, then those of each variable."""
-        line = notation.derivative(self.program, of, *by)
+        line = readers.derivative(self.program, of, *by)
         return Spec(self.program.extended([line]))[line.target.name]
 
     def compile(self, *names: str, backend: str = "numpy") -> Compiled:
@@ -100,8 +101,8 @@ class Spec:
 
     def code(self, /, *names: str, backend: str = "numpy", **given: Any) -> str:
         """A module that needs no tensorcalc. `given` binds unknown functions, and suggests sizes to plan for."""
-        from .numeric.export import module
-        from .render.formulas import formulas
+        from .execution.export import module
+        from .formula import formulas
 
         names = self._outputs(names)
         derived = formulas(self.program, [name for name in names if name in self.derivatives])
@@ -126,7 +127,7 @@ class Spec:
         return latex(self.program.statements, einstein)
 
     def __str__(self) -> str:
-        return notation.unparse(self.program.source)
+        return unparse(self.program.source)
 
     __repr__ = __str__
 
@@ -175,21 +176,21 @@ class Tensor:
         return self.spec.compile(self.name)
 
     def __str__(self) -> str:
-        from .render.formulas import formula
+        from .formula import formula
 
-        return notation.unparse(formula(self.spec.program, self.name))
+        return unparse(formula(self.spec.program, self.name))
 
     __repr__ = __str__
 
     def latex(self, einstein: bool = False) -> str:
         """The formula in LaTeX, with every Σ written out unless `einstein`."""
-        from .render.formulas import formula
+        from .formula import formula
         from .render.latex import latex
 
         return latex(formula(self.spec.program, self.name, explicit=True), einstein)
 
     def _repr_latex_(self) -> str:
-        from .render.formulas import formula
+        from .formula import formula
         from .render.latex import display
 
         return display(formula(self.spec.program, self.name, explicit=True))

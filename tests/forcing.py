@@ -4,8 +4,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import count
 from unittest.mock import patch
 
-from tensorcalc.numeric.fast import accelerate, bands, blocking, grouping, relay, sinking, threads
-from tensorcalc.numeric.lowering import nodes, products, restructure
+from tensorcalc.execution.fast import accelerate, bands, blocking, grouping, relay, sinking, threads
+from tensorcalc.planning import nodes, products, restructure
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from functools import reduce
 import numpy as np
 from scipy import special
 
-from tensorcalc.notation import syntax as s
-from tensorcalc.numeric import Compiled
+from tensorcalc.execution import Compiled
 from tensorcalc.render.matrix import tree as m
-from tensorcalc.render.terms import free_indices
+from tensorcalc.syntax import tree as s
+from tensorcalc.syntax.arithmetic import free_indices
 
 N = 3
 FUNCTIONS = {

@@ -9,18 +9,7 @@ from pathlib import Path
 import tensorcalc
 
 PACKAGE = Path(tensorcalc.__file__).parent
-LAYERS = [
-    "errors",
-    "runtime",
-    "ops",
-    "algebra",
-    "calculus",
-    "notation",
-    "numeric",
-    "render",
-    "checking",
-    "spec",
-]
+LAYERS = "errors runtime ops algebra derivative syntax text planning execution formula render checking spec".split()  # noqa: SIM905
 
 
 def layer(module):
@@ -52,5 +41,5 @@ def test_imports_point_down():
 def test_the_first_result_loads_no_heavy_library():
     script = "import sys, tensorcalc as tc; tc.parse('g[i] = diff(x[j] * x[j], x[i])')['g'](x=[1]); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
-    assert "tensorcalc.calculus" in loaded
+    assert "tensorcalc.derivative" in loaded
     assert {"sympy", "scipy", "hypothesis", "torch", "jax", "numba", "dask", "IPython"}.isdisjoint(loaded)

@@ -9,7 +9,7 @@ import pytest
 from libraries import CONVERTERS, POTENTIAL, SPECS, assert_same, definite, jax_in_double, normal, on_host, torch_on
 
 import tensorcalc as tc
-from tensorcalc.numeric.foreign.drivers import Jax
+from tensorcalc.execution.foreign.drivers import Jax
 
 SCALE = tc.parse("y[i] = a * x[i] + b[i]")["y"]
 REFUSALS = {
@@ -272,7 +272,7 @@ def test_large_plans(name, library):
 def fused(request, monkeypatch):
     """A converter to tensors on which every plan is fused, and the graphs that were compiled."""
     convert, graphs = torch_on(request.param), []
-    from tensorcalc.numeric.foreign import torch_speed
+    from tensorcalc.execution.foreign import torch_speed
 
     def record(graph, examples):
         graphs.append(graph)

@@ -8,7 +8,7 @@ import pytest
 import tensorcalc as tc
 from tensorcalc import ops
 from tensorcalc.algebra import build, nodes
-from tensorcalc.calculus import records, rules, sweeps
+from tensorcalc.derivative import records, rules, sweeps
 
 SLIGHTLY = Fraction(10_001, 10_000)
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.notation import syntax, unparse
-from tensorcalc.render.formulas import formula, formulas
+from tensorcalc.formula import formula, formulas
+from tensorcalc.syntax import tree as s
+from tensorcalc.syntax import unparse
 
 STEP = "function f; h[l] = f(p[l]); q[k] = U[k,j] * x[j] + W[k,l] * h[l] + b[k]"
 RNN = """function f; h[-1,i] = h0[i]; p[t,i] = U[i,j]*x[t,j] + W[i,j]*h[t-1,j] + b[i]; h[t,i] = f(p[t,i])
@@ -308,7 +309,7 @@ def test_explicit_statements_have_every_sum_and_a_true_delta():
     program = tc.parse(lines("delta[i] = W[i,j] * x[j]; g[i,k] = diff(delta[i], W[k,j]) * v[j]")).program
     [statement] = formula(program, "g", explicit=True)
     assert unparse(statement) == "g[i,k] = sum[j](delta[i,k] * x[j] * v[j])"
-    assert any(isinstance(node, syntax.Delta) for node in statement.walk())
+    assert any(isinstance(node, s.Delta) for node in statement.walk())
 
 
 def test_a_built_in_with_no_name_left_is_refused():

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.notation import read
-from tensorcalc.notation.latex import read_latex
+from tensorcalc.text import read
+from tensorcalc.text.latex import read_latex
 
 LAYOUT = [
     (r"$a = b$, $$c = d$$ \(e = f\) and \[g = h\]", "a = b; c = d; e = f; g = h"),

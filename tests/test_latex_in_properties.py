@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorcalc as tc
-from tensorcalc.notation.characters import cleaned
-from tensorcalc.notation.latex.vocabulary import spelt_out
+from tensorcalc.syntax.characters import cleaned
+from tensorcalc.text.latex.vocabulary import spelt_out
 from tests import test_latex_in as tables
 from tests.campaign import text
 from tests.campaign.generator import generate

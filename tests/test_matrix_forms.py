@@ -6,10 +6,11 @@ import pytest
 from matrices import assert_equations_hold, inputs_for, values_of
 
 import tensorcalc as tc
-from tensorcalc.notation import Program, read
-from tensorcalc.notation.syntax import Define
-from tensorcalc.render.formulas import formula
+from tensorcalc.formula import formula
 from tensorcalc.render.matrix import matrix_form
+from tensorcalc.syntax import Program
+from tensorcalc.syntax.tree import Define
+from tensorcalc.text import read
 
 STEP = """
 function f

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensorcalc as tc
-from tensorcalc.notation import limits, read, unparse
+from tensorcalc.syntax import limits, unparse
+from tensorcalc.text import read
 
 
 def analyse(text):

@@ -9,9 +9,10 @@ import sympy
 from scipy import special
 
 import tensorcalc as tc
-from tensorcalc.notation import Program, einsum, read, unparse
-from tensorcalc.notation.summation import implicit
-from tensorcalc.notation.text.lacking import FORMULAS
+from tensorcalc.syntax import Program, unparse
+from tensorcalc.syntax.advice import FORMULAS
+from tensorcalc.syntax.summation import implicit
+from tensorcalc.text import einsum, read
 
 
 def reading(text):

@@ -11,8 +11,9 @@ import pytest
 import tensorcalc as tc
 from tensorcalc.algebra.conditions import compare
 from tensorcalc.algebra.indices import Affine, Dim, Index, combine
-from tensorcalc.notation import Program, read
-from tensorcalc.notation.sizes.inequalities import first_solution
+from tensorcalc.syntax import Program
+from tensorcalc.syntax.sizes.inequalities import first_solution
+from tensorcalc.text import read
 
 X = [1, 2, 4, 8, 16]
 H = "h[-1] = 10\nh[t] = h[t-1] + x[t]\n"  # 11, 13, 17, 25, 41

@@ -6,10 +6,10 @@ from numpy.lib.stride_tricks import sliding_window_view as windows
 
 import tensorcalc as tc
 from tensorcalc import ops
-from tensorcalc.numeric import plan
-from tensorcalc.numeric.source.emit import load
-from tensorcalc.numeric.source.inplace import InPlaceEmitter
-from tensorcalc.numeric.source.numpy_library import NUMPY
+from tensorcalc.execution.source.emit import load
+from tensorcalc.execution.source.inplace import InPlaceEmitter
+from tensorcalc.execution.source.numpy_library import NUMPY
+from tensorcalc.planning import plan
 
 pytestmark = pytest.mark.filterwarnings("error")
 

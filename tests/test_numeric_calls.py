@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.numeric import compiled
+from tensorcalc.execution import compiled
 
 DOUBLE = tc.parse("r[i] = 2 * x[i]").compile("r")
 

@@ -11,7 +11,7 @@ from libraries import CONVERTERS, on_host
 import tensorcalc as tc
 from tensorcalc import ops
 from tensorcalc.algebra import graph
-from tensorcalc.numeric import plan
+from tensorcalc.planning import plan
 
 EXTREMES = [np.nan, np.inf, -np.inf, 0.0, -0.0]
 ORDINARY = [0.3, -0.7, 1.6, -2.5, 30.0, -30.0]

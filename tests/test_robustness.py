@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.numeric.compiled import KEPT
+from tensorcalc.execution.compiled import KEPT
 
 TEXT = """
 symmetric S

@@ -15,8 +15,8 @@ import threadpoolctl
 
 import tensorcalc as tc
 from benchmarks.workloads import WORKLOADS
-from tensorcalc.numeric.fast import relay, threads
-from tensorcalc.numeric.lowering import nodes
+from tensorcalc.execution.fast import relay, threads
+from tensorcalc.planning import nodes
 from tests.forcing import forced_blocks
 
 needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="Numba is not installed")
@@ -284,7 +284,7 @@ def test_fusing_keeps_the_order_of_additions_and_nan_in_a_maximum():
 
 @needs_numba
 def test_batch_sizes_share_a_kernel():
-    from tensorcalc.numeric.fast.fused.compiler import compiled
+    from tensorcalc.execution.fast.fused.compiler import compiled
 
     function = tc.parse("y[i] = mean[n](exp(x[n,i]) * x[n,i])").compile("y", backend="numba")
     function(x=np.ones((30, 8)))

@@ -5,8 +5,8 @@ import pytest
 from matrices import assert_equations_hold, inputs_for, values_of
 
 import tensorcalc as tc
-from tensorcalc.notation.syntax import Add, Define, Neg, Read
 from tensorcalc.render.steps.trees import renamed
+from tensorcalc.syntax.tree import Add, Define, Neg, Read
 
 STEP = """
 function f

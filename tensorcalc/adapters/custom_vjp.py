@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..numeric.foreign import Pass
+from ..execution.foreign import Pass
 
 Arrays = tuple[Any, ...]
 

@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..numeric import Compiled
-from ..numeric.arrays import as_array
-from ..numeric.foreign import Pass, require
+from ..execution import Compiled
+from ..execution.arrays import as_array
+from ..execution.foreign import Pass, require
 
 if TYPE_CHECKING:
     from ..spec import Spec
@@ -68,7 +68,7 @@ class TorchLayer(Layer):
     library, array_type = "torch", "Tensor"
 
     def _apply(self, function: Pass, arrays: Sequence[Any]) -> Arrays:
-        from ..numeric.foreign.torch_autodiff import derived
+        from ..execution.foreign.torch_autodiff import derived
 
         return derived(function, *arrays)
 

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ..errors import TensorCalcError
-from ..numeric import Compiled
-from ..numeric.additions import Additions, as_tuple
+from ..execution import Compiled
+from ..execution.additions import Additions, as_tuple
 
 if TYPE_CHECKING:
     from ..spec import Spec

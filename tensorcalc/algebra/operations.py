@@ -10,20 +10,7 @@ from . import identities, reads
 from .canonical import close, group, swap
 from .conditions import Cond, conjunction
 from .indices import Affine, Dim, Index, Sub
-from .nodes import (
-    ZERO,
-    Apply,
-    Diff,
-    Expr,
-    Input,
-    Label,
-    LeviCivita,
-    Named,
-    Node,
-    Reduce,
-    Softmax,
-    Symmetry,
-)
+from .nodes import ZERO, Apply, Diff, Expr, Input, Label, LeviCivita, Named, Node, Reduce, Softmax, Symmetry
 
 NEVER = Cond("==", Affine(1))
 

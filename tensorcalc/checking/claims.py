@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from ..errors import TensorCalcError
-from ..notation import Program, unparse
-from ..notation import syntax as s
-from ..notation.summation import free_indices, implicit
+from ..syntax import Program, unparse
+from ..syntax import tree as s
+from ..syntax.summation import free_indices, implicit
 from .comparison import UNDEFINED, Agreement, Judge, Mismatch, Outcome, Unusable, compare, worst
 from .dependence import upstream
 from .diagnosis.cases import special_cases, witnesses
@@ -147,7 +147,7 @@ class ClaimCheck:
 
     def _right_formula(self) -> tuple[Sequence[s.Statement], str | None]:
         """What the left side is equal to, as statements and as text."""
-        from ..render.formulas import formula
+        from ..formula import formula
 
         left = self.claim.left
         if isinstance(left, s.Read):

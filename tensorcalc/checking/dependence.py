@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from ..notation import Program
-from ..notation import syntax as s
+from ..syntax import Program
+from ..syntax import tree as s
 
 
 def statements(program: Program, name: str) -> list[s.Define]:

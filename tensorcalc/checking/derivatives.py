@@ -5,8 +5,8 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Iterator
 
-from ..notation import Program
-from ..notation import syntax as s
+from ..syntax import Program
+from ..syntax import tree as s
 from .comparison import TOO_LARGE
 from .dependence import statements
 from .diagnosis.shrinking import counterexample, shrunk

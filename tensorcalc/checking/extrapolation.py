@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..notation import syntax as s
+from ..syntax import tree as s
 from .comparison import UNDEFINED, Agreement, Mismatch, Outcome, Unusable, rounding, worst
 from .inputs.space import Sample, Space
 from .reference import Evaluation, Point

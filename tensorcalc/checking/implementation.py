@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import TensorCalcError, nearest
-from ..notation import Program, unparse
+from ..syntax import Program, unparse
 from .comparison import UNDEFINED, Mismatch, Outcome, compare
 from .diagnosis.cases import special_cases, witnesses
 from .diagnosis.factors import close
@@ -40,7 +40,7 @@ def check_function(
     examples: int | None,
     rtol: float,
 ) -> Result:
-    from ..render.formulas import formula
+    from ..formula import formula
 
     seed, examples = whole_number("seed", seed, 0) or 0, whole_number("examples", examples, 1) or EXAMPLES
     if not isinstance(rtol, numbers.Real) or not 0 <= rtol < 1:

@@ -19,9 +19,9 @@ from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Apply, Expr, Named, Node, Product, State, Sum
 from ..algebra.powers import Powers
 from ..algebra.products import open_contraction
-from ..calculus import expand_functions
-from ..notation import Program
+from ..derivative import expand_functions
 from ..ops import Op
+from ..syntax import Program
 
 Closed: TypeAlias = Callable[[Node, bool], bool]
 """Whether a node stays whole, given whether it is in a recurrence. The fewer are opened, the shorter the proof."""

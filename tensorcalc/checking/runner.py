@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import TensorCalcError
-from ..notation import Program
+from ..syntax import Program
 from .claims import ClaimCheck
 from .dependence import statements
 from .derivatives import by_function, check_derivatives

@@ -15,20 +15,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import TensorCalcError, nearest
-from ..notation import unparse
 from ..spec import Spec, load
+from ..syntax import unparse
 from . import files
 
 if TYPE_CHECKING:
     from ..checking import Report, Result
-    from ..notation.syntax import Statement
+    from ..syntax.tree import Statement
 
 _LONGEST_PRINTED = 1000
 
 
 def derive(args: Namespace) -> bool:
     """print each derivative in index form and in matrix form, with the result of its check"""
-    from ..render.formulas import formulas
+    from ..formula import formulas
 
     spec = _load(args.file)
     program, (given,) = spec.program, _given(args, [spec])

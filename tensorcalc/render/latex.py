@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from ..notation import syntax, unparse
-from ..notation.summation import implicit
-from ..notation.syntax import Call, Claim, Compare, Declare, Define, Formula, Index, Node, Number, Pow, Read, Reduce
 from ..ops import BUILTINS, Layout, Op
+from ..syntax import tree as s
+from ..syntax import unparse
+from ..syntax.arithmetic import free_indices
+from ..syntax.summation import implicit
+from ..syntax.tree import Call, Claim, Compare, Declare, Define, Formula, Index, Node, Number, Pow, Read, Reduce
 from .breaking import rows, width
 from .naming import GREEK
 from .printing import BREAK, Level, Printed, Printer
-from .terms import free_indices
 
 _COMMANDS = {name: op.typeset.command for name, op in BUILTINS.items() if op.typeset.command}
 _COMMANDS |= {"max": r"\max", "min": r"\min"}
@@ -79,7 +80,7 @@ def _subscripts(statement: Node) -> Iterator[Node]:
 
 def _is_position(sub: Node) -> bool:
     """Whether a subscript is a fixed position, whose meaning depends on where counting starts."""
-    return not any(isinstance(part, Index | Read | syntax.Colon) for part in sub.walk())
+    return not any(isinstance(part, Index | Read | s.Colon) for part in sub.walk())
 
 
 def _ranks(statements: Sequence[Node]) -> list[Declare]:
@@ -88,7 +89,7 @@ def _ranks(statements: Sequence[Node]) -> list[Declare]:
     for read in (node for statement in statements for node in statement.walk() if isinstance(node, Read)):
         known = varies.get(read.name, [False] * len(read.subs))
         varies[read.name] = [before or not _is_position(sub) for before, sub in zip(known, read.subs)]
-    shapes = [Read(name, (syntax.Size("_"),) * len(axes)) for name, axes in varies.items() if not all(axes)]
+    shapes = [Read(name, (s.Size("_"),) * len(axes)) for name, axes in varies.items() if not all(axes)]
     return [Declare("shape", (shape,)) for shape in shapes]
 
 
@@ -136,7 +137,7 @@ class Latex(Printer):
             return (" " if any(text[0] == "\\" for text in texts) else "").join(texts)
         return ",".join(texts)
 
-    def operator(self, node: Reduce | syntax.Softmax) -> str:
+    def operator(self, node: Reduce | s.Softmax) -> str:
         below = self.listed(node.indices)
         if node.conds:
             conds = r",\, ".join(self.script(cond) for cond in node.conds)
@@ -161,7 +162,7 @@ class Latex(Printer):
 
     def on_top(self, factor: Node) -> bool:
         """Whether a factor may stand in a numerator."""
-        tall = Reduce | syntax.Where | syntax.Diff
+        tall = Reduce | s.Where | s.Diff
         return not any(isinstance(node, tall) or getattr(node, "divisors", ()) for node in factor.walk())
 
     def quotient(self, factors: list[Node], divisors: Sequence[Node]) -> Printed:
@@ -201,17 +202,17 @@ class Latex(Printer):
     def delimiter_sizes(self, text: str) -> dict[str, str]:
         return {"left": r"\Bigl", "right": r"\Bigr"} if _TALL.search(text) else {"left": "", "right": ""}
 
-    def _index(self, node: Index | syntax.Size) -> Printed:
+    def _index(self, node: Index | s.Size) -> Printed:
         """An upright word in a subscript is a label, so a long index is in italics."""
         return Printed(super()._index(node).text.replace(r"\mathrm", r"\mathit"))
 
     def _pi(self, node: Node) -> Printed:
         return Printed(r"\pi")
 
-    def _delta(self, node: syntax.Delta) -> Printed:
+    def _delta(self, node: s.Delta) -> Printed:
         return Printed(self.subscripted(r"\delta", node.subs))
 
-    def _levicivita(self, node: syntax.LeviCivita) -> Printed:
+    def _levicivita(self, node: s.LeviCivita) -> Printed:
         head = r"\varepsilon" if len(node.subs) == 3 else self.names.latex("levi_civita")
         return Printed(self.subscripted(head, node.subs))
 
@@ -248,9 +249,9 @@ def _nests(text: str) -> bool:
 
 
 def _is_small(factors: Sequence[Node]) -> bool:
-    return len(factors) == 1 and isinstance(factors[0], Read | syntax.Size | syntax.Pi)
+    return len(factors) == 1 and isinstance(factors[0], Read | s.Size | s.Pi)
 
 
-def _leads(node: Reduce | syntax.Softmax) -> bool:
+def _leads(node: Reduce | s.Softmax) -> bool:
     """Whether the condition starts with a bound index, as j ≠ i does under a sum over j."""
     return node.conds[0].left in node.indices

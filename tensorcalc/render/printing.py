@@ -11,18 +11,18 @@ from fractions import Fraction
 from string import Template, digits
 from typing import NamedTuple
 
-from ..notation import syntax
-from ..notation.syntax import Add, Call, Compare, Diff, Index, Mul, Neg, Node, Number, Read, Reduce
 from ..ops import BUILTINS, Layout, Op
+from ..syntax import tree as s
+from ..syntax.arithmetic import free_indices, hoisted
+from ..syntax.tree import Add, Call, Compare, Diff, Index, Mul, Neg, Node, Number, Read, Reduce
 from .naming import GREEK, Names, lowered, raised
-from .terms import free_indices, hoisted
 
 BREAK = "\x00"
 """Marks the places where a line may be broken."""
 
 _SYMBOLS = {
     (name, rank): kind
-    for names, rank, kind in (("delta δ", 2, syntax.Delta), ("epsilon ε", 3, syntax.LeviCivita), ("pi π", 0, syntax.Pi))
+    for names, rank, kind in (("delta δ", 2, s.Delta), ("epsilon ε", 3, s.LeviCivita), ("pi π", 0, s.Pi))
     for name in names.split()
 }
 
@@ -72,7 +72,7 @@ class Printer:
     def _reserved(self, nodes: Sequence[Node], reads: Sequence[Read]) -> list[str]:
         """The user's names that would be taken for Kronecker's delta, Levi-Civita's epsilon or the number π."""
         kinds = {type(node) for node in nodes}
-        defined = {node.target.name for node in nodes if isinstance(node, syntax.Define)}
+        defined = {node.target.name for node in nodes if isinstance(node, s.Define)}
         alike = [(read.name, kind) for read in reads if (kind := _SYMBOLS.get((read.name, len(read.subs))))]
         return [name for name, kind in alike if kind in kinds or (self.IS_READ_BACK and name not in defined)]
 
@@ -140,7 +140,7 @@ class Printer:
         texts = [self.script(sub) for sub in subs]
         return ("" if all(len(text) == 1 for text in texts) else ",").join(texts)
 
-    def operator(self, node: Reduce | syntax.Softmax) -> str:
+    def operator(self, node: Reduce | s.Softmax) -> str:
         letter, spelt, symbol = self.OPERATORS.get(node.op, (node.op, "", node.op))
         head = symbol if self.uses[letter] or self.uses[spelt] else letter
         if not node.conds:
@@ -192,7 +192,7 @@ class Printer:
 
     # Nodes
 
-    def _index(self, node: Index | syntax.Size) -> Printed:
+    def _index(self, node: Index | s.Size) -> Printed:
         return self.name(node.name, scalar=True)
 
     _size = _index
@@ -224,10 +224,10 @@ class Printer:
         head = self.name(node.name, scalar=not node.subs)
         return Printed(self.subscripted(head.text, node.subs), head.level) if node.subs else head
 
-    def _delta(self, node: syntax.Delta) -> Printed:
+    def _delta(self, node: s.Delta) -> Printed:
         return Printed(self.subscripted("δ", node.subs))
 
-    def _levicivita(self, node: syntax.LeviCivita) -> Printed:
+    def _levicivita(self, node: s.LeviCivita) -> Printed:
         return Printed(self.subscripted("ε", node.subs))
 
     def _compare(self, node: Compare) -> Printed:
@@ -252,11 +252,11 @@ class Printer:
         """Numbers come first, and sums last, where they need no brackets."""
         return sorted(factors, key=lambda factor: _is_open(factor) - isinstance(factor, Number))
 
-    def _pow(self, node: syntax.Pow) -> Printed:
+    def _pow(self, node: s.Pow) -> Printed:
         return Printed(self.power(self.at(node.base, Level.ATOM), node.exponent), Level.POWER)
 
     def _call(self, node: Call) -> Printed:
-        if syntax.is_array_call(node):
+        if s.is_array_call(node):
             return self._array_call(node)
         op = BUILTINS.get(node.name)
         if op and op.is_elementwise and self.layout(op) and not node.primes:
@@ -268,7 +268,7 @@ class Printer:
         return self.applied(self.function(node.name) + primes, *node.args)
 
     def _array_call(self, node: Call) -> Printed:
-        is_whole = all(isinstance(sub, syntax.Colon) for sub in node.array.subs)
+        is_whole = all(isinstance(sub, s.Colon) for sub in node.array.subs)
         value = self.laid_out(node.builtin, self.name(node.array.name) if is_whole else self.print(node.array))
         return Printed(self.subscripted(self.wrap(value, Level.ATOM), node.subs), Level.POWER) if node.subs else value
 
@@ -282,22 +282,22 @@ class Printer:
         self.bound = outer
         return printed
 
-    def _softmax(self, node: syntax.Softmax) -> Printed:
+    def _softmax(self, node: s.Softmax) -> Printed:
         return self.applied(self.operator(node), node.body)
 
-    def _where(self, node: syntax.Where) -> Printed:
+    def _where(self, node: s.Where) -> Printed:
         bracket = Printed(f"[{', '.join(self.print(cond).text for cond in node.conds)}]")
         if node.body == Number(1):
             return Printed(bracket.text, Level.OPEN)
         return Printed(self.product([bracket, Printed(self.at(node.body, Level.OPEN))]).text, Level.OPEN)
 
-    def _pad(self, node: syntax.Pad) -> Printed:
+    def _pad(self, node: s.Pad) -> Printed:
         return self.applied(self.function("pad"), node.body)
 
     def _diff(self, node: Diff) -> Printed:
         counts = Counter(node.variables)
         variables = [
-            self.PARTIAL + (self.print(read if count == 1 else syntax.Pow(read, Number(count))).text)
+            self.PARTIAL + (self.print(read if count == 1 else s.Pow(read, Number(count))).text)
             for read, count in counts.items()
         ]
         return self.derivative(len(node.variables), isinstance(node, Direct), node.body, " ".join(variables))
@@ -306,7 +306,7 @@ class Printer:
 
 
 def _is_open(node: Node) -> bool:
-    return isinstance(node, syntax.Where) or (isinstance(node, Reduce) and node.op != "logsumexp")
+    return isinstance(node, s.Where) or (isinstance(node, Reduce) and node.op != "logsumexp")
 
 
 def _integer(value: int) -> Node:

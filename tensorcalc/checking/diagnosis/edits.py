@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
-from ...notation import syntax as s
-from ...notation import unparse
 from ...ops import BUILTINS
+from ...syntax import tree as s
+from ...syntax import unparse
 
 Scope: TypeAlias = tuple[s.Index, ...]
 

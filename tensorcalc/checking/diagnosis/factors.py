@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...algebra.indices import Dim
-from ...notation import syntax as s
-from ...notation import unparse
+from ...syntax import tree as s
+from ...syntax import unparse
 from ..inputs.space import Sample, Space
 from ..reference.fields import Array, largest
 from .edits import is_contraction, negated, number, times

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ...errors import TensorCalcError
-from ...notation import syntax as s
-from ...notation import unparse
 from ...ops import BUILTINS
+from ...syntax import tree as s
+from ...syntax import unparse
 from ..dependence import upstream
 from ..inputs.space import Sample, Space
 from ..reference import Evaluation

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from ...errors import nearest
-from ...notation import Program, unparse
-from ...notation import syntax as s
+from ...syntax import Program, unparse
+from ...syntax import tree as s
 from ..dependence import statements, upstream
 
 

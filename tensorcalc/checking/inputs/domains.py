@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ...notation import Program
+from ...syntax import Program
 from . import kinds
 
 Domain: TypeAlias = dict[str, kinds.Kind]

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
-from ...numeric import Compiled
-from ...numeric.arrays import as_array
+from ...execution import Compiled
+from ...execution.arrays import as_array
+from ...syntax import Program
+from ...syntax import tree as s
 from ..reference.fields import Array, largest
 from .kinds import Kind, Shape, mirrored
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...algebra.indices import Dim
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
+from ...syntax import Program
+from ...syntax import tree as s
 from .narrowing import Narrowing
 
 Sizes: TypeAlias = dict[Dim, int]

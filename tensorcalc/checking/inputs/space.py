@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
-from ...numeric import Compiled
+from ...execution import Compiled
+from ...syntax import Program
+from ...syntax import tree as s
 from ..dependence import downstream, statements, upstream
 from ..reference import Evaluation, Point
 from ..reference.fields import Array, TooLarge

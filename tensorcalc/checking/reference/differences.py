@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...notation import syntax as s
+from ...syntax import tree as s
 from .fields import Field, Label, affordable, apply, chain, constant, contract, joint_sizes, largest, take
 from .tensors import Scope
 

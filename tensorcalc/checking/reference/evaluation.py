@@ -10,19 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ...notation import syntax as s
+from ...syntax import tree as s
 from .differences import total
-from .fields import (
-    ZERO,
-    Array,
-    Field,
-    Label,
-    apply,
-    chain,
-    constant,
-    contract,
-    take,
-)
+from .fields import ZERO, Array, Field, Label, apply, chain, constant, contract, take
 from .reductions import matrix_function, reduction
 from .tensors import Scope, Tensors
 

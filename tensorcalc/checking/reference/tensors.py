@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...algebra.indices import Dim
-from ...notation import Program
-from ...notation import syntax as s
-from ...notation.recurrences import Recurrence
+from ...syntax import Program
+from ...syntax import tree as s
+from ...syntax.recurrences import Recurrence
 from ..dependence import downstream
 from .fields import NAN, ZERO, Array, Field, Label, apply, constant, joint_sizes, largest, take
 from .hazards import Hazards

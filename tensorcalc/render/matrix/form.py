@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import TensorCalcError
-from ...notation import Program, unparse
-from ...notation.syntax import Call, Declare, Define, Delta, Diff, Index, Node, Read
+from ...formula import formula
 from ...ops import BUILTINS
-from ..formulas import formula
+from ...syntax import Program, unparse
+from ...syntax.arithmetic import free_indices
+from ...syntax.tree import Call, Declare, Define, Delta, Diff, Index, Node, Read
 from ..latex import aligned
 from ..printing import BREAK
-from ..terms import free_indices
 from .network import NoForm
 from .show import MatrixLatex, MatrixPrinter, operator_name
 from .translate import Equation, Setting, equation

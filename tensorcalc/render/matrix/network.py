@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...notation.syntax import Mul, Neg, Node, Number
+from ...syntax.tree import Mul, Neg, Node, Number
 from .tree import (
     MATRIX,
     Array,

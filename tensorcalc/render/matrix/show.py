@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable
 
 from ... import ops
-from ...notation.syntax import NORMALISATIONS, REDUCTIONS, Colon, Node, Number
+from ...syntax.tree import NORMALISATIONS, REDUCTIONS, Colon, Node, Number
 from ..latex import Latex
 from ..printing import BREAK, Level, Printed, Printer
 from .tree import MATRIX, SCALAR, Array, Chain, Entrywise, EntrywisePower, Operator, Transposed, shape

@@ -7,14 +7,15 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...notation import Program, syntax, unparse
-from ...notation.syntax import Add, Call, Colon, Compare, Define, Index, Node, Number, Pow, Read, Reduce, Where
-from ..terms import Term, free_indices, is_sum, join, plus, split, summed
+from ...syntax import Program, unparse
+from ...syntax import tree as s
+from ...syntax.arithmetic import Term, free_indices, is_sum, join, plus, split, summed
+from ...syntax.tree import Add, Call, Colon, Compare, Define, Index, Node, Number, Pow, Read, Reduce, Where
 from .network import Network, NoForm, Piece
 from .tree import ALL_ONES, Array, EntrywisePower, Identity, Ones, Operator, diag, scaled, transpose
 
 _MASK_OF = {">=": "tril", "<=": "triu", ">": "stril", "<": "striu", "!=": "offdiag"}
-_CHEAP_TO_REPEAT = Read | syntax.Size | syntax.Delta
+_CHEAP_TO_REPEAT = Read | s.Size | s.Delta
 _MOST_ATTEMPTS = 100
 _MOST_TERMS = 16
 
@@ -119,7 +120,7 @@ class Translator:
             if isinstance(factor, Reduce) and is_sum(factor) and self._can_enclose(factor, [*others, *bound], axes):
                 body = join(coef, [*factors[:at], factor.body, *factors[at + 1 :]], divisors)
                 return self._sum(factor.replace(indices=(*factor.indices, *bound), body=body), axes)
-            cheap = all(isinstance(other, _CHEAP_TO_REPEAT) or syntax.is_array_call(other) for other in others)
+            cheap = all(isinstance(other, _CHEAP_TO_REPEAT) or s.is_array_call(other) for other in others)
             if isinstance(factor, Add) and cheap and self.terms_left >= len(factor.terms):
                 self.terms_left -= len(factor.terms)
                 terms = [join(coef, [*factors[:at], term, *factors[at + 1 :]], divisors) for term in factor.terms]
@@ -157,12 +158,12 @@ class Translator:
     def _size(self, index: Index) -> Node:
         for name, dim in self.program.sizes.items():
             if dim is index.dim:
-                return syntax.Size(name)
+                return s.Size(name)
         raise NoForm(f"it needs the size of {index.name}, which has no name", [index.name])
 
     def _symbol(self, node: Node) -> Piece | None:
         """Levi-Civita's, the only piece with three axes: contracted with a vector, it is a cross product."""
-        if isinstance(node, syntax.LeviCivita) and len(axes := self.axes(node)) == len(node.subs) == 3:
+        if isinstance(node, s.LeviCivita) and len(axes := self.axes(node)) == len(node.subs) == 3:
             self._positions(node, node.subs)
             return Piece(node, axes)
         return None
@@ -176,18 +177,18 @@ class Translator:
         match node:
             case Read():
                 return self._read(node)
-            case syntax.Pad(body=Read() as read):
+            case s.Pad(body=Read() as read):
                 if axes and all(isinstance(sub, Index) for sub in read.subs):
                     raise NoForm(f"{unparse(node)} changes the length of an axis", *([name] for name in axes))
                 piece = self._read(read)
-                return piece._replace(tree=syntax.Pad(piece.tree))
-            case syntax.Delta() if axes:
+                return piece._replace(tree=s.Pad(piece.tree))
+            case s.Delta() if axes:
                 return self._delta(node, *node.subs)
             case Where(conds=(cond,), body=Number(value=1)) if axes:
                 return self._mask(cond)
-            case Call() if syntax.is_array_call(node):
+            case Call() if s.is_array_call(node):
                 return self._matrix_function(node)
-            case syntax.Softmax():
+            case s.Softmax():
                 return self._along(node, axes)
             case Reduce():
                 return Piece(self._sum(node, axes), axes) if is_sum(node) else self._along(node, axes)
@@ -262,7 +263,7 @@ class Translator:
         self._require_kept(node, *node.conds)
         return summed(kept, self._product(node.body, inner, axes), node.conds)
 
-    def _along(self, node: Reduce | syntax.Softmax, axes: tuple[str, ...]) -> Piece:
+    def _along(self, node: Reduce | s.Softmax, axes: tuple[str, ...]) -> Piece:
         """A reduction or a softmax: over kept indices, or along the last axis of a vector or a matrix."""
         along = self.axes(*node.indices)
         if not along:

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ... import ops
-from ...notation.syntax import Add, Call, Colon, Mul, Neg, Node, Pad, Read, Reduce, Softmax, Where, is_array_call
-from ..terms import join, plus, split, times
+from ...syntax.arithmetic import join, plus, split, times
+from ...syntax.tree import Add, Call, Colon, Mul, Neg, Node, Pad, Read, Reduce, Softmax, Where, is_array_call
 
 Shape = tuple[bool, bool]
 """Whether there are several rows, and several columns."""

@@ -6,11 +6,11 @@ from collections import Counter
 from itertools import chain
 
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
+from ...syntax import Program
+from ...syntax import tree as s
+from ...syntax.arithmetic import summed, times
 from ..steps.local import Workshop
 from ..steps.trees import diffs_in, names_in
-from ..terms import summed, times
 from .labels import Labels, wrapped
 from .layout import Box, Line, laid_out
 from .svg import Picture, picture

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from ...notation import syntax as s
+from ...syntax import tree as s
 from ..printing import BREAK, Level, Printed, Printer
 
 FONT_SIZE = 15

@@ -10,10 +10,10 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
-from ..formulas import formula
-from ..terms import free_indices, is_sum, join, split, times
+from ...formula import formula
+from ...syntax import Program
+from ...syntax import tree as s
+from ...syntax.arithmetic import free_indices, is_sum, join, split, times
 from .labels import Labels, wrapped
 from .layout import Box, Line, Panel, alone, laid_out
 from .svg import Picture, picture

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from ...algebra.graph import strongly_connected
-from ...notation.syntax import Diff, Node, Number, Read
+from ...syntax.arithmetic import plus, split, summed, times
+from ...syntax.tree import Diff, Node, Number, Read
 from ..printing import Direct
-from ..terms import plus, split, summed, times
 from .local import Workshop
 
 ROOT = ""

@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ...errors import TensorCalcError
-from ...notation import Program, unparse
-from ...notation.syntax import Declare, Define, Diff, Index, Node, Read, Size
-from ..formulas import formula
+from ...formula import formula
+from ...syntax import Program, unparse
+from ...syntax.arithmetic import free_indices
+from ...syntax.tree import Declare, Define, Diff, Index, Node, Read, Size
 from ..matrix.form import of_statements
 from ..printing import Direct
-from ..terms import free_indices
 from .chain import Link, Paths
 from .document import Steps
 from .lines import Lines

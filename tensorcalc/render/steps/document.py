@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ...notation import Program
-from ...notation.syntax import Node
+from ...syntax import Program
+from ...syntax.tree import Node
 from ..latex import aligned, prose
 from ..matrix.show import MatrixLatex, MatrixPrinter
 from ..printing import BREAK

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ...notation import unparse
-from ...notation.syntax import Call, Define, Delta, Index, Node, Number, Pad, Read, Reduce, Where
-from ..terms import free_indices, gathered, hoisted
+from ...syntax import unparse
+from ...syntax.arithmetic import free_indices, gathered, hoisted
+from ...syntax.tree import Call, Define, Delta, Index, Node, Number, Pad, Read, Reduce, Where
 from .chain import Link
 from .document import Step
 from .trees import diffs_in, indices_in, is_general, names_in, renamed

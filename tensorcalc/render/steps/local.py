@@ -11,11 +11,11 @@ from collections.abc import Iterable, Sequence
 from typing import cast
 
 from ...algebra.indices import Dim
-from ...notation import Program
-from ...notation.syntax import Call, Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
-from ..formulas import formula
+from ...formula import formula
+from ...syntax import Program
+from ...syntax.arithmetic import free_indices
+from ...syntax.tree import Call, Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
 from ..naming import unused
-from ..terms import free_indices
 from .trees import indices_in, is_general, renamed
 
 _INDEX_LETTERS = "ijklmnprst"

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ...notation.syntax import Define, Diff, Index, Mul, Neg, Node, Read, Reduce
-from ..formulas import formula
-from ..terms import free_indices, is_sum, plus, split, summed, times
+from ...formula import formula
+from ...syntax.arithmetic import free_indices, is_sum, plus, split, summed, times
+from ...syntax.tree import Define, Diff, Index, Mul, Neg, Node, Read, Reduce
 from .chain import Link, Paths, total
 from .lines import Lines
 from .trees import diffs_in, indices_in, names_in, renamed, replaced

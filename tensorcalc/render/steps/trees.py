@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TypeVar
 
-from ...notation.syntax import Define, Diff, Index, Node, Read, Size
+from ...syntax.tree import Define, Diff, Index, Node, Read, Size
 
 N = TypeVar("N", bound=Node)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ...notation import Program
+from ...syntax import Program
 from .entries import Entries
 from .general import General
 

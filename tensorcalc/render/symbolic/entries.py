@@ -11,9 +11,9 @@ import sympy
 
 from ...algebra.indices import Dim
 from ...errors import TensorCalcError, nearest
-from ...notation import Program
-from ...notation import syntax as s
-from ..formulas import formulas
+from ...formula import formulas
+from ...syntax import Program
+from ...syntax import tree as s
 from .translation import FOLDS, Scope, Translation, indexed
 
 _MOST_TERMS = 100_000

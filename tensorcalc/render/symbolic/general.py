@@ -9,9 +9,9 @@ import sympy
 
 from ...algebra.indices import Dim
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
-from ..formulas import formula
+from ...formula import formula
+from ...syntax import Program
+from ...syntax import tree as s
 from ..naming import unused
 from .translation import Scope, Translation, indexed
 

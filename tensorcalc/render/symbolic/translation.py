@@ -10,9 +10,9 @@ import sympy
 
 from ...algebra.indices import Dim
 from ...errors import TensorCalcError
-from ...notation import Program
-from ...notation import syntax as s
-from ...notation.starts import sort_definitions
+from ...syntax import Program
+from ...syntax import tree as s
+from ...syntax.starts import sort_definitions
 
 Scope: TypeAlias = Mapping[str, Any]
 """The value of each index, and of a formula's parameter."""

@@ -1,0 +1,133 @@
+"""Source for JAX, in the forms that XLA fuses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from ... import ops
+from ...algebra.indices import Sub, as_affine, indices_in
+from ...planning import plan
+from ...planning.builder import union
+from ...planning.plan import SHORT_ROW, Operand, Value
+from ..source.spelling import atom, parenthesised
+from .emitters import Point, PortableEmitter
+
+FUSED_ENTRIES = 4096  # in a step, below which the plainest form does as well and compiles sooner
+
+
+class JaxEmitter(PortableEmitter):
+    def is_large(self, operands: Sequence[Operand]) -> bool:
+        return not self.plan.general and self.volume(union(operands)) >= FUSED_ENTRIES
+
+    @cached_property
+    def outer(self) -> dict[Value, plan.Map]:
+        """The steps that broadcast smaller arrays against each other, as x[a] - x[b] does, and the squares of those."""
+        found: dict[Value, plan.Map] = {}
+        for step in self.plan.steps:
+            if isinstance(step, plan.Map) and self.is_large([step.out]) and step.out.value not in self.gaps:
+                spreads = all(len(arg.labels) < len(step.out.labels) for arg in step.args)
+                if spreads or (step.op is ops.square and step.reads[0] in found):
+                    found[step.out.value] = step
+        return found
+
+    @cached_property
+    def extremes(self) -> set[Value]:
+        """The maxima and minima along axes, and views of them."""
+        found: set[Value] = set()
+        for step in plan.every_step(self.plan.steps):
+            is_view = isinstance(step, plan.View) and step.reads[0] in found
+            if is_view or (isinstance(step, plan.Fold) and step.op in ("max", "min")):
+                found.add(step.out.value)
+        return found
+
+    def tied(self, step: plan.Map, a: str, b: str) -> str:
+        """XLA may compute the entries once for their maximum and again for this, with other rounding."""
+        return super().tied(step, a, b) if self.extremes.isdisjoint(step.reads) else self.spell("close", a, b)
+
+    def recomputed(self, operand: Operand, point: Point) -> Operand:
+        """Like `at`, but an outer operation is done again on slices: XLA would form one that two sums read."""
+        step, part = self.outer.get(operand.value), self.at(operand, point)
+        if step and part is not operand:
+            own = {mine: point[label] for mine, label in zip(step.out.labels, operand.labels) if label in point}
+            labels = [label for label in step.out.labels if label not in own]
+            args = [self.aligned(self.recomputed(arg, own), labels) for arg in step.args]
+            self.names[part.value] = atom(self.spell(step.op, *args))
+        return part
+
+    def contract(self, step: plan.Contract) -> str:
+        """XLA forms both operands of a dot whole, which pays only in a product of matrices, or of arrays at hand."""
+        small, large = sorted(step.args, key=lambda arg: len(arg.labels))
+        if not self.is_large(step.args) or not set(small.labels) <= set(large.labels):
+            return super().contract(step)
+        kept = step.out.labels
+        over = [label for label in large.labels if label not in kept]
+        if self.volume(over) <= SHORT_ROW:
+            pairs = ([self.at(arg, point) for arg in step.args] for point in self.points(over))
+            return " + ".join(" * ".join(self.aligned(arg, kept) for arg in pair) for pair in pairs)
+        short = [label for label in kept if large.value in self.outer and self.volume([label]) <= SHORT_ROW][:1]
+        if not short and set(small.labels).isdisjoint(kept):
+            return super().contract(step)
+        labels = [label for label in large.labels if label not in short]
+        pairs = ([self.recomputed(arg, point) for arg in step.args] for point in self.points(short))
+        products = (" * ".join(self.aligned(arg, labels) for arg in pair) for pair in pairs)
+        sums = [self.spell("sum", f"({product})", parenthesised(map(labels.index, over))) for product in products]
+        text = self.spell("stack", f"[{', '.join(sums)}]") if short else sums[0]
+        return self.transposed(text, [*short, *(label for label in labels if label in kept)], kept)
+
+    def fallback(self, step: plan.Fallback) -> None:
+        """XLA forms whatever a branch reads, taken or not. So the branch does its outer operations for itself."""
+        again = [self.outer[value] for value in plan.free_values(step.steps) if value in self.outer]
+        super().fallback(replace(step, steps=[*sorted(again, key=self.plan.steps.index), *step.steps]))
+
+    def by_slices(self, step: plan.Place, base: str, subs: Sequence[Sub], term: Operand) -> str:
+        """An update is a pass of its own, so one of much of an array is written as the addition of a padded term.
+
+        So is one of all of it, however small: XLA aborts the process if that update is then reversed.
+        """
+        labels = indices_in(subs)
+        part, whole = self.volume(labels), self.volume(step.out.labels)
+        is_all = not self.plan.general and part == whole > 0
+        if not (is_all or (self.is_large([step.out]) and part * SHORT_ROW >= whole)):
+            return super().by_slices(step, base, subs, term)
+        shape, widths = [], []
+        for sub, size in zip(subs, self.plan.shape(step.out.value)):
+            start, moves = as_affine(sub)
+            count, stride = self.volume(indices_in([sub])), moves[0][1] if moves else 1
+            shape.append(count)
+            widths.append((start, size - start - (count - 1) * stride - 1, stride - 1))
+        block = self.spell("broadcast", self.array(term, labels), self.shape(labels))
+        padded = f"jax.lax.pad({block}.reshape({shape}), {self.spell('zeros', ())}, {widths})"
+        return f"{base} {'+' if step.sign > 0 else '-'} {padded}"
+
+    def by_positions(self, step: plan.Place) -> str:
+        """XLA would copy the array to transpose it, so its axes stay where they are if indexing allows that."""
+        (base, _), term = step.args
+        _, places, labels, order = self.indexed("", step.subs, base.dims)
+        axes = order[: len(places)]
+        if axes[0] and axes[-1] - axes[0] < len(axes):
+            return super().by_positions(step)
+        index = ", ".join(places[axes.index(axis)] if axis in axes else ":" for axis in range(axes[-1] + 1))
+        return self.spell("scatter", self.name(base), index, self.signed(step.sign, self.aligned(term, labels)))
+
+    def loop(self, step: plan.Loop) -> None:
+        def names(values: Sequence[Value]) -> str:
+            return parenthesised(map(self.name, values))
+
+        advance, state, now = self.fresh("advance"), self.fresh("state"), self.fresh("now")
+        self.line(f"def {advance}({state}, {now}):")
+        self.depth += 1
+        for values, source in (([c.inner for c in step.carries], state), ([s.inner for s in step.slices], now)):
+            if values:
+                self.line(f"{names(values)} = {source}")
+        self.block(step.steps, step.results)
+        self.line(f"return {names([c.next for c in step.carries])}, {names([s.inner for s in step.stacks])}")
+        self.depth -= 1
+        scanned = parenthesised(
+            self.permuted(self.name(outer), [axis, *(a for a in range(len(outer.dims)) if a != axis)])
+            for _, outer, axis in step.slices
+        )
+        options = f"length={self.size(step.dim)}" + ", reverse=True" * (not step.forward)
+        initial = names([carry.initial for carry in step.carries])
+        self.line(f"_, {names(step.writes)} = jax.lax.scan({advance}, {initial}, {scanned}, {options})")

@@ -1,0 +1,100 @@
+"""Derivatives as short statements in the user's names, which read back to the same numbers.
+
+`drafting` finds the short forms, and `writing` turns them into syntax.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+
+from ..syntax import Program
+from ..syntax import tree as s
+from ..syntax.summation import implicit
+from .drafting import Definitions, drafts
+from .writing import Habits, Sheet, Sizes
+
+__all__ = ["formula", "formulas"]
+
+
+def formula(program: Program, name: str, explicit: bool = False) -> list[s.Statement]:
+    """A tensor's statements with no diff in them, after those of its helpers. With `explicit`, every sum is written."""
+    [statements] = formulas(program, [name], explicit).values()
+    return statements
+
+
+def formulas(program: Program, names: Iterable[str], explicit: bool = False) -> dict[str, list[s.Statement]]:
+    """The statements of each tensor. A helper is defined once, with the first tensor that needs it."""
+    names = tuple(dict.fromkeys(map(program.names.tensor_spelling, names)))
+    derivatives = set(program.derivatives)
+    worked = _worked_out(program, tuple(name for name in names if name in derivatives))
+    written: dict[str, list[s.Statement]] = {name: [] for name in names if name not in derivatives}
+    for statement in (program.statements if explicit else program.source) if written else ():
+        if isinstance(statement, s.Define) and statement.target.name in written:
+            written[statement.target.name].append(statement)
+    for name, statements in worked.items():
+        written[name] = [statement if explicit else _as_text(program, statement) for statement in statements]
+    return {name: written[name] or [_itself(program, name)] for name in names}
+
+
+@functools.lru_cache(maxsize=8)
+def _worked_out(program: Program, roots: tuple[str, ...]) -> dict[str, list[s.Statement]]:
+    if not roots:
+        return {}
+    program, starts = _with_starts_named(program, roots)
+    worked = (*roots, *(name for name in starts.values() if name))
+    with program.algebra.lock:
+        definitions, habits, sizes = _studied(program)
+        sheet = Sheet(habits, sizes, drafts(definitions, worked))
+        return {root: _joined(sheet, root, starts) for root in roots}
+
+
+@functools.lru_cache(maxsize=2)
+def _studied(program: Program) -> tuple[Definitions, Habits, Sizes]:
+    return Definitions(program), Habits(program), Sizes(program)
+
+
+def _with_starts_named(program: Program, roots: tuple[str, ...]) -> tuple[Program, dict[s.Define, str]]:
+    """The starts that the user gave outside the roots' ranges. Each that holds a diff becomes a definition too."""
+    groups = [program.starts[root] for root in roots if root in program.starts]
+    starts = {start: "" for group in groups for at, start in group.given.items() if group.is_outside(at)}
+    defines: list[s.Statement] = []
+    for start in starts:
+        if any(isinstance(node, s.Diff) for node in start.walk()):
+            starts[start] = program.names.fresh(f"start{len(defines)}")
+            subs = tuple(sub for sub in start.target.subs if isinstance(sub, s.Index))
+            defines.append(s.Define(s.Read(starts[start], subs), start.body))
+    return program.extended(defines) if defines else program, starts
+
+
+def _joined(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s.Statement]:
+    """The root's statements with its outside starts, which are no part of its value, but which it may read."""
+    lines = sheet.statements(root)
+    first = next(at for at, line in enumerate(lines) if isinstance(line, s.Define) and line.target.name == root)
+    before, own = lines[:first], lines[first:]
+    for start, name in starts.items():
+        if start.target.name == root and name:
+            *helpers, define = sheet.statements(name)
+            assert isinstance(define, s.Define)
+            indices = iter(define.target.subs)
+            subs = tuple(next(indices) if isinstance(sub, s.Index) else sub for sub in start.target.subs)
+            before += [*helpers, s.Define(s.Read(root, subs), define.body)]
+        elif start.target.name == root:
+            before.append(start)
+    return [*before, *own]
+
+
+def _as_text(program: Program, statement: s.Statement) -> s.Statement:
+    """The statement with its pairs summed by the rule, and with δ if `delta` is a name of the user's."""
+
+    def respelt(node: s.Node) -> s.Node:
+        return s.Read("δ", node.subs) if isinstance(node, s.Delta) else node.map(respelt)
+
+    statement = implicit(statement)
+    return statement.map(respelt) if program.names.fresh("delta") != "delta" else statement
+
+
+def _itself(program: Program, name: str) -> s.Statement:
+    """An input has no formula but its own name."""
+    read = s.Read(name, tuple(map(s.Index, program.index_names[name], program.dims[name])))
+    return s.Define(read, read)

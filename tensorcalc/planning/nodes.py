@@ -1,0 +1,358 @@
+"""From the algebra to a plan: one method for each kind of node."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+
+from .. import ops
+from ..algebra import nodes
+from ..algebra.build import is_plain, is_symmetric
+from ..algebra.conditions import Cond
+from ..algebra.graph import below, components, walk
+from ..algebra.indices import Affine, Dim, Index, Renaming, rename
+from ..algebra.nodes import Expr, Node
+from . import plan
+from .builder import Builder, Scaled, exact, magnitude, pruned
+from .extents import Extents
+from .layouts import preferred_orders
+from .loops import Scan
+from .plan import Operand, Plan
+from .products import SMALL, Factor, Term, product
+from .regions import Region
+from .running import running, running_exponentials, runs_over
+from .sharing import Sharing
+from .subscripts import has_lookup, mask, read
+from .sums import added
+
+Output = tuple[str, Expr, Sequence[Index]]
+"""A name, an expression, and the indices of the result's axes."""
+
+
+def lower(
+    outputs: Sequence[Output],
+    sizes: Mapping[Dim, int],
+    integers: Mapping[str, tuple[Dim, ...]],
+    general: bool = False,
+    native: bool = False,
+    known: Sequence[tuple[str, Expr]] = (),
+    assumed: Sequence[Affine] = (),
+) -> Plan:
+    """The plan for the outputs. `integers` gives the dims of the inputs that lookups read.
+
+    A `general` plan is right for any sizes at which no `assumed` form is negative.
+    A `native` one is for NumPy: it need not be differentiable.
+    A value that happens to be one of the `known` tensors gets its name.
+    """
+    extents = Extents(sizes, general, assumed)
+    builder = Builder(extents, integers)
+    groups = list(components([expr.node for _, expr, _ in outputs]))
+    lowering = _Lowering(builder, [node for group in groups for node in group], outputs, native)
+    for group in groups:
+        if len(group) > 1 or group[0] in below(group[0]):
+            lowering.cycle(group)
+        else:
+            lowering.node(group[0])
+    for name, expr in known:
+        lowering.recognise(name, expr)
+    results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
+    steps = pruned(builder.steps, [value for _, value in results])
+    needed = set(plan.free_values(steps, [value for _, value in results]))
+    inputs = {name: value for name, value in builder.inputs.items() if value in needed}
+    for value in [*inputs.values(), *(value for step in plan.every_step(steps) for value in step.writes)]:
+        extents.sizes |= {dim: extents[dim] for dim in value.dims}
+    return Plan(inputs, steps, results, extents.sizes, extents.bounds, general)
+
+
+class _Lowering:
+    def __init__(self, builder: Builder, order: Sequence[Node], outputs: Sequence[Output], native: bool) -> None:
+        self.builder, self.native = builder, native
+        self.done: dict[Node, Scaled] = {}
+        self.scan: Scan | None = None
+        self.wishes = preferred_orders(order)
+        sharing = Sharing(order, [expr for _, expr, _ in outputs])
+        self.private, self.waiting = sharing.private, sharing.waiting
+        excluding = [node for node in order if not all(cond.pair for cond in node.conds)]
+        calls: list[ops.Op] = [node.op for node in order if isinstance(node, nodes.Apply)]
+        self.guarded = set() if all(op.is_elementwise for op in calls) else set(walk(excluding))
+        compares = any(op.jumps for op in calls)
+        self.searched = {
+            n.body.node for n in order if compares and isinstance(n, nodes.Reduce) and n.op in ("max", "min")
+        }
+
+    def node(self, node: Node) -> None:
+        if node not in self.waiting and not self._is_running(node):
+            scale, operand = getattr(self, type(node).__name__.lower())(node)
+            self.done[node] = Scaled(scale, self._symmetrised(node, operand) if node in self.searched else operand)
+
+    def _symmetrised(self, node: Node, operand: Operand) -> Operand:
+        """With its symmetries exact, not up to rounding: a maximum of G[i,j] may be looked for among G[j,i]."""
+        builder, time = self.builder, self.builder.time
+
+        def image(of: Operand, order: Sequence[int]) -> Operand:
+            return Operand(of.value, tuple(node.axes[order[label.key]] for label in of.labels))
+
+        kept = [(order, sign) for order, sign in node.symmetries if not time or order[time.key] == time.key]
+        for other in [image(operand, order) for order, sign in kept if sign > 0]:
+            operand = builder.map(ops.maximum, operand, other)
+        for order in [order for order, sign in kept if sign < 0][:1]:
+            operand = builder.times(Fraction(1, 2), builder.map(ops.subtract, operand, image(operand, order)))
+        return operand
+
+    def cycle(self, group: Sequence[Node]) -> None:
+        self.scan = scan = Scan(self.builder, group, self.wishes)
+        for node in scan.order():
+            self.builder.time = scan.time[node]
+            self.node(node)
+        self.scan = None
+        self.done |= scan.close({node: self.done[node] for node in group if node in self.done})
+
+    def recognise(self, name: str, expr: Expr) -> None:
+        if expr.node in self.done:
+            scale, value, subs, *_ = self.factor(expr)
+            if scale == 1 and not value.name and list(subs) == sorted(expr.indices, key=lambda index: index.key):
+                value.name = name
+
+    def axes(self, node: Node) -> list[Index]:
+        return [axis for axis in node.axes if axis is not self.builder.time]
+
+    def factor(self, expr: Expr, exponent: nodes.Rational = 1) -> Factor:
+        """The value that an expression reads, and its subscripts."""
+        earlier = self.scan.earlier(expr) if self.scan else None
+        scale, operand = Scaled(1, earlier) if earlier else self.done.get(expr.node) or self._formed(expr.node)
+        subs = dict(zip(expr.node.axes, expr.subs))
+        at = [subs[label] for label in operand.labels]
+        return Factor(expr.coef * scale, operand.value, at, exponent, expr.node in self.private)
+
+    def scaled(self, expr: Expr) -> Scaled:
+        if expr.node not in self.waiting:
+            scale, value, subs, _, _ = self.factor(expr)
+            return Scaled(scale, read(self.builder, value, subs))
+        axes = [index for index in expr.indices if index is not self.builder.time]
+        if isinstance(expr.node, nodes.Product):
+            return self.total([expr], axes, self._wish(expr))
+        renaming, sign = dict(zip(expr.node.axes, expr.subs)), 1 if expr.coef > 0 else -1
+        terms = [_renamed(term, renaming)._replace(coef=sign * term.coef) for term in expr.node.children]
+        scale, operand = self.total(terms, axes, self._wish(expr))
+        return Scaled(sign * expr.coef * scale, operand)
+
+    def operand(self, expr: Expr) -> Operand:
+        return self.builder.times(*self.scaled(expr))
+
+    def input(self, node: nodes.Input) -> Scaled:
+        operand = Operand(self.builder.input(node.name, node.dims), node.axes)
+        if operand.value.kind == "integer":
+            operand = self.builder.map(ops.real, operand)
+        return Scaled(1, self._checked(node, operand))
+
+    def named(self, node: nodes.Tensor) -> Scaled:
+        scale, operand = self.scaled(node.body)
+        if not exact(scale) or (node.op.symmetric or operand.value.kind == "number"):
+            scale, operand = 1, self.builder.times(scale, operand)
+        if scale == 1 and not operand.value.name and not node.op.shift:
+            operand.value.name = node.name
+        return Scaled(scale, self._checked(node, operand))
+
+    state = named
+
+    def _checked(self, node: nodes.Tensor, operand: Operand) -> Operand:
+        if not node.op.symmetric or self.builder.time in node.axes[-2:]:
+            return operand
+        operand = self.builder.arranged(operand, node.axes[-2:])
+        return self.builder.emit(plan.Symmetric, operand.labels, (operand,), node.name)
+
+    def size(self, node: nodes.Size) -> Scaled:
+        return Scaled(1, self.builder.number(1, [(node.op, 1)]))
+
+    def levicivita(self, node: nodes.LeviCivita) -> Scaled:
+        orders = itertools.permutations(range(len(node.axes)))
+        entries = tuple((p, (-1) ** sum(a > b for a, b in itertools.combinations(p, 2))) for p in orders)
+        return Scaled(1, self.builder.emit(plan.Table, node.axes, (), entries))
+
+    def sum(self, node: nodes.Sum) -> Scaled:
+        return self.total(node.children, self.axes(node), self.wishes.get(node, ()))
+
+    def product(self, node: nodes.Product) -> Scaled:
+        axes = self.axes(node)
+        return added(self.builder, self.scan, [self._product(node.whole, axes)], axes, self.wishes.get(node, ()))
+
+    def total(self, terms: Sequence[Expr], axes: Sequence[Index], wish: Sequence[Index]) -> Scaled:
+        return added(self.builder, self.scan, (self._term(expr, axes) for expr in terms), axes, wish)
+
+    def _term(self, expr: Expr, axes: Sequence[Index]) -> Term:
+        node = expr.node
+        if node in self.waiting:
+            return self._product(expr, axes)._replace(private=True)
+        if isinstance(node, nodes.Product) and node.conds and is_plain(node, expr.subs):
+            (scale, operand), subs, guards, _ = self._product(expr.unit, axes)
+            return Term(Scaled(scale * expr.coef, operand), subs, guards)
+        return Term(self.scaled(expr), private=node in self.private)
+
+    def _product(self, expr: Expr, axes: Sequence[Index]) -> Term:
+        """A product as a term of a sum over `axes`, with the contractions that waited for it spliced in."""
+        scale: nodes.Rational = 1
+        pending = [expr]
+        reads: list[tuple[Expr, nodes.Rational]] = []
+        conds: list[Cond] = []
+        bound: list[Index] = []
+        for coef, node, subs in pending:
+            fresh = [Index(index.dim) for index in node.bound]
+            renaming = dict(zip((*node.axes, *node.bound), (*subs, *fresh)))
+            scale, bound = scale * coef, bound + fresh
+            conds += [cond.renamed(renaming) for cond in node.conds]
+            for child, exponent in node.factors if isinstance(node, nodes.Product) else [(node.body, 1)]:
+                if child.node in self.waiting:
+                    pending.append(_renamed(child, renaming))
+                else:
+                    reads.append((_renamed(child, renaming), exponent))
+
+        def term(reads: Sequence[tuple[Expr, nodes.Rational]], *more: Factor, also: Sequence[Cond] = ()) -> Term:
+            factors = [*(self.factor(*read) for read in reads), *more]
+            return product(self.builder, scale, factors, [*conds, *also], axes, bound, self._wish(expr))
+
+        softmaxes = [(x, p) for x, p in reads if self._is_running(x.node) and is_plain(x.node, x.subs) and x.coef == 1]
+        if not (bound and [p for _, p in softmaxes] in ([1], [2], [1, 1])):
+            return term(reads)
+        parts = [self._running_softmax(*read) for read in softmaxes]
+        others, factors = [read for read in reads if read not in softmaxes], [f for _, *pair in parts for f in pair]
+        fast = term(others, *factors, also=[cond for cond, _, _ in parts])
+        if fast.subs is not None:
+            return term(reads)
+        times = self.builder.times
+        return Term(Scaled(1, self.builder.fallback(times(*fast.scaled), lambda: times(*term(reads).scaled))))
+
+    def _is_running(self, node: Node) -> bool:
+        """Whether the node is a large softmax over j <= i or the like, of a body that lacks i."""
+        if not (isinstance(node, nodes.Softmax) and node.op == "softmax" and self.native and not self.scan):
+            return False
+        (j, *others), (cond, *more) = node.bound, node.conds or [None]
+        if others or more or cond is None or len(cond.indices) != 2 or not runs_over(cond, j, node.body.indices):
+            return False
+        return not has_lookup(cond.form) and min(self.builder.extents[i.dim] for i in cond.indices) ** 2 > SMALL
+
+    def _formed(self, node: Node) -> Scaled:
+        """A running softmax is formed only for a reader that cannot take it apart."""
+        assert isinstance(node, nodes.Softmax)
+        time, self.builder.time = self.builder.time, None
+        whole, self.builder.time = self.softmax(node), time
+        return whole
+
+    def _running_softmax(self, expr: Expr, power: nodes.Rational) -> tuple[Cond, Factor, Factor]:
+        """Its condition, its exponentials, and their running totals as divisors."""
+        node = expr.node
+        renaming = dict(zip((*node.axes, *node.bound), (*expr.subs, expr.subs[-1])))
+        j, cond = expr.indices[-1], self.builder.extents.cond(node.conds[0].renamed(renaming))
+        _, weights, totals = running_exponentials(self.builder, self.operand(_renamed(node.body, renaming)), j, cond, 1)
+        return cond, Factor(1, *weights, power, False), Factor(1, *totals, -power, False)
+
+    def _wish(self, expr: Expr) -> list[Index]:
+        subs = dict(zip(expr.node.axes, expr.subs))
+        return [sub for axis in self.wishes.get(expr.node, ()) if isinstance(sub := subs[axis], Index)]
+
+    def apply(self, node: nodes.Apply) -> Scaled:
+        builder, op = self.builder, node.op
+        if not op.is_elementwise:
+            return Scaled(1, self._of_array(node))
+        if op.reference and not op.arity:
+            return Scaled(1, builder.number(op.reference()))
+        if op is ops.sigmoid and self.native:
+            return Scaled(1, self._sigmoid(self.scaled(node.body)))
+        args = [self.operand(child) for child in node.children]
+        if op.is_user:
+            argument = builder.spread(args[0], ())
+            return Scaled(1, builder.emit(plan.Call, argument.labels, (argument,), op))
+        return Scaled(1, builder.map(op, *args))
+
+    def _sigmoid(self, argument: Scaled) -> Operand:
+        """1 / (1 + exp(-u)). Those of u and -u share the exponential, and both are accurate in both tails."""
+        builder, one = self.builder, self.builder.number(1)
+        size = builder.times(magnitude(argument.scale), argument.operand)
+        falling = builder.map(ops.exp, builder.times(-1, size))
+        odds = falling if argument.scale > 0 else builder.map(ops.divide, one, falling)
+        return builder.map(ops.divide, one, builder.map(ops.add, odds, one))
+
+    def reduce(self, node: nodes.Reduce) -> Scaled:
+        builder = self.builder
+        region = Region(builder, node.bound, node.conds)
+        region.unband(node.bound)
+        region.narrow()
+        neutral = builder.number({"prod": 1, "min": math.inf}.get(node.op, -math.inf))
+        if region.empty:
+            return Scaled(1, neutral)
+        body = self.operand(_renamed(node.body, region.moved))
+
+        def masked(conds: Sequence[Cond]) -> Operand:
+            return builder.map(ops.where, mask(builder, conds), body, neutral) if conds else body
+
+        def entry_by_entry() -> Operand:
+            if node.op != "logsumexp":
+                return builder.fold(node.op, masked(region.conds), region.indices)
+            shift, _, _, total = self._exponentials(masked(region.conds), region.indices)
+            return builder.map(ops.add, builder.map(ops.log, total), shift)
+
+        for cond, j in itertools.product(region.conds, region.indices):
+            others = [other for other in region.conds if other is not cond]
+            if not runs_over(cond, j, [*body.labels, *region.indices, *(i for other in others for i in other.indices)]):
+                continue
+            if node.op == "prod":
+                terms = builder.fold("prod", masked(others), [index for index in region.indices if index is not j])
+                return Scaled(1, running(builder, "prod", terms, j, cond))
+            large = builder.extents.volume(cond.indices) > SMALL and self.native and not self.scan
+            if node.op == "logsumexp" and large and region.indices == [j]:
+                shift, _, total = running_exponentials(builder, masked(others), j, cond, 0)
+                return Scaled(
+                    1, builder.fallback(builder.map(ops.add, builder.map(ops.log, total), shift), entry_by_entry)
+                )
+        return Scaled(1, entry_by_entry())
+
+    def _exponentials(self, body: Operand, over: Sequence[Index]) -> tuple[Operand, Operand, Operand, Operand]:
+        """A shift that keeps exp from overflowing, the shifted body, its exponential, and their sum."""
+        builder = self.builder
+        body = builder.spread(body, over)
+        shift = builder.map(ops.finite, builder.fold("max", body, over))
+        shifted = builder.map(ops.subtract, body, shift)
+        weights = builder.map(ops.exp, shifted)
+        return shift, shifted, weights, builder.fold("sum", weights, over)
+
+    def softmax(self, node: nodes.Softmax) -> Scaled:
+        builder = self.builder
+        over = node.axes[-len(node.bound) :]
+        renaming = dict(zip(node.bound, over))
+        body = self.operand(_renamed(node.body, renaming))
+        region = Region(builder, over, [cond.renamed(renaming) for cond in node.conds])
+        if region.empty:
+            return Scaled(1, builder.number(0))
+        if region.conds:
+            body = builder.map(ops.where, mask(builder, region.conds), body, builder.number(-math.inf))
+        _, shifted, weights, total = self._exponentials(body, over)
+        if node.op == "softmax":
+            result = builder.map(ops.divide, weights, total)
+        else:
+            result = builder.map(ops.subtract, shifted, builder.map(ops.log, total))
+        if region.conds:
+            result = builder.map(ops.where, mask(builder, region.conds), result, builder.number(0))
+        return Scaled(1, result)
+
+    def _of_array(self, node: nodes.Apply) -> Operand:
+        """Two steps: the factorisation, which other functions of this array share, and this function of it."""
+        builder, body, op = self.builder, node.body, node.op
+        assert op.factorisation and op.arrays, f"no array library has {op}"
+        array = builder.spread(self.operand(body), node.bound)
+        axes = list(node.bound)
+        if op.commutes_with_transpose:  # so the matrix may be taken as it lies in memory
+            axes = [label for label in array.labels if label in node.bound]
+        array = builder.arranged(array, axes)
+        name = body.node.name if isinstance(body.node, nodes.Tensor) else ""
+        guarded = node in self.guarded and any(index not in node.bound for index in body.indices)
+        details = op.factorisation, is_symmetric(body, node.bound), name, guarded
+        factors = builder.emit(plan.Factor, array.labels, (array,), *details, kind="factors")
+        batch = factors.labels[: -len(axes)]
+        result = builder.emit(plan.Call, [*batch, *(axes[axis] for axis in op.result_from)], (factors,), op)
+        own = {node.bound[axis]: label for axis, label in zip(op.result_from[::-1], node.axes[::-1])}
+        return Operand(result.value, tuple(own.get(label, label) for label in result.labels))
+
+
+def _renamed(expr: Expr, renaming: Renaming) -> Expr:
+    return Expr(expr.coef, expr.node, tuple([rename(sub, renaming) for sub in expr.subs]))

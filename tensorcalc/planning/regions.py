@@ -1,0 +1,112 @@
+"""Turns conditions into changes of variable, so that few are left to become masks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import combinations
+
+from ..algebra.conditions import Cond, compare
+from ..algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
+from .builder import Builder
+from .extents import ZERO, linear
+
+
+class Region:
+    """The values of `indices` at which `conds` hold. `moved` gives each of the first indices in terms of them."""
+
+    def __init__(self, builder: Builder, indices: Sequence[Index], conds: Sequence[Cond]) -> None:
+        self.extents, self.time = builder.extents, builder.time
+        self.indices = list(indices)
+        self.moved: dict[Index, Sub] = {index: index for index in indices}
+        self.conds: list[Cond] = []
+        self.empty = self.extents.empty(indices)
+        self._require(conds)
+
+    def _require(self, conds: Sequence[Cond]) -> None:
+        for cond in map(self.extents.cond, conds):
+            truth = self.extents.truth(cond)
+            self.empty |= truth is False
+            if truth is None and cond not in self.conds:
+                self.conds.append(cond)
+
+    def _substitute(self, renaming: Renaming, extra: Sequence[Cond] = ()) -> None:
+        self.moved = {index: rename(sub, renaming) for index, sub in self.moved.items()}
+        self.indices = [index for index in self.indices if index not in renaming]
+        conds, self.conds = self.conds, []
+        self._require([*(cond.renamed(renaming) for cond in conds), *extra])
+
+    def solve(self, preferred: Sequence[Collection[Index]]) -> None:
+        """Eliminate an index by each equation between several: one that is preferred, and then the longest."""
+        while not self.empty:
+            options = [
+                (index, value)
+                for cond in self.conds
+                if cond.op == "==" and self._interval(cond) is None
+                for index in cond.indices
+                if index in self.indices and (value := cond.solve(index)) is not None
+            ]
+            if not options:
+                return
+            index, value = max(
+                options, key=lambda option: ([option[0] in group for group in preferred], self.extents[option[0].dim])
+            )
+            self._substitute({index: value}, self.extents.in_range(value, index.dim))
+
+    def unband(self, reduced: Collection[Index]) -> None:
+        """Where 0 <= form < a small width, replace a reduced index of the form by the form's value."""
+        for low, high in combinations([cond for cond in self.conds if cond.op == ">=" and cond.indices[1:]], 2):
+            width = linear((low.form, 1), (high.form, 1), const=1)
+            if width.terms or low not in self.conds or high not in self.conds:
+                continue
+            offset = Index(self.extents.dim(width))
+            for index in low.indices:
+                value = (
+                    compare(low.form, "==", offset).solve(index) if index in reduced and index in self.indices else None
+                )
+                if value is not None and 2 * width.const < self.extents[index.dim]:
+                    self.indices.append(offset)
+                    self._substitute({index: value}, self.extents.in_range(value, index.dim))
+                    break
+
+    def narrow(self) -> None:
+        """Replace each index that has bounds of its own by one that runs over just that stretch."""
+        for index in list(self.indices):
+            bounds = [cond for cond in self.conds if self._interval(cond) is index]
+            if not bounds or self.empty:
+                continue
+            lows, highs = [(ZERO, 1)], [(self.extents.size(index.dim), 1)]
+            for op, form in bounds:
+                for side in (form, linear((form, -1))) if op == "==" else (form,):
+                    a = dict(side.terms)[index]
+                    rest = linear((side, 1), (index, -a))
+                    if a > 0:
+                        lows.append((linear((rest, -1), const=a - 1), a))
+                    else:
+                        highs.append((linear((rest, 1), const=-a), -a))
+            start, stop = self.extents.extreme("max", lows), self.extents.extreme("min", highs)
+            inner = Index(self.extents.dim(linear((stop, 1), (start, -1))))
+            self.conds = [cond for cond in self.conds if cond not in bounds]
+            self.indices.insert(self.indices.index(index), inner)
+            self.empty |= self.extents.empty([inner])
+            self._substitute({index: combine([(inner, 1), (start, 1)])})
+
+    def _interval(self, cond: Cond) -> Index | None:
+        """The index that the condition compares with sizes alone, if there is one."""
+        atoms = [atom for atom, _ in cond.form.terms if not isinstance(atom, Dim)]
+        if cond.op != "!=" and len(atoms) == 1 and isinstance(atoms[0], Index) and atoms[0] in self.indices:
+            return atoms[0]
+        return None
+
+    def at(self, subs: Sequence[Sub]) -> list[Sub]:
+        return [self.extents.settle(rename(sub, self.moved)) for sub in subs]
+
+    def take_guards(self) -> list[Cond]:
+        """Remove and return the conditions on the time of the open loop alone."""
+        guards = [cond for cond in self.conds if self.time and indices_in([cond.form]) in ([], [self.time])]
+        self.conds = [cond for cond in self.conds if cond not in guards]
+        return guards
+
+    def range_conds(self, subs: Sequence[Sub], dims: Sequence[Dim]) -> list[Cond]:
+        """The conditions that say no more than that one of the subscripts is in range."""
+        ranges = [cond for sub, dim in zip(subs, dims) for cond in self.extents.in_range(sub, dim)]
+        return [cond for cond in self.conds if cond in ranges]

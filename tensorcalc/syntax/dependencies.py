@@ -1,0 +1,102 @@
+"""What each definition and function reads, and the order in which they can be worked out."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping
+
+from ..algebra.graph import strongly_connected
+from ..errors import TensorCalcError
+from . import limits
+from . import tree as s
+from .recurrences import Recurrence, analyse
+from .sites import Survey
+from .starts import Starts
+
+
+class Dependencies:
+    """`order` groups definitions and formulas by cycle, dependencies first. `uses` has the tensors that each reads."""
+
+    def __init__(
+        self, surveys: Mapping[str, list[Survey]], starts: Mapping[str, Starts], integers: Container[str]
+    ) -> None:
+        self._surveys = surveys
+        self._edges: dict[str, dict[str, None]] = {}
+        formulas = {name for name, group in surveys.items() if isinstance(group[0].statement, s.Formula)}
+        for name, group in surveys.items():
+            reads = [site.name for survey in group for site in survey.sites if isinstance(site.node, s.Read | s.Call)]
+            calls = [call.name for survey in group for call in survey.calls if call.name in formulas]
+            self._edges[name] = dict.fromkeys([*reads, *calls])
+        self.order: list[tuple[str, ...]] = []
+        self.recurrences: dict[str, Recurrence] = {}
+        self.uses: dict[str, tuple[str, ...]] = {}
+        self._group: dict[str, int] = {}
+        written = {name: position for position, name in enumerate(surveys)}
+        for component in strongly_connected(surveys, lambda name: [n for n in self._edges[name] if n in surveys]):
+            members = tuple(sorted(component, key=written.__getitem__))
+            if len(members) > 1 or members[0] in self._edges[members[0]]:
+                recurrence = analyse(members, surveys, starts)
+                members = recurrence.members
+                self.recurrences.update(dict.fromkeys(members, recurrence))
+            for name in members:
+                self._group[name] = len(self.order)
+                inner = [self.uses[other] if other in formulas else (other,) for other in self._edges[name]]
+                self.uses[name] = tuple(dict.fromkeys(tensor for tensors in inner for tensor in tensors))
+            self.order.append(members)
+        self._check_formulas(formulas)
+        self._check_derivatives(integers)
+
+    def reached(self, names: Iterable[str], done: Container[str] = ()) -> dict[str, None]:
+        """These names, and all the tensors and formulas that they read; those that are `done` are not entered."""
+        found = dict.fromkeys(name for name in names if name not in done)
+        pending = list(found)
+        for name in pending:
+            more = [other for other in self._edges.get(name, ()) if other not in found and other not in done]
+            found.update(dict.fromkeys(more))
+            pending += more
+        return found
+
+    def groups_for(self, name: str, done: Container[str]) -> list[tuple[str, ...]]:
+        """What is left to work out for a name, in order."""
+        positions = {self._group[other] for other in self.reached([name], done) if other in self._group}
+        return [self.order[position] for position in sorted(positions)]
+
+    def _check_formulas(self, formulas: Container[str]) -> None:
+        calls: dict[str, int] = {}
+        for name in (group[0] for group in self.order if group[0] in formulas):
+            [survey] = self._surveys[name]
+            calls[name] = 1 + sum(calls.get(call.name, 0) for call in survey.calls)
+            if calls[name] > limits.FUNCTION_CALLS:
+                cause = f"function {name} calls other formulas more than {limits.FUNCTION_CALLS} times in all"
+                raise TensorCalcError(cause, survey.statement.span, "Apply the functions in definitions instead.")
+            for diff in survey.diffs:
+                fix = "Define the derivative as a tensor, or write f'(u) for that of a function."
+                raise TensorCalcError("the formula of a function may not hold a diff", diff.span, fix)
+
+    def _check_derivatives(self, integers: Container[str]) -> None:
+        """Limit the order. A diff adds to that of earlier ones only if they may depend on its variable."""
+        orders: dict[str, tuple[int, int]] = {}  # the highest order in a definition, and the last group with a diff
+
+        def highest(names: Iterable[str]) -> tuple[int, int]:
+            pairs = [(0, -1), *(orders[name] for name in names if name in orders)]
+            return max(order for order, _ in pairs), max(group for _, group in pairs)
+
+        for position, group in enumerate(self.order):
+            order, latest = highest(other for name in group for other in self._edges[name])
+            inner: dict[int, int] = {}
+            for diff in [diff for name in group for survey in self._surveys[name] for diff in survey.diffs][::-1]:
+                for variable in (variable for variable in diff.variables if variable.name in integers):
+                    fix = "Differentiate by a real input. To choose by a real value, multiply by step(a - b)."
+                    raise TensorCalcError(
+                        f"{variable.name} is used in a subscript or a condition, so it cannot vary", variable.span, fix
+                    )
+                parts = list(diff.body.walk())
+                below, since = highest(part.name for part in parts if isinstance(part, s.Read))
+                depends = any(self._group.get(variable.name, -1) < since for variable in diff.variables)
+                inner[id(diff)] = len(diff.variables) + max(
+                    below * depends, *(inner.get(id(part), 0) for part in parts)
+                )
+                if inner[id(diff)] > limits.ORDER:
+                    cause = f"this derivative is of order {inner[id(diff)]}, and the limit is {limits.ORDER}"
+                    raise TensorCalcError(cause, diff.span, "Write a lower derivative's formula in place of its diff.")
+                order, latest = max(order, inner[id(diff)]), position
+            orders.update(dict.fromkeys(group, (order, latest)))

@@ -1,0 +1,269 @@
+"""Seeing that the spec as written reads nothing out of range: from the sizes alone, or from the integer inputs."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from ...algebra import build
+from ...algebra.conditions import Cond, compare
+from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, indices_in, last, shifted
+from ...algebra.nodes import Expr
+from ...errors import Span, TensorCalcError
+from .. import tree as s
+from ..dependencies import Dependencies
+from ..printer import unparse
+from ..sites import Site, Survey
+from ..starts import Starts
+from ..subscripts import has_lookup
+from .inequalities import first_solution
+
+
+class LookupCheck(NamedTuple):
+    """Every entry of the input `name` must be a whole number from `low` to `high`; None is no bound."""
+
+    name: str
+    low: int | None
+    high: int | None
+    message: str
+    span: Span | None
+
+
+class _Use(NamedTuple):
+    """A subscript that could leave its axis."""
+
+    site: Site
+    axis: int
+    dim: Dim
+    survey: Survey
+
+    @property
+    def sub(self) -> s.Node:
+        return self.site.subs[self.axis]
+
+    @property
+    def place(self) -> str:
+        node = self.site.node
+        name = self.site.name if isinstance(node, s.Read | s.Call) else unparse(node)
+        return f"axis {self.axis} of {name}"
+
+    def is_never_read(self, sizes: Mapping[Dim, int]) -> bool:
+        return any(sizes.get(index.dim) == 0 for index in self.site.context.scope.values())
+
+
+class Ranges:
+    """The range checks of each definition. Each method covers the named tensors and all that they read."""
+
+    def __init__(
+        self,
+        surveys: Mapping[str, list[Survey]],
+        dims: Mapping[str, tuple[Dim, ...]],
+        starts: Mapping[str, Starts],
+        dependencies: Dependencies,
+    ) -> None:
+        self._reached = dependencies.reached
+        self._surveys, self._dims, self._starts = surveys, dims, starts
+        self._static: dict[str, list[_Use]] = {}
+        self._dynamic: dict[str, list[_Use]] = {}
+        self._whole: dict[str, dict[Dim, _Use]] = {}
+        for name, group in surveys.items():
+            uses = [use for survey in group for use in self._uses(survey)]
+            in_starts: dict[tuple[str, Dim], list[_Use]] = {}
+            for use in uses:
+                if isinstance(use.sub, s.Read) and use.survey is not group[0]:
+                    in_starts.setdefault((use.sub.name, use.dim), []).append(use)
+            for use in uses:
+                if isinstance(use.sub, s.Read) and self._covers_input(use, in_starts.get((use.sub.name, use.dim), [])):
+                    self._whole.setdefault(use.sub.name, {}).setdefault(use.dim, use)
+                elif any(map(has_lookup, [use.sub, *(guard.compare for guard in use.site.context.guards)])):
+                    self._dynamic.setdefault(name, []).append(use)
+                else:
+                    self._static.setdefault(name, []).append(use)
+        self.within = {name: tuple(uses) for name, uses in self._whole.items()}
+
+    def _uses(self, survey: Survey) -> Iterator[_Use]:
+        for site in survey.sites:
+            for axis, sub in enumerate(() if site.context.pad else site.subs):
+                if site.name:
+                    dim = self._dims[site.name][axis]
+                    if not isinstance(sub, s.Colon) and not (isinstance(sub, s.Index) and sub.dim is dim):
+                        yield _Use(site, axis, dim, survey)
+                elif isinstance(other := site.subs[1 - axis], s.Index) and other.dim and has_lookup(sub):
+                    yield _Use(site, axis, other.dim, survey)
+
+    def _covers_input(self, use: _Use, in_starts: list[_Use]) -> bool:
+        """Whether a lookup reads every entry of its input, together with its like in the element starts."""
+        lookup, coverage = use.sub, use.survey.coverage
+        assert isinstance(lookup, s.Read)
+        if not self._reads_all(use, lookup):
+            return False
+        if coverage is None or coverage.compare.left not in lookup.subs:
+            return True
+        assert isinstance(use.survey.statement, s.Define)
+        starts, time = self._starts[use.survey.statement.target.name], lookup.subs.index(coverage.compare.left)
+        positions = {
+            starts.at(other.sub.subs[time])
+            for other in in_starts
+            if isinstance(other.sub, s.Read) and self._reads_all(other, other.sub, time)
+        }
+        return all(at in positions for at in starts.given if not starts.is_outside(at))
+
+    def _reads_all(self, use: _Use, lookup: s.Read, but: int | None = None) -> bool:
+        subs = [(sub, dim) for axis, (sub, dim) in enumerate(zip(lookup.subs, self._dims[lookup.name])) if axis != but]
+        if len(set(subs)) < len(subs) or not all(isinstance(sub, s.Index) and sub.dim is dim for sub, dim in subs):
+            return False
+        own = {use.site.context.scope[sub.name] for sub, _ in subs if isinstance(sub, s.Index)}
+        conds = [guard.cond({}) for guard in use.site.context.guards if guard is not use.survey.coverage]
+        return all(cond.op == "!=" and not own.issuperset(cond.indices) for cond in conds)
+
+    def _outside(self, use: _Use) -> list[list[Cond]]:
+        """The conditions for the subscript to be read before its axis, and those for after it."""
+        form, starts = use.site.form(use.axis, self.within), self._starts.get(use.site.name)
+        before = after = 0
+        if starts and starts.axis == use.axis:
+            before, after = (starts.reach(use.sub), 0) if starts.forward else (0, starts.reach(use.sub))
+        guards = [guard.cond(self.within) for guard in use.site.context.guards]
+        ends = [compare(form, "<", Affine(-before)), compare(form, ">", shifted(last(use.dim), after))]
+        return [[end, *guards] for end in ends]
+
+    def check(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> None:
+        """Refuse sizes at which a subscript is out of range."""
+        for use in (use for name in self._reached(names) for use in self._static.get(name, ())):
+            if use.is_never_read(sizes):
+                continue
+            form = use.site.form(use.axis, {})
+            for conds in self._outside(use):
+                if use.dim not in sizes or not _is_known([form, *(cond.form for cond in conds)], sizes, ()):
+                    continue
+                try:
+                    point = first_solution(conds, sizes)
+                except TensorCalcError as error:
+                    raise TensorCalcError(error.cause, use.site.node.span, error.fix) from None
+                if point is not None:
+                    raise _out_of_range(
+                        use, _value(form, dict.fromkeys(indices_in([form]), 0) | point, sizes, {}), sizes
+                    )
+
+    def lookup_checks(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> list[LookupCheck]:
+        """What each integer input must satisfy as a whole."""
+        found = {
+            site.name: site
+            for name in self._reached(names)
+            for survey in self._surveys.get(name, ())
+            for site in survey.lookups
+        }
+        checks = []
+        for name, site in found.items():
+            cause = f"{name} is used in a subscript or a condition, so it must hold whole numbers"
+            whole = self._whole.get(name, {})
+            known = [use for dim, use in whole.items() if dim in sizes]
+            if known:
+                use = min(known, key=lambda use: sizes[use.dim])
+                message = f"{cause} from 0 to {sizes[use.dim] - 1}: {use.place} has size {sizes[use.dim]}"
+                checks.append(LookupCheck(name, 0, sizes[use.dim] - 1, message, use.sub.span))
+            else:
+                checks.append(
+                    LookupCheck(name, 0 if whole else None, None, cause + " from 0" * bool(whole), site.node.span)
+                )
+        return checks
+
+    def _entries(
+        self, names: Iterable[str], sizes: Mapping[Dim, int] | None, given: Container[str] | None
+    ) -> Iterator[tuple[list[list[Cond]], str, Span | None]]:
+        for use in (use for name in self._reached(names) for use in self._dynamic.get(name, ())):
+            ends = self._outside(use)
+            if sizes is not None and use.is_never_read(sizes):
+                continue
+            if _is_known([cond.form for conds in ends for cond in conds], sizes, given):
+                size = f", which has size {sizes[use.dim]}" if sizes and use.dim in sizes else ""
+                yield ends, f"the subscript {unparse(use.sub)} falls outside {use.place}{size}", use.sub.span
+
+    def entry_checks(
+        self, names: Iterable[str], sizes: Mapping[Dim, int] | None = None, given: Container[str] | None = None
+    ) -> list[tuple[Expr, str, Span | None]]:
+        """For each other use of a lookup, a scalar that counts its reads out of range, and what to say if any are.
+
+        Those that need a size outside `sizes`, or an input outside `given`, are left out.
+        """
+        checks = [
+            (build.add(*[build.contract([], _all_indices(conds), conds) for conds in ends]), message, span)
+            for ends, message, span in self._entries(names, sizes, given)
+        ]
+        return [check for check in checks if check[0].coef]
+
+    def general_checks(
+        self, names: Iterable[str], sizes: Container[Dim], given: Container[str]
+    ) -> Iterator[tuple[list[Index], list[Cond], str]]:
+        """For sizes that get values later: indices, conditions that none of their values may meet, and the refusal."""
+        for use in (use for name in names for uses in (self._static, self._dynamic) for use in uses.get(name, ())):
+            for conds in self._outside(use):
+                indices = list(dict.fromkeys([*use.site.context.scope.values(), *_all_indices(conds)]))
+                if _is_known([*indices, *(cond.form for cond in conds)], sizes, given):
+                    yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
+
+    def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
+        """Run both kinds of check on NumPy arrays."""
+        import numpy as np
+
+        names, arrays = list(names), {}
+        for name, low, high, message, span in self.lookup_checks(names, sizes):
+            if name in inputs:
+                array = np.asarray(inputs[name])
+                inside = (array >= (-(2**62) if low is None else low)) & (array <= (2**62 if high is None else high))
+                if not np.all(inside & (array == np.trunc(array + 0))):
+                    raise TensorCalcError(message, span, LOOKUP_FIX)
+                arrays[name] = array.astype(np.int64)
+        for ends, message, span in self._entries(names, sizes, arrays):
+            for conds in ends:
+                indices = _all_indices(conds)
+                point = dict(zip(indices, np.ix_(*[np.arange(sizes[index.dim]) for index in indices])))
+                values = [(cond.op, _value(cond.form, point, sizes, arrays)) for cond in conds]
+                truths = [value >= 0 if op == ">=" else (value == 0) == (op == "==") for op, value in values]
+                if np.any(functools.reduce(np.logical_and, truths)):
+                    raise TensorCalcError(message, span, LOOKUP_FIX)
+
+
+LOOKUP_FIX = (
+    "Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…); "
+    "to compare real values, use step(a - b)."
+)
+
+
+def _all_indices(conds: Iterable[Cond]) -> list[Index]:
+    return list(dict.fromkeys(index for cond in conds for index in cond.indices))
+
+
+def _is_known(forms: Iterable[Sub], sizes: Container[Dim] | None, given: Container[str] | None) -> bool:
+    """Whether all the sizes and integer inputs in the forms are at hand; None stands for all."""
+    return all(
+        given is None or atom.name in given
+        if isinstance(atom, Lookup)
+        else sizes is None or (atom.dim if isinstance(atom, Index) else atom) in sizes
+        for atom in atoms_in(forms)
+    )
+
+
+def _value(form: Sub, point: Mapping[Index, Any], sizes: Mapping[Dim, int], arrays: Mapping[str, Any]) -> Any:
+    """A subscript at positions that may be arrays. A lookup out of its own range gives any entry."""
+    total, terms = as_affine(form)
+    for atom, a in terms:
+        if isinstance(atom, Lookup):
+            array = arrays[atom.name]
+            at = tuple(_value(sub, point, sizes, arrays) % max(size, 1) for sub, size in zip(atom.subs, array.shape))
+            total = total + a * (array[at] if array.size else 0)
+        else:
+            total = total + a * (point[atom] if isinstance(atom, Index) else sizes[atom])
+    return total
+
+
+def _out_of_range(use: _Use, position: int, sizes: Mapping[Dim, int]) -> TensorCalcError:
+    read, sub = (
+        unparse(use.site.node),
+        unparse(s.Compare(">=", use.sub, s.Number(0)) if position < 0 else s.Compare("<=", use.sub, s.Last())),
+    )
+    fix = f"Pass a longer array, or write pad({read}) to read zero there."
+    if indices_in([use.site.form(use.axis, {})]):
+        fix = f"Nothing wraps around. Exclude it with the condition {sub}, or write pad({read}) to read zero there."
+    cause = f"{read} reads position {position} of {use.place}, which has size {sizes[use.dim]}"
+    return TensorCalcError(cause, use.site.node.span, fix)

@@ -1,0 +1,148 @@
+"""Reads the shape of one side of an equation as an expression of the notation."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+
+from ...errors import Span, TensorCalcError
+from ...syntax import limits
+from ...syntax import tree as s
+from . import calls, sums, tensors
+from .matrices import index_free
+from .names import Names
+from .refusals import too_deep, two_readings
+from .subscripts import Subscripts
+from .survey import Equation
+from .tree import Tex
+
+
+class Expressions(Subscripts):
+    """The reader of one equation. `functions` gathers the unknown functions that it calls."""
+
+    def __init__(self, names: Names, equation: Equation) -> None:
+        super().__init__(names, equation)
+        self.functions: dict[str, Span] = {}
+        self.parameter: str | None = None
+        self.term = equation.tree
+        self._depth = 0
+
+    def local(self, parameter: str) -> str:
+        """A name for a function's parameter that no tensor has."""
+        return parameter + "_" if self.names.rank(parameter) or parameter in self.names.defined_names else parameter
+
+    def expression(self, node: Tex) -> s.Node:
+        outer, self.term = self.term, node
+        value = self.product(deque(node.factors))
+        self.term = outer
+        return value
+
+    def product(self, pending: deque[Tex]) -> s.Node:
+        """All the pending factors, multiplied."""
+        factors: list[s.Node] = []
+        divisors: list[s.Node] = []
+        span, slash = pending[0].span.to(pending[-1].span), None
+        while pending:
+            sign = pending.popleft() if pending[0].kind in ("times", "slash") else None
+            if sign and not (factors and pending):
+                raise TensorCalcError(f"{sign.written} needs a factor on each side", sign.span, "Add the missing one.")
+            if slash and not sign:
+                fix = r"Write \frac{a}{b c} to divide by both, or \frac{a}{b} c to divide by the first."
+                raise two_readings("a product after /", slash.span.to(pending[0].span), fix)
+            slash = sign if sign and sign.kind == "slash" else None
+            if not slash and (relations := sums.indicator(pending)):
+                while pending and pending[0].kind == "times":
+                    pending.popleft()
+                if pending and pending[0].kind != "slash":  # it guards what follows it, or else what went before
+                    factors.append(sums.guarded(self, relations, self.factor(pending, whole=True)))
+                else:
+                    factors, divisors = [sums.guarded(self, relations, _multiplied(factors, divisors, span))], []
+            else:
+                (divisors if slash else factors).append(self.factor(pending))
+        return _multiplied(factors, divisors, span)
+
+    def factor(self, pending: deque[Tex], whole: bool = False) -> s.Node:
+        """The next factor, with all that it takes from those after it; or the `whole` rest of the term."""
+        self._depth += 1
+        if self._depth > limits.BRACKETS:
+            raise too_deep(pending[0].span)
+        value = self.product(pending) if whole else self._factor(pending.popleft(), pending)
+        self._depth -= 1
+        return value
+
+    def _factor(self, node: Tex, pending: deque[Tex]) -> s.Node:
+        if node.kind in ("negate", "operator", "d") and not pending:
+            raise TensorCalcError(f"nothing follows {node.written}", node.span, "Add what it applies to.")
+        if node.is_bracket() and node.script("_") and node.body.kind == "symbol":
+            node = replace(node.body, scripts=node.body.scripts + node.scripts, span=node.span)
+        match node.kind:
+            case "negate":
+                return s.Neg(self.factor(pending), span=node.span)
+            case "operator":
+                return sums.reduction(self, node.text, node, pending)
+            case "d" if not node.scripts:
+                return self._derivative(self.factor(pending, whole=not pending[0].is_bracket()), node.parts, node)
+            case "symbol":
+                return calls.call(self, node, pending) or tensors.tensor(self, node)
+        return self.raised(self._group(node), node)
+
+    def _group(self, node: Tex) -> s.Node:
+        span = node.span
+        match node.kind:
+            case "number":
+                return s.Number(limits.number(node.text, span), span=span)
+            case "sum":
+                return s.Add(tuple(map(self.expression, node.parts)), span=span)
+            case "minus":
+                return s.Neg(self.expression(node.body), span=span)
+            case "product":
+                return self.expression(node.bare)
+            case "root":
+                return s.Call("sqrt", (self.expression(node.body),), span=span)
+            case "fraction":
+                above, below = map(self.expression, node.parts)
+                if isinstance(above, s.Mul) and node.body.kind == "product":
+                    return s.Mul(above.factors, (*above.divisors, below), span=span)
+                return s.Mul((above,), (below,), span=span)
+            case "diff":
+                return self._derivative(self.expression(node.body), node.parts[1:], node)
+            case "cases":
+                return sums.cases(self, node)
+            case "bracket" if node.is_bracket():
+                return self.expression(node.body)
+            case "bracket" if node.text == "|":
+                if tensors.is_whole_matrix(self, node.body):
+                    return s.Call("det", (tensors.matrix(self, node.body),), span=span)
+                return s.Call("abs", (self.expression(node.body),), span=span)
+            case "bracket":
+                fix = r"Write a squared norm as \sum_i x_i^2, and an inner product as \sum_i x_i y_i."
+                raise TensorCalcError(f"{node.written} is matrix algebra without indices", span, fix)
+        raise TensorCalcError(f"{node.written} is not one value", span, "Write one expression here.")
+
+    def _derivative(self, body: s.Node, variables: tuple[Tex, ...], node: Tex) -> s.Diff:
+        reads = []
+        for variable in variables:
+            read = tensors.tensor(self, variable) if variable.kind == "symbol" else None
+            if not isinstance(read, s.Read):
+                fix = "Give it a name in an equation of its own, and differentiate by that."
+                raise TensorCalcError(f"{variable.written} is not one tensor", variable.span, fix)
+            reads.append(read)
+        return s.Diff(body, tuple(reads), span=node.span)
+
+    def raised(self, value: s.Node, node: Tex) -> s.Node:
+        """The value with the node's scripts, which must all be powers."""
+        for script in node.scripts:
+            if script.kind != "^" or self.names.transposes(node, script.body, self.equation):
+                raise index_free(self.names, self.equation, node, node)
+        return self.powers(value, [script.body for script in node.scripts], node.span)
+
+    def powers(self, value: s.Node, exponents: list[Tex], span: Span) -> s.Node:
+        for exponent in exponents:
+            value = s.Pow(value, self.expression(exponent), span=span)
+        return value
+
+
+def _multiplied(factors: list[s.Node], divisors: list[s.Node], span: Span) -> s.Node:
+    if len(factors) > 1 or divisors:
+        return s.Mul(tuple(factors), tuple(divisors), span=span)
+    return factors[0] if factors else s.Number(1, span=span)
