@@ -6,7 +6,10 @@ import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
+import pytest
+
 import tensorcalc
+from tensorcalc.algebra.graph import strongly_connected
 
 PACKAGE = Path(tensorcalc.__file__).parent
 LAYERS = "errors runtime ops algebra derivative syntax text planning execution formula render checking spec".split()  # noqa: SIM905
@@ -36,6 +39,26 @@ def test_imports_point_down():
     ]
     assert len(edges) > 100
     assert [(module, imported) for module, imported in edges if layer(imported) > layer(module)] == []
+
+
+def module_of(name):
+    """The file that holds a module, or a name inside one."""
+    path = PACKAGE.parent.joinpath(*name.split("."))
+    for candidate in (path.with_suffix(".py"), path / "__init__.py"):
+        if candidate.exists():
+            return candidate
+    return module_of(name.rpartition(".")[0])
+
+
+@pytest.mark.xfail(strict=True)
+def test_no_files_import_each_other():
+    """Imports inside functions count, and so do those for type checking alone."""
+    files = {
+        path: {module_of(name) for name in imports(path) if name.startswith("tensorcalc.")} - {path}
+        for path in PACKAGE.rglob("*.py")
+    }
+    cycles = [group for group in strongly_connected(files, files.get) if len(group) > 1]
+    assert [sorted(str(path.relative_to(PACKAGE)) for path in group) for group in cycles] == []
 
 
 def test_the_first_result_loads_no_heavy_library():

@@ -14,9 +14,11 @@ import numpy as np
 from ..errors import TensorCalcError, nearest
 from ..planning.cost import Estimate, in_units, memory_limit, size_in_bytes
 from ..planning.plan import Plan
-from ..planning.planner import Job, Planner
+from ..planning.planner import Planner
+from ..planning.settings import DEFAULTS, Settings
 from . import arrays
 from .fast.accelerate import Accelerated
+from .job import Job, job_for, require
 from .runner import SMALLER, Runner, keep_freed_memory
 
 if TYPE_CHECKING:
@@ -42,17 +44,20 @@ class Arguments(NamedTuple):
 class Compiled:
     """Call it with the inputs by keyword, for one array, or a tuple of them in the order of `names`."""
 
-    def __init__(self, program: Program, names: Sequence[str], backend: str = "numpy") -> None:
+    def __init__(
+        self, program: Program, names: Sequence[str], backend: str = "numpy", settings: Settings = DEFAULTS
+    ) -> None:
         if backend not in BACKENDS:
             fix = 'Use "numpy" or "numba". Arrays of PyTorch, JAX, CuPy and Dask choose their own library.'
             raise TensorCalcError(f"there is no back end {backend!r}", fix=fix)
         if backend == "numba":
-            from .foreign.drivers import require
+            from .foreign import drivers
 
-            require("numba")
+            drivers.require("numba")
         if not names:
             raise TensorCalcError("there is nothing to compute", fix="Name at least one definition.")
         self.program, self.names, self.backend = program, tuple(names), backend
+        self.settings = settings
         self._tensors = frozenset(program.inputs)
         self._planners: dict[Hashable, Planner] = {}
         self._jobs: dict[Hashable, Job] = {}
@@ -62,7 +67,7 @@ class Compiled:
         BY_ID[id(self)] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Compiled, (self.program, self.names, self.backend)
+        return Compiled, (self.program, self.names, self.backend, self.settings)
 
     def __repr__(self) -> str:
         return f"<compiled {', '.join(self.names)}>"
@@ -167,14 +172,16 @@ class Compiled:
 
     def planner(self, formulas: Mapping[str, Any]) -> Planner:
         key = frozenset(formulas.items())
-        return self.cached(self._planners, key, lambda: Planner(self.program, self.names, formulas))
+        return self.cached(
+            self._planners, key, lambda: Planner(self.program, self.names, formulas, settings=self.settings)
+        )
 
     def job(self, shapes: Mapping[str, tuple[int, ...]], arguments: Arguments, native: bool = False) -> Job:
         """The plan for tensors of these shapes, and the sizes and functions among the arguments."""
         planner = self.planner(arguments.formulas)
-        planner.require({*shapes, *arguments.callables})
+        require(planner, {*shapes, *arguments.callables})
         key = (planner, frozenset(shapes.items()), frozenset(arguments.sizes.items()), native)
-        return self.cached(self._jobs, key, lambda: planner.job(shapes, arguments.sizes, native))
+        return self.cached(self._jobs, key, lambda: job_for(planner, shapes, arguments.sizes, native))
 
     def cached(self, cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
         with self._lock:

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..errors import TensorCalcError
 from ..planning import plan
-from ..planning.planner import Job
 from ..runtime.checks import Refused
 from . import arrays
+from .job import Job
 from .source.emit import load
 from .source.inplace import InPlaceEmitter
 from .source.numpy_library import NUMPY

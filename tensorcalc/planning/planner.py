@@ -10,13 +10,13 @@ from ..algebra import graph
 from ..algebra.indices import Affine, Dim, Index, Lookup, atoms_in
 from ..algebra.nodes import Apply, Expr, Input, Size
 from ..derivative import expand_functions
-from ..errors import Span, TensorCalcError
-from ..syntax.sizes import Cover, LookupCheck, covers
+from ..syntax.sizes import Cover, covers
 from ..text.bindings import binding
 from .loops import without_shifted_copies
 from .nodes import lower
 from .plan import Plan
 from .restructure import restructure
+from .settings import DEFAULTS, Settings
 
 if TYPE_CHECKING:
     from ..syntax import Program
@@ -28,17 +28,6 @@ class Needs(NamedTuple):
     inputs: list[str]
     functions: list[str]
     dims: list[Dim]
-
-
-class Job(NamedTuple):
-    """A plan, and the checks on lookups that go with it.
-
-    The plan has one more output for each of `entry_checks`: a count, which must be 0.
-    """
-
-    plan: Plan
-    lookup_checks: list[LookupCheck]
-    entry_checks: list[tuple[str, Span | None]]
 
 
 def needs_of(program: Program, exprs: Sequence[Expr]) -> Needs:
@@ -67,10 +56,15 @@ class Planner:
     """Plans some definitions of a spec, with some unknown functions bound to formulas."""
 
     def __init__(
-        self, program: Program, names: Sequence[str], formulas: Mapping[str, Any], void: Sequence[Cover] = ()
+        self,
+        program: Program,
+        names: Sequence[str],
+        formulas: Mapping[str, Any],
+        void: Sequence[Cover] = (),
+        settings: Settings = DEFAULTS,
     ) -> None:
         self.program, self.algebra = program, program.algebra.for_computing(void)
-        self.names, self.formulas = tuple(names), formulas
+        self.names, self.formulas, self.settings = tuple(names), formulas, settings
         self.tensors = [self.algebra.derived(name) for name in names]
         bound = {name: binding(name, formula) for name, formula in formulas.items()}
         exprs = expand_functions([*(tensor.whole for tensor in self.tensors), *self.algebra.plain_values(names)], bound)
@@ -88,36 +82,11 @@ class Planner:
 
     def without(self, void: Sequence[Cover]) -> Planner:
         """The planner for sizes at which these have no entries."""
-        return Planner(self.program, self.names, self.formulas, void) if void else self
+        return Planner(self.program, self.names, self.formulas, void, self.settings) if void else self
 
     def missing(self, given: Collection[str]) -> list[str]:
         """The inputs that the results depend on and a call lacks, in the spec's order."""
         return sorted((name for name in self.needs.inputs if name not in given), key=self.program.inputs.index)
-
-    def require(self, given: Collection[str]) -> None:
-        """Refuse a call that lacks an input or a function that the results depend on."""
-        wanted = " and ".join(self.names)
-        if missing := self.missing(given):
-            cause = f"{wanted} cannot be computed without the input{'s' * (len(missing) > 1)} {', '.join(missing)}"
-            fix = f"Pass {', '.join(f'{name}=...' for name in missing)}."
-            raise TensorCalcError(cause, self.program.span(missing[0]), fix)
-        for name in self.needs.functions:
-            if name not in given:
-                fix = f'Pass a built-in ({name}="tanh"), a formula, or a list of callables: {name} and its derivatives.'
-                raise TensorCalcError(
-                    f"{wanted} cannot be computed without the function {name}", self.program.span(name), fix
-                )
-
-    def job(self, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, int], native: bool = False) -> Job:
-        """The plan for inputs of these shapes, and sizes given by name."""
-        program = self.program
-        sizes = program.shapes.resolve(shapes, given, self.needs.dims)
-        program.ranges.check(self.names, sizes)
-        counts = program.ranges.entry_checks(self.names, sizes, shapes)
-        lookups = [check for check in program.ranges.lookup_checks(self.names, sizes) if check.name in shapes]
-        planner = self.without([cover for cover in self.covers if cover.is_void(sizes)])
-        plan = planner.plan(sizes, [count for count, _, _ in counts], native=native)
-        return Job(plan, lookups, [(message, span) for _, message, span in counts])
 
     def plan(
         self,

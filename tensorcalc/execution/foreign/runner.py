@@ -11,9 +11,9 @@ import numpy as np
 from ...errors import TensorCalcError
 from ...planning import plan
 from ...planning.cost import memory_limit, size_in_bytes
-from ...planning.planner import Job
 from ...runtime.checks import Refused
 from .. import arrays
+from ..job import Job
 from .drivers import Driver, Function
 
 if TYPE_CHECKING:

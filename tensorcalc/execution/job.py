@@ -1,0 +1,51 @@
+"""What one call must run and check, given the shapes of its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from ..errors import Span, TensorCalcError
+from ..planning.plan import Plan
+from ..planning.planner import Planner
+from ..syntax.sizes import LookupCheck
+
+
+class Job(NamedTuple):
+    """A plan, and the checks on lookups that go with it.
+
+    The plan has one more output for each of `entry_checks`: a count, which must be 0.
+    """
+
+    plan: Plan
+    lookup_checks: list[LookupCheck]
+    entry_checks: list[tuple[str, Span | None]]
+
+
+def require(planner: Planner, given: Collection[str]) -> None:
+    """Refuse a call that lacks an input or a function that the results depend on."""
+    wanted = " and ".join(planner.names)
+    if missing := planner.missing(given):
+        cause = f"{wanted} cannot be computed without the input{'s' * (len(missing) > 1)} {', '.join(missing)}"
+        fix = f"Pass {', '.join(f'{name}=...' for name in missing)}."
+        raise TensorCalcError(cause, planner.program.span(missing[0]), fix)
+    for name in planner.needs.functions:
+        if name not in given:
+            fix = f'Pass a built-in ({name}="tanh"), a formula, or a list of callables: {name} and its derivatives.'
+            raise TensorCalcError(
+                f"{wanted} cannot be computed without the function {name}", planner.program.span(name), fix
+            )
+
+
+def job_for(
+    planner: Planner, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, int], native: bool = False
+) -> Job:
+    """The plan for inputs of these shapes, and sizes given by name."""
+    program = planner.program
+    sizes = program.shapes.resolve(shapes, given, planner.needs.dims)
+    program.ranges.check(planner.names, sizes)
+    counts = program.ranges.entry_checks(planner.names, sizes, shapes)
+    lookups = [check for check in program.ranges.lookup_checks(planner.names, sizes) if check.name in shapes]
+    sized = planner.without([cover for cover in planner.covers if cover.is_void(sizes)])
+    plan = sized.plan(sizes, [count for count, _, _ in counts], native=native)
+    return Job(plan, lookups, [(message, span) for _, message, span in counts])
