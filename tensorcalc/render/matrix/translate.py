@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...syntax import Program, unparse
 from ...syntax import tree as s
-from ...syntax.arithmetic import Term, free_indices, is_sum, join, plus, split, summed
+from ...syntax.arithmetic import Monomial, free_indices, is_sum, join, plus, split, summed
 from ...syntax.tree import Add, Call, Colon, Compare, Define, Index, Node, Number, Pow, Read, Reduce, Where
 from .network import Network, NoForm, Piece
 from .tree import ALL_ONES, Array, EntrywisePower, Identity, Ones, Operator, diag, scaled, transpose
@@ -132,7 +132,7 @@ class Translator:
         names = [index.name for index in bound if index.name in used]
         return scaled(join(coef, []), Network(pieces, self.hadamard).contract(names, axes))
 
-    def _opened(self, node: Node, bound: Sequence[Index], axes: tuple[str, ...]) -> tuple[Term, list[Index]]:
+    def _opened(self, node: Node, bound: Sequence[Index], axes: tuple[str, ...]) -> tuple[Monomial, list[Index]]:
         """The factors of a product and of the sums in it, each condition on axes as a factor; and what is summed."""
         coef, pending, divisors = split(node)
         factors, bound = list[Node](), list(bound)
@@ -148,7 +148,7 @@ class Translator:
                 factors.append(factor)
                 continue
             coef, pending, divisors = coef * inner.coef, inner.factors + pending, divisors + inner.divisors
-        return Term(coef, factors, divisors), bound
+        return Monomial(coef, factors, divisors), bound
 
     def _can_enclose(self, total: Reduce, others: Sequence[Node], axes: tuple[str, ...]) -> bool:
         """Whether a sum over kept indices can be moved to the front of the product."""

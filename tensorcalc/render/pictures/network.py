@@ -13,7 +13,7 @@ from ...errors import TensorCalcError
 from ...formula import formula
 from ...syntax import Program
 from ...syntax import tree as s
-from ...syntax.arithmetic import free_indices, is_sum, join, split, times
+from ...syntax.arithmetic import free_indices, is_sum, join, renamed, split, times
 from .labels import Labels, wrapped
 from .layout import Box, Line, Panel, alone, laid_out
 from .svg import Picture, picture
@@ -64,7 +64,8 @@ def _products(node: s.Node, taken: set[str]) -> list[_Product]:
         for index in node.indices:
             summed.append(next(name for n in itertools.count() if (name := index.name + "′" * n) not in taken))
             taken.add(summed[-1])
-            body = _renamed(body, index, s.Index(summed[-1]))
+            if summed[-1] != index.name:
+                body = renamed(body, {index: s.Index(summed[-1])})
         products = _products(body, taken)
         if all({*summed} <= {*free_indices(*product.factors)} for product in products):
             return products
@@ -86,12 +87,6 @@ def _products(node: s.Node, taken: set[str]) -> list[_Product]:
 
 def _hides_wires(node: s.Node) -> bool:
     return any(isinstance(part, s.Delta) or is_sum(part) for part in node.walk())
-
-
-def _renamed(node: s.Node, old: s.Index, new: s.Index) -> s.Node:
-    if isinstance(node, s.Reduce) and old in node.indices:
-        return node
-    return new if node == old else node.map(lambda child: _renamed(child, old, new))
 
 
 def _network(product: _Product, free: Sequence[str], labels: Labels) -> list[Panel]:
