@@ -17,8 +17,7 @@ from typing import Any, TypeAlias
 from ..algebra import build, graph
 from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Apply, Expr, Named, Node, Product, State, Sum
-from ..algebra.powers import Powers
-from ..algebra.products import open_contraction
+from ..algebra.terms import Term
 from ..derivative import expand_functions
 from ..ops import Op
 from ..syntax import Program
@@ -27,6 +26,7 @@ Closed: TypeAlias = Callable[[Node, bool], bool]
 """Whether a node stays whole, given whether it is in a recurrence. The fewer are opened, the shorter the proof."""
 
 _MOST_PRODUCTS = 1500
+_HIGHEST_POWER = 20
 _MOST_OPERATIONS = 160
 _MOST_SCALAR_TERMS = 4000
 
@@ -68,17 +68,15 @@ def _expanded(expr: Expr, closed: Closed) -> Expr:
             return _sorted_sum(children)
         if not isinstance(node, Product):
             return None
-        brackets, rest = [], []
-        for child, exponent in zip(children, node.op):
-            if isinstance(child.node, Sum) and exponent >= 1:
-                brackets += [build.summands(child)] * min(int(exponent), 20)
-                exponent -= min(int(exponent), 20)
-            rest += [(child, exponent)] if exponent else []
-        budget -= math.prod(map(len, brackets))
+        term = Term(1, {}, node.conds, node.bound).times(zip(children, node.op))
+        sums = [base for base, p in term.factors.items() if isinstance(base.node, Sum) and p >= 1]
+        if any(term.factors[base] > _HIGHEST_POWER for base in sums):
+            raise _TooLong
+        brackets = {base: build.summands(base) for base in sums}
+        budget -= term.count_multiplied_out(brackets)
         if budget < 0:
             raise _TooLong
-        choices = ([(term, 1) for term in choice] for choice in itertools.product(*brackets))
-        return _sorted_sum([build.product([*choice, *rest], node.conds, node.bound) for choice in choices])
+        return _sorted_sum([product.expr() for product in term.multiplied_out(brackets)])
 
     for _ in range(4):  # merging powers can uncover another bracket
         whole = {
@@ -129,17 +127,15 @@ def _vanishes_as_scalars(expr: Expr) -> bool:
 
     groups: dict[frozenset[Index], Any] = {}
     try:
-        for term in build.summands(expr):
-            powers, summed = Powers([(term, 1)]), list[Index]()
-            for base, exponent in powers.factors:
-                if isinstance(base.node, Product) and base.node.bound and exponent == 1:
-                    open_contraction(powers, base, summed)
+        for term in map(Term.of, build.summands(expr)):
             seen = Counter[Dim]()
-            renaming = {index: shared(index.dim, seen.update([index.dim]) or seen[index.dim]) for index in summed}
-            factors = [scalar(build.substitute(base, renaming)) ** sympy.Rational(p) for base, p in powers.factors]
-            conds = [symbol(cond.renamed(renaming)) for cond in powers.conds]
+            renaming = {index: shared(index.dim, seen.update([index.dim]) or seen[index.dim]) for index in term.bound}
+            factors = [
+                scalar(build.substitute(base, renaming)) ** sympy.Rational(p) for base, p in term.factors.items()
+            ]
+            conds = [symbol(cond.renamed(renaming)) for cond in term.conds]
             key = frozenset(renaming.values())
-            groups[key] = groups.get(key, 0) + sympy.Mul(sympy.Rational(powers.coef), *factors, *conds)
+            groups[key] = groups.get(key, 0) + sympy.Mul(sympy.Rational(term.coef), *factors, *conds)
         return all(_is_zero(sympy, total) for total in groups.values())
     except _TooLong:
         return False

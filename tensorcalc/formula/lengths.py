@@ -8,7 +8,7 @@ from fractions import Fraction
 from .. import ops
 from ..algebra.nodes import Apply, Node, Product, Sum, Tensor
 from .pieces import is_sum, printed_inside
-from .terms import Term
+from .terms import Term, unpaired
 
 _lengths: weakref.WeakKeyDictionary[Node, int] = weakref.WeakKeyDictionary()
 
@@ -34,4 +34,4 @@ def own_length(node: Node) -> int:
     deltas = sum(cond.op == "==" for cond in node.conds)
     term = Term(1, dict(node.factors), node.conds, node.bound)
     roots = sum(abs(exponent) == Fraction(1, 2) for exponent in node.op)
-    return deltas + roots + bool(len(node.conds) > deltas or (node.bound and term.unpaired()))
+    return deltas + roots + bool(len(node.conds) > deltas or (node.bound and unpaired(term)))

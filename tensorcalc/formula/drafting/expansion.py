@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable
 from enum import IntEnum
@@ -59,9 +58,8 @@ class Expander:
         brackets = {base: pieces for base in term.factors if (pieces := self._pieces(term, base, depth)) is not None}
         choices = [pieces for base, pieces in brackets.items() for _ in range(int(term.factors[base]))]
         if _is_too_long(term, choices):
-            brackets, choices = {}, []
-        rest = term._replace(factors={base: p for base, p in term.factors.items() if base not in brackets})
-        products = [rest.times((piece, 1) for piece in choice).expr() for choice in itertools.product(*choices)]
+            brackets = {}
+        products = [product.expr() for product in term.multiplied_out(brackets)]
         if len(products) == 1 and products[0].node is expr.node:
             return products
         return joined(collected(piece for product in products for piece in self.terms(product, depth)))

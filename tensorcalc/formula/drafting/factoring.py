@@ -14,7 +14,7 @@ from ...algebra.indices import Dim, Index
 from ...algebra.nodes import Apply, Expr, Input
 from ..lengths import length
 from ..pieces import enclosed, is_sum, parts_of
-from ..terms import Term, bulk, collected, flat, magnitude
+from ..terms import Term, bulk, collected, flat, magnitude, unpaired
 
 FIRST_PLACE = 1 << 14  # above the positions of any node's own indices
 MOST_FACTORS = 240
@@ -109,7 +109,7 @@ def _offers(at: int, term: Term) -> Iterator[tuple[Key, Offer]]:
                 yield (build.scale(key, sign), exponent > 0), Offer(at, places, base, sign)
     for cond in term.conds:
         yield from ((cond.renamed(places), Offer(at, places)) for places in placings(cond, True))
-    for index in term.unpaired():
+    for index in unpaired(term):
         yield index.dim, Offer(at, {index: index.dim.slot(FIRST_PLACE)})
 
 
@@ -130,7 +130,7 @@ def _taken_out(terms: list[Expr], opened: list[Term], key: Key, offers: list[Off
     shared = [(b, p) for b, p in shared if _may_leave(b, p, rests)]
     rests = [rest.over(shared) for rest in rests]
     inner = total(_shortest(collected(piece for rest in rests for piece in build.summands(rest.expr())), depth=depth))
-    makes_pair = any(index in opened[offer.term].unpaired() for offer in offers for index in offer.places)
+    makes_pair = any(index in unpaired(opened[offer.term]) for offer in offers for index in offer.places)
     if (
         common
         and fresh

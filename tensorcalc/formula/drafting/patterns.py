@@ -15,7 +15,7 @@ from ...algebra.nodes import Expr, Node, Rational, Tensor
 from ...algebra.reads import rational
 from ..pieces import is_constant, is_helper
 from ..subscripts import implied
-from ..terms import Term, collected, flat, magnitude
+from ..terms import Term, collected, flat, magnitude, unpaired
 
 Binding = dict[Index, Sub]
 MOST_BINDINGS = 64
@@ -154,7 +154,7 @@ def _goes_with(cond: Cond, summed: list[Index]) -> bool:
 
 
 def _count(term: Term) -> int:
-    return len(term.factors) + len(term.conds) + bool(term.unpaired())
+    return len(term.factors) + len(term.conds) + bool(unpaired(term))
 
 
 def _power(piece: Term, term: Term, whole: bool) -> int:
