@@ -124,7 +124,7 @@ def test_traversal_is_not_limited_by_the_stack():
 
 def test_rewriting_a_recurrence_ties_a_new_one_only_if_it_changes():
     state, [t] = State("h", (N,), 0, True), x(i).node.axes
-    state.tie(add(x(t), build.where([compare(t, ">", Affine(0))], build.read(state, [shifted(t, -1)]))))
+    state.set_body(add(x(t), build.where([compare(t, ">", Affine(0))], build.read(state, [shifted(t, -1)]))))
     assert graph.rewrite([state.whole]) == [state.whole]
     [changed] = graph.rewrite([state.whole], memo={x(t).node: y(t)})
     reached = graph.walk([changed.node])

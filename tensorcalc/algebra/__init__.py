@@ -1,3 +1,5 @@
-"""The expression graph: indices, nodes, simplifying constructors and one traversal."""
+"""The expression graph.
 
-from . import build as build  # the constructors call one another; this is the order in which they load
+`nodes` declares it, `build` makes it, `graph` walks and rewrites it, and `terms` lays a product out flat.
+Behind `build` stand `builder`, with the constructors that call one another, and the `identities` that they apply.
+"""

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from .conditions import Cond
+from .conditions import Cond, compare
+from .identities import apply, builder
 from .indices import Index, Sub
 from .nodes import Apply, Diff, Expr, Named, Node, Product, Reduce, Softmax, Sum
-from .operations import apply, apply_to_array, diff, labelled, levi_civita, named, reduce, share, softmax, tensor
-from .products import contract, delta, divide, factored, mul, power, product, size, touches, where
-from .reads import is_plain, is_symmetric, number, opened, read, scale, substitute, summands, trailing
-from .sums import add, subtract
+from .operations import apply_to_array, diff, labelled, levi_civita, named, reduce, share, softmax, tensor
+from .products import size
+from .reads import is_plain, is_symmetric, number, scale, touches, trailing
 
 __all__ = [
     "add",
@@ -21,7 +21,7 @@ __all__ = [
     "delta",
     "diff",
     "divide",
-    "factored",
+    "factors_of",
     "is_plain",
     "is_symmetric",
     "labelled",
@@ -46,6 +46,27 @@ __all__ = [
     "trailing",
     "where",
 ]
+
+add = builder.add
+contract = builder.contract
+factors_of = builder.factors_of
+mul = builder.mul
+opened = builder.opened
+power = builder.power
+product = builder.product
+read = builder.read
+substitute = builder.substitute
+subtract = builder.subtract
+summands = builder.summands
+where = builder.where
+
+
+def divide(numerator: Expr, denominator: Expr) -> Expr:
+    return product([(numerator, 1), (denominator, -1)])
+
+
+def delta(left: Sub, right: Sub) -> Expr:
+    return where([compare(left, "==", right)])
 
 
 def assemble(

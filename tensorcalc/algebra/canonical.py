@@ -1,7 +1,7 @@
 """Closing an indexed expression into a node: number its indices so that equal expressions become one object.
 
-Indices are told apart by colour refinement. Where that leaves a tie, each way of breaking it is tried, and the ways
-that give the same node are its symmetries.
+Indices are told apart by colour refinement. Where that leaves two alike, each way of ordering them is tried, and the
+ways that give the same node are its symmetries.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The one traversal. It is iterative, so depth is limited by memory, and it knows about recurrences."""
+"""Walking and rewriting the graph. No walk recurses, so depth is limited by memory, and all handle recurrences."""
 
 from __future__ import annotations
 
@@ -57,17 +57,17 @@ def strongly_connected(
 def components(roots: Iterable[Node], edges: Edges = below, done: Container[Node] = ()) -> Iterator[list[Node]]:
     """Single nodes, and recurrences whole: their states first, then their other nodes in dependency order."""
     for members in strongly_connected(roots, edges, done):
-        yield members if len(members) == 1 else _cut(members, edges)
+        yield members if len(members) == 1 else _states_first(members, edges)
 
 
-def _cut(members: list[Node], edges: Edges) -> list[Node]:
+def _states_first(members: list[Node], edges: Edges) -> list[Node]:
     inner = dict.fromkeys(node for node in members if not isinstance(node, State))
     rest = walk(inner, lambda node: [other for other in edges(node) if other in inner])
     return [*(node for node in members if node not in inner), *rest]
 
 
 def time_axes(cycle: Sequence[Node]) -> dict[Node, Index]:
-    """The axis along which each node of a recurrence steps: the one that it reads its children's time with."""
+    """The time axis of each node of a recurrence. A state has one, and a node that reads it at t - 1 then has t."""
     readers: dict[Node, list[tuple[Node, Expr]]] = {node: [] for node in cycle}
     for node in cycle:
         for child in node.children:
@@ -125,5 +125,5 @@ def rewrite(exprs: Iterable[Expr], rule: Rule | None = None, memo: dict[Node, Ex
             values.update((state, copy.whole) for state, copy in zip(states, copies))
             visit(others)
             for state, copy in zip(states, copies):
-                copy.tie(replaced(state.body, values))
+                copy.set_body(replaced(state.body, values))
     return [replaced(expr, values) for expr in exprs]

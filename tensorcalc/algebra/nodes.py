@@ -44,6 +44,7 @@ class Expr(NamedTuple):
 
 
 def _stable(op: Any) -> int:
+    """A hash that is the same in every process."""
     if isinstance(op, str):
         return fingerprint(op)
     if isinstance(op, Node | Dim):
@@ -90,7 +91,9 @@ class Node:
         bound: tuple[Index, ...] = (),
         symmetries: tuple[Symmetry, ...] = (),
     ) -> Self:
-        identity = (cls, op, dims, children, conds, bound)
+        """The one node with these parts."""
+        # The table must not hold the children: in a recurrence they lead back to the node, which could then never die.
+        identity = (cls, op, dims, conds, bound, *[(child.coef, id(child.node), child.subs) for child in children])
         node = _interned.get(identity)
         if node is None:
             with _interning:
@@ -114,8 +117,8 @@ class Node:
 class Label(NamedTuple):
     """What the user calls a tensor, and declares of it.
 
-    A `shift` marks `h[t+shift]`, with h's start filled in. A `free` definition may be nudged entry by entry, so it
-    does not have its body's symmetries; all are free as written.
+    A `shift` marks `h[t+shift]`, with h's start filled in. A `free` definition may be perturbed entry by entry, as
+    diff(L, S[i,j]) perturbs S[i,j] = x[i] * x[j], so it does not have its body's symmetries. All are free as written.
     """
 
     name: str
@@ -151,9 +154,11 @@ class Named(Tensor):
 
 
 class State(Tensor):
-    """The knot of a recurrence: the only node that is not interned, and whose body, set by `tie`, may lead back to it.
+    """A recurrent state, such as h in h[t] = a * h[t-1] + x[t].
 
+    It is the only node that is not interned, and the only one whose body, given by `set_body`, may lead back to it.
     Along axis `time`, each position depends only on earlier ones if `forward`, else only on later ones.
+    The `salt` gives states that have no name different sort keys.
     """
 
     __slots__ = ("forward", "salt", "time")
@@ -163,9 +168,11 @@ class State(Tensor):
         self.time, self.forward, self.salt = time, forward, salt
         self.key = hash((self.key, time, forward, salt))
 
-    def tie(self, body: Expr) -> None:
+    def set_body(self, body: Expr) -> None:
         """Give the state its body, written in `self.axes`."""
         self.children = (body,)
+
+    tie = set_body  # RENAMED
 
 
 class Size(Node):

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..ops import Op
-from . import identities, reads
-from .canonical import close, group, swap
+from . import reads
+from .canonical import close, group, oriented, swap
 from .conditions import Cond, conjunction
 from .indices import Affine, Dim, Index, Sub
 from .nodes import ZERO, Apply, Diff, Expr, Input, Label, LeviCivita, Named, Node, Reduce, Softmax, Symmetry
@@ -28,15 +28,15 @@ def named(name: str, indices: Sequence[Index], body: Expr, symmetric: bool = Fal
 def labelled(label: Label, indices: Sequence[Index], body: Expr) -> Named:
     """A definition. It has the symmetries of its body unless its label is `free`."""
     dims = tuple([index.dim for index in indices])
-    body = reads.substitute(body, {index: index.dim.slot(p) for p, index in enumerate(indices)})
+    body = reads.relabelled(body, {index: index.dim.slot(p) for p, index in enumerate(indices)})
     symmetries = _declared(len(dims), label.symmetric)
     if body.node.symmetries and not label.free:
-        symmetries = group([*symmetries, *inherited(dims, body)])
+        symmetries = group([*symmetries, *_inherited(dims, body)])
     return Named.intern(label, dims, (body,), symmetries=symmetries)
 
 
-def inherited(dims: tuple[Dim, ...], body: Expr) -> list[Symmetry]:
-    """The symmetries that a tensor has through a body written in its axes."""
+def _inherited(dims: tuple[Dim, ...], body: Expr) -> list[Symmetry]:
+    """The symmetries that a tensor has through its body, as S[i,j] = x[i] * x[j] has one."""
     if not reads.is_plain(body.node, body.subs):
         return []
     axes = [dim.slot(p) for p, dim in enumerate(dims)]
@@ -48,13 +48,14 @@ def inherited(dims: tuple[Dim, ...], body: Expr) -> list[Symmetry]:
 
 
 def share(expr: Expr) -> Expr:
-    """The same value as a helper, which products will not take apart."""
+    """The same value as a helper: a definition with no name. It is computed once, and no product takes it apart."""
     if isinstance(expr.node, Input | Named) or not expr.node.children:
         return expr
-    return reads.read(labelled(Label(""), expr.node.axes, expr.node.whole), expr.subs, expr.coef)
+    return oriented(expr.coef, labelled(Label(""), expr.node.axes, expr.node.whole), expr.subs)
 
 
 def _declared(rank: int, symmetric: bool) -> tuple[Symmetry, ...]:
+    """The symmetry that the declaration `symmetric` gives: of the last two axes."""
     return (swap(rank, rank - 2, rank - 1),) if symmetric else ()
 
 
@@ -62,19 +63,18 @@ def levi_civita(dims: Sequence[Dim], subs: Sequence[Sub]) -> Expr:
     exchanges = [swap(len(dims), p, p + 1, -1) for p in range(len(dims) - 1) if dims[p] is dims[p + 1]]
     if len(set(subs)) < len(subs):
         return ZERO
-    return reads.read(LeviCivita.intern(None, tuple(dims), symmetries=group(exchanges)), subs)
+    return oriented(1, LeviCivita.intern(None, tuple(dims), symmetries=group(exchanges)), tuple(subs))
 
 
-def _fixed(kind: type[Node], op: Any, children: Sequence[Expr], **options: Any) -> Expr:
+def _in_order(kind: type[Node], op: Any, children: Sequence[Expr], **options: Any) -> Expr:
     """A node whose children keep their places."""
     tags = [hash((position, abs(child.coef))) for position, child in enumerate(children)]
     return close(kind, lambda renamed: (1, op, tuple(renamed)), children, tags, **options)
 
 
-def apply(op: Op, *args: Expr) -> Expr:
-    """An elementwise operation."""
-    assert op.is_elementwise and len(args) == op.arity, f"{op} is not a function of {len(args)} scalars"
-    return identities.of_function(op, args) or _fixed(Apply, op, args)
+def call_node(op: Op, args: Sequence[Expr]) -> Expr:
+    """The node for an elementwise call as it stands. `build.apply` tries the identities first."""
+    return _in_order(Apply, op, args)
 
 
 def apply_to_array(op: Op, body: Expr, bound: Sequence[Index], at: Sequence[Sub] = ()) -> Expr:
@@ -83,10 +83,11 @@ def apply_to_array(op: Op, body: Expr, bound: Sequence[Index], at: Sequence[Sub]
     assert len(bound) == len(op.argument_axes[0]) and len(at) == len(along), f"{op} is {op.signature}"
     is_symmetric = op.commutes_with_transpose and len(at) == 2 and reads.is_symmetric(body, bound)
     swaps = [(bound[0], bound[1])] if is_symmetric else []
-    return _fixed(Apply, op, [body], bound=bound, at=at, along=along, swaps=swaps, ordered=True)
+    return _in_order(Apply, op, [body], bound=bound, at=at, along=along, swaps=swaps, ordered=True)
 
 
 def _tidy(conds: Iterable[Cond]) -> list[Cond]:
+    """The conditions without the needless ones, or `NEVER` if they contradict each other."""
     kept = conjunction(conds)
     return [NEVER] if kept is None else kept
 
@@ -98,16 +99,16 @@ def reduce(kind: str, body: Expr, bound: Sequence[Index], conds: Iterable[Cond] 
         inner = [cond for cond in conds if bound[-1] in cond.indices]
         body = reduce(kind, body, bound[-1:], inner)
         return reduce(kind, body, bound[:-1], [cond for cond in conds if cond not in inner])
-    return _fixed(Reduce, kind, [body], conds=conds, bound=bound)
+    return _in_order(Reduce, kind, [body], conds=conds, bound=bound)
 
 
 def softmax(
     body: Expr, bound: Sequence[Index], at: Sequence[Sub], conds: Iterable[Cond] = (), kind: str = "softmax"
 ) -> Expr:
     """softmax or log_softmax of the body along `bound`, read `at` these positions."""
-    return _fixed(Softmax, kind, [body], conds=_tidy(conds), bound=bound, at=at, along=bound, ordered=True)
+    return _in_order(Softmax, kind, [body], conds=_tidy(conds), bound=bound, at=at, along=bound, ordered=True)
 
 
 def diff(of: Expr, *variables: Expr) -> Expr:
     """The derivative of `of`, not yet worked out, by reads of inputs or definitions."""
-    return _fixed(Diff, None, [of, *variables])
+    return _in_order(Diff, None, [of, *variables])

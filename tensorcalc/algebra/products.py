@@ -1,133 +1,68 @@
-"""Products and sums over indices. Deltas contract here.
+"""The normal form of a product: which deltas contract, and how a sum over indices falls into parts.
 
 In normal form a product either has no summed index, or is one connected contraction.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from . import identities, reads, sums
 from .canonical import close
-from .conditions import Cond, compare, conjunction, in_range, may_leave_nothing
-from .indices import Affine, Dim, Index, Lookup, Renaming, Sub, atoms_in, combine, indices_in
-from .nodes import ZERO, Expr, Product, Rational, Size, Sum
+from .conditions import Cond, compare, in_range, may_leave_nothing
+from .indices import Affine, Dim, Index, Lookup, Sub, atoms_in, combine
+from .nodes import Expr, Product, Size
 from .powers import Factor, Powers
-
-MOST_OPENED_SUMS = 6  # each bracket that is opened for its delta doubles the terms
-
-
-def product(factors: Iterable[Factor], conds: Iterable[Cond] = (), bound: Iterable[Index] = ()) -> Expr:
-    """Σ over `bound`, where all `conds` hold, of Π base ** exponent."""
-    powers, summed = Powers(factors, conds), list(bound)
-    while powers.coef:
-        if summed:
-            _open_contractions(powers, summed)
-        if not (powers.conds and _use_conds(powers, summed)) and not identities.of_product(powers, summed):
-            break
-    if not powers.coef:
-        return ZERO
-    return reads.scale(_contract(powers, summed) if summed else _closed(powers.factors, powers.conds), powers.coef)
-
-
-def mul(*factors: Expr) -> Expr:
-    return product([(factor, 1) for factor in factors])
-
-
-def divide(numerator: Expr, denominator: Expr) -> Expr:
-    return product([(numerator, 1), (denominator, -1)])
-
-
-def power(base: Expr, exponent: Rational) -> Expr:
-    return product([(base, reads.rational(exponent))])
-
-
-def contract(factors: Iterable[Expr], bound: Iterable[Index] = (), conds: Iterable[Cond] = ()) -> Expr:
-    return product([(factor, 1) for factor in factors], conds, bound)
-
-
-def where(conds: Iterable[Cond], *factors: Expr) -> Expr:
-    return contract(factors, (), conds)
-
-
-def delta(left: Sub, right: Sub) -> Expr:
-    return where([compare(left, "==", right)])
+from .reads import number, touches
 
 
 def size(dim: Dim) -> Expr:
-    return Expr(1, Size.intern(dim, ())) if dim.fixed is None else reads.number(dim.fixed)
+    """The size of an axis, as a number."""
+    return Expr(1, Size.intern(dim, ())) if dim.fixed is None else number(dim.fixed)
 
 
-def factored(expr: Expr) -> Powers:
-    """The expression as a coefficient, factors and conds. Of indices that a delta joins, factors use the first."""
-    powers = Powers([(expr, 1)])
-    while powers.conds and _use_conds(powers, []):
-        pass
-    return powers
+def product_node(factors: list[Factor], conds: list[Cond], bound: Sequence[Index] = ()) -> Expr:
+    """The node for these factors as they stand."""
+    if len(factors) == 1 and factors[0][1] == 1 and not conds and not bound:
+        return factors[0][0]
+    exponents = [exponent for _, exponent in factors]
+
+    def arrange(bases: list[Expr]) -> tuple[int, Any, tuple[Expr, ...]]:
+        sign, signless = 1, []
+        for base, exponent in zip(bases, exponents):
+            if base.coef == -1 and exponent.denominator == 1:
+                sign, base = sign * (-1) ** (exponent.numerator % 2), base.unit
+            signless.append((base, exponent))
+        signless.sort(key=lambda factor: factor[0].order)
+        return sign, tuple([exponent for _, exponent in signless]), tuple([base for base, _ in signless])
+
+    swaps = [pair for cond in conds if (pair := cond.pair) and not pair[0].dim.time]
+    tags = [hash(2 * exponent) for exponent in exponents]
+    return close(Product, arrange, [base for base, _ in factors], tags, conds, bound, swaps=swaps)
 
 
-def touches(item: Expr | Cond, indices: Sequence[Index] | set[Index]) -> bool:
-    return any(index in indices for index in indices_in([item.form] if isinstance(item, Cond) else item.subs))
+def solve_for_summed(cond: Cond, summed: list[Index]) -> tuple[Index, Sub] | None:
+    """A summed index that an equation eliminates, and its value: Σ_j δ[i,j] x[j] is x[i].
 
-
-def open_contraction(powers: Powers, base: Expr, summed: list[Index]) -> None:
-    """Make a factor's own sum part of the whole product's."""
-    children, conds, bound, _ = reads.opened(base)
-    powers.multiply(base, -1)
-    powers.conds += conds
-    summed += bound
-    for child, exponent in zip(children, base.node.op):
-        powers.multiply(child, exponent)
-
-
-def _open_contractions(powers: Powers, summed: list[Index]) -> None:
-    for base in list(powers.exponents):
-        nested = isinstance(base.node, Product) and base.node.bound and powers.exponents.get(base) == 1
-        if nested and touches(base, summed):
-            open_contraction(powers, base, summed)
-
-
-def _use_conds(powers: Powers, summed: list[Index]) -> bool:
-    """Tidy the conds and substitute what one equation says. Tells whether anything was substituted."""
-    conds = conjunction(powers.conds)
-    if conds is None:
-        powers.coef = 0
-        return False
-    powers.conds = conds
-    equations = sorted((cond for cond in conds if cond.op == "=="), key=lambda cond: cond.pair is None)
-    for cond in equations:
-        if solved := _solve_for_summed(cond, summed):
-            index, value = solved
-            summed.remove(index)
-            _substitute(powers, {index: value}, cond, in_range(value, index.dim))
-            return True
-    for cond in equations:
-        if solved := _solve_for_free(cond):
-            index, value = solved
-            others: list[Expr | Cond] = [*powers.exponents, *(other for other in conds if other is not cond)]
-            if any(touches(other, [index]) for other in others):
-                _substitute(powers, {index: value}, cond, [cond])
-                return True
-    return False
-
-
-def _solve_for_summed(cond: Cond, summed: list[Index]) -> tuple[Index, Sub] | None:
-    """A summed index to eliminate. In Σ δ[m, i+k] w[k] e[i] there is none: which to keep depends on the sizes."""
-    signs = {atom: a > 0 for atom, a in cond.form.terms if isinstance(atom, Index)}
-    unknowns = [index for index in signs if index in summed]
+    In Σ δ[m, i+k] w[k] e[i] there is none: whether to keep i or k depends on the sizes.
+    """
+    is_added = {atom: a > 0 for atom, a in cond.form.terms if isinstance(atom, Index)}
+    unknowns = [index for index in is_added if index in summed]
     solutions = [(index, value) for index in unknowns if (value := cond.solve(index)) is not None]
     for index, value in solutions:
-        if len(unknowns) == 1 or not in_range(value, index.dim):
+        is_always_in_range = not in_range(value, index.dim)
+        if len(unknowns) == 1 or is_always_in_range:
             return index, value
-    if len(unknowns) == len(signs):
-        return next((found for found in solutions if list(signs.values()).count(signs[found[0]]) == 1), None)
+    if len(unknowns) == len(is_added):  # if m is summed too, it goes: it stands alone on its side
+        signs = list(is_added.values())
+        return next(((index, value) for index, value in solutions if signs.count(is_added[index]) == 1), None)
     return None
 
 
-def _solve_for_free(cond: Cond) -> tuple[Index, Sub] | None:
-    """An index that other factors should not use: the later of a delta's two, or one equal to a lookup.
+def solve_for_free(cond: Cond) -> tuple[Index, Sub] | None:
+    """A free index that other factors should not use, and its value: δ[i,j] x[j] is written δ[i,j] x[i].
 
+    It is the later of a delta's two, or one equal to a lookup.
     Time indices are left alone, so that each tensor in a recurrence keeps its own.
     """
     if pair := cond.pair:
@@ -139,49 +74,48 @@ def _solve_for_free(cond: Cond) -> tuple[Index, Sub] | None:
     return None
 
 
-def _substitute(powers: Powers, renaming: Renaming, used: Cond, replacement: list[Cond]) -> None:
-    factors, powers.exponents = powers.factors, {}
-    powers.conds = [cond.renamed(renaming) for cond in powers.conds if cond is not used] + replacement
-    for base, exponent in factors:
-        powers.multiply(reads.substitute(base, renaming), exponent)
+def has_delta(term: Expr, summed: list[Index]) -> bool:
+    """Whether the term has a delta on one of the summed indices."""
+    node = term.node
+    if not isinstance(node, Product) or node.bound:
+        return False
+    renaming = dict(zip(node.axes, term.subs))
+    return any(cond.op == "==" and touches(cond.renamed(renaming), summed) for cond in node.conds)
 
 
-def _contract(powers: Powers, summed: list[Index]) -> Expr:
-    """Split a sum over indices into its connected parts; an index that nothing uses leaves its size."""
-    brackets = [base for base, exponent in powers.factors if exponent == 1 and _hides_delta(base, summed)]
-    if 0 < len(brackets) <= MOST_OPENED_SUMS:
-        others = [factor for factor in powers.factors if factor[0] != brackets[0]]
-        terms = reads.summands(brackets[0])
-        plain = sums.add(*[term for term in terms if not _has_delta(term, summed)])
-        pieces = [term for term in terms if _has_delta(term, summed)] + [plain]
-        return sums.add(*[product([(piece, 1), *others], powers.conds, summed) for piece in pieces])
+def split_contractions(powers: Powers) -> tuple[list[Factor], list[Cond]]:
+    """A sum over indices as factors and conditions with no summed index: one factor for each connected contraction.
 
-    factors, conds = powers.factors, _freed(powers.conds, summed)
+    Σ_ijk c a[i] b[j] is (Σ_i a[i]) (Σ_j b[j]) K c, where K is the size of the index that nothing uses.
+    """
+    summed = powers.bound
+    factors, conds = powers.factors, _in_free_indices(powers.conds, summed)
     items: list[Expr | Cond] = [*powers.exponents, *conds]
     uses = {item: set(item.indices) for item in items}
-    parts: list[Factor] = []
+    contractions: list[Factor] = []
     while summed:
         own, reach = _connected(summed, list(uses.values()))
         summed = [index for index in summed if index not in own]
         inner_conds = [cond for cond in conds if not uses[cond].isdisjoint(own)]
-        # A factor that the conds may exclude altogether stays under them: it could be infinite there.
+        # In Σ_j [j < i] x[j] / y[i], y stays under the condition: at i = 0 there are no terms, and y[0] may be 0.
         guarded = {index for cond in inner_conds for index in uses[cond]}.union(own)
-        emptied = {index for cond in inner_conds if may_leave_nothing(cond, own) for index in uses[cond]}
-        inner = [
-            (base, exponent)
-            for base, exponent in factors
-            if not uses[base].isdisjoint(guarded if uses[base] <= reach else emptied) and uses[base].isdisjoint(summed)
-        ]
+        maybe_empty = {index for cond in inner_conds if may_leave_nothing(cond, own) for index in uses[cond]}
+        inner = []
+        for base, exponent in factors:
+            adds_no_axis = uses[base] <= reach
+            belongs_here = not uses[base].isdisjoint(guarded if adds_no_axis else maybe_empty)
+            if belongs_here and uses[base].isdisjoint(summed):
+                inner.append((base, exponent))
         factors = [factor for factor in factors if factor not in inner]
         conds = [cond for cond in conds if cond not in inner_conds]
-        parts.append((_closed(inner, inner_conds, own) if inner or inner_conds else size(own[0].dim), 1))
-    return parts[0][0] if len(parts) == 1 and not factors and not conds else product(parts + factors, conds)
+        contractions.append((product_node(inner, inner_conds, own) if inner or inner_conds else size(own[0].dim), 1))
+    return contractions + factors, conds
 
 
-def _freed(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:
+def _in_free_indices(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:
     """The conds, in free indices where an equation allows: Σ_n δ[i, k[n]] δ[j, k[n]] is δ[i,j] Σ_n δ[i, k[n]].
 
-    In sight of the whole product, such a delta contracts, and an exclusion keeps a pole from meeting the sum's zero.
+    Outside the sum, such a delta can contract, and a condition i != j keeps a pole from meeting the sum's zero.
     """
     conds = list(conds)
     for position, (op, form) in enumerate(conds):
@@ -202,36 +136,3 @@ def _connected(summed: list[Index], uses: list[set[Index]]) -> tuple[list[Index]
                 reach |= used
         own += [other for other in summed if other in reach and other not in own]
     return own, reach
-
-
-def _has_delta(term: Expr, summed: list[Index]) -> bool:
-    node = term.node
-    if not isinstance(node, Product) or node.bound:
-        return False
-    renaming = dict(zip(node.axes, term.subs))
-    return any(cond.op == "==" and touches(cond.renamed(renaming), summed) for cond in node.conds)
-
-
-def _hides_delta(base: Expr, summed: list[Index]) -> bool:
-    if not isinstance(base.node, Sum) or not any(term.node.conds for term in base.node.children):
-        return False
-    return any(_has_delta(term, summed) for term in reads.summands(base))
-
-
-def _closed(factors: list[Factor], conds: list[Cond], bound: Sequence[Index] = ()) -> Expr:
-    if len(factors) == 1 and factors[0][1] == 1 and not conds and not bound:
-        return factors[0][0]
-    exponents = [exponent for _, exponent in factors]
-
-    def arrange(bases: list[Expr]) -> tuple[int, Any, tuple[Expr, ...]]:
-        sign, signless = 1, []
-        for base, exponent in zip(bases, exponents):
-            if base.coef == -1 and exponent.denominator == 1:
-                sign, base = sign * (-1) ** (exponent.numerator % 2), base.unit
-            signless.append((base, exponent))
-        signless.sort(key=lambda factor: factor[0].order)
-        return sign, tuple([exponent for _, exponent in signless]), tuple([base for base, _ in signless])
-
-    swaps = [pair for cond in conds if (pair := cond.pair) and not pair[0].dim.time]
-    tags = [hash(2 * exponent) for exponent in exponents]
-    return close(Product, arrange, [base for base, _ in factors], tags, conds, bound, swaps=swaps)

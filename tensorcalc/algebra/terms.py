@@ -13,7 +13,6 @@ from .conditions import Cond
 from .indices import Index, Renaming
 from .nodes import Expr, Product, Rational
 from .powers import Factor, Powers
-from .products import open_contraction
 from .reads import rational
 
 Brackets: TypeAlias = Mapping[Expr, Sequence[Expr]]
@@ -38,18 +37,18 @@ class Term(NamedTuple):
 
         `inside` may give an equal expression for a factor, such as a definition's body, which is flattened in turn.
         """
-        powers, bound = Powers([(expr, 1)]), list[Index]()
+        powers = Powers([(expr, 1)])
         while True:
             for base, exponent in powers.factors:
                 if exponent == 1 and base.coef == 1 and isinstance(base.node, Product) and base.node.bound:
-                    open_contraction(powers, base, bound)
+                    powers.open_contraction(base)
                     break
                 if (body := inside(base)) is not None:
                     del powers.exponents[base]
                     powers.multiply(body, exponent)
                     break
             else:
-                return cls(powers.coef, powers.exponents, tuple(dict.fromkeys(powers.conds)), tuple(bound))
+                return cls(powers.coef, powers.exponents, tuple(dict.fromkeys(powers.conds)), tuple(powers.bound))
 
     def expr(self) -> Expr:
         """The term as a node of the graph again."""

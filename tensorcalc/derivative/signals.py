@@ -38,7 +38,7 @@ def collect(terms: Sequence[Expr], apart: bool) -> list[Expr]:
     if len(terms) < 2:
         return list(terms)
     groups: dict[frozenset[Cond], list[Powers]] = {}
-    for powers in map(build.factored, terms):
+    for powers in map(build.factors_of, terms):
         groups.setdefault(frozenset(filter(_carries_open, powers.conds)), []).append(powers)
     parts = []
     for structure, members in groups.items():
@@ -94,7 +94,7 @@ def _implies(conds: list[Cond], cond: Cond) -> bool:
 
 def shared(term: Expr) -> Expr:
     """The term with its work behind helpers, so that what is derived from it does not repeat that work."""
-    powers = build.factored(term)
+    powers = build.factors_of(term)
     scalars = [factor for factor in powers.factors if not factor[0].subs]
     carriers = [factor for factor in powers.factors if _carries_open(factor[0])]
     core = [factor for factor in powers.factors if factor[0].subs and factor not in carriers]

@@ -128,7 +128,7 @@ class Sweep(ABC):
             ties, rest = layouts[state]
             renaming = ties | dict(zip(rest, knot.axes[len(state.axes) :]))
             terms = signals.collect(equations.get(state, []), apart=False)
-            knot.tie(build.add(*[build.substitute(term, renaming) for term in terms]))
+            knot.set_body(build.add(*[build.substitute(term, renaming) for term in terms]))
             self.hints[knot] = state.name or self.hints.get(state, "")
 
     def _knot(self, state: State, layout: Layout) -> tuple[State, Expr]:
@@ -144,7 +144,7 @@ def _layout(state: State, terms: list[Expr], before: Layout | None) -> Layout:
     ties = None if before is None else before.ties
     used = set() if before is None else {*before.ties, *before.rest}
     for term in terms:
-        pairs = [pair for cond in build.factored(term).conds if (pair := cond.pair)]
+        pairs = [pair for cond in build.factors_of(term).conds if (pair := cond.pair)]
         own = {j: i for i, j in pairs if signals.is_open(j) and i in state.axes and i is not state.axes[state.time]}
         ties = own if ties is None else {index: axis for index, axis in ties.items() if own.get(index) is axis}
         used.update(filter(signals.is_open, term.indices))

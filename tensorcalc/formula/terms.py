@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from ..algebra import build
 from ..algebra.indices import Index
 from ..algebra.nodes import Apply, Expr, Rational, Sum
+from ..algebra.sums import collected as collected
 from ..algebra.terms import Term as Term  # RENAMED
 
 REMEMBERED = 4096  # the forms that are tried for one formula have most of their products in common
@@ -40,11 +41,3 @@ def bulk(terms: Iterable[Expr]) -> int:
 
 def magnitude(value: Rational) -> Rational:
     return -value if value < 0 else value
-
-
-def collected(terms: Iterable[Expr]) -> list[Expr]:
-    """The terms with like ones merged."""
-    total: dict[Expr, Rational] = {}
-    for term in terms:
-        total[term.unit] = total.get(term.unit, 0) + term.coef
-    return [build.scale(unit, coef) for unit, coef in total.items() if coef]
