@@ -323,5 +323,5 @@ _OF_FACTOR: dict[ops.Op | type[Node], Callable[[Powers, Expr, Rational], bool]] 
 }
 """By the operation of a factor that is a call, and else by its kind of node."""
 
-builder = Builder(of_sum, of_product)
+builder: Builder = Builder(of_sum, of_product)
 """The constructors that apply these identities."""

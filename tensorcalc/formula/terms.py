@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable
 
-from ..algebra import build
 from ..algebra.indices import Index
 from ..algebra.nodes import Apply, Expr, Rational, Sum
 from ..algebra.sums import collected as collected
