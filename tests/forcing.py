@@ -1,42 +1,29 @@
-"""Has the smallest arrays treated as the largest are, so that small cases run in blocks, bands and legs."""
+"""Settings under which the smallest arrays are treated as the largest are."""
 
-from contextlib import ExitStack, contextmanager
-from itertools import count
-from unittest.mock import patch
+from tensorcalc.execution.compiled import Compiled
+from tensorcalc.planning.settings import Settings
 
-from tensorcalc.execution.fast import accelerate, bands, blocking, grouping, relay, sinking, threads
-from tensorcalc.planning import nodes, products, restructure
+TWO_CORES = Settings(cores=2)
 
+# Small cases run in blocks, bands and segments, and their conditions get the methods for large ones.
+BLOCKS = Settings(
+    largest_plain_mask=1,
+    cores=2,
+    always_block=True,
+    largest_block_bytes=256,
+    largest_kept_entries=0,
+    least_sunk_entries=0,
+    least_sunk_entries_fused=0,
+    segment_passes=1,
+    least_segment_rounds=0.7,
+    band_bytes=8,
+    shortest_banded_axis=3,
+    least_axis_per_margin=0,
+    least_band_passes=0,
+)
 
-@contextmanager
-def forced_blocks():
-    changes = [
-        (threads, "cores", lambda: 2),
-        (blocking, "_HANDOVER", 0),
-        (blocking, "_repeated", lambda *_: -1e-9),
-        (blocking._Sweep, "saving", float("inf")),
-        (blocking, "LARGEST_BYTES", 256),
-        (accelerate, "LARGEST_BYTES", 256),
-        (accelerate, "sunk", lambda whole, _: sinking.sunk(whole, lambda _: 0)),
-        (grouping, "_WORTH_RECOMPUTING", 0),
-        (nodes, "SMALL", 1),
-        (products, "SMALL", 1),
-        (relay, "LEG", 1),
-        (relay, "_FEWEST_ROUNDS", 0.7),
-        (bands, "CACHED_BYTES", 8),
-        (bands, "_SHORTEST_AXIS", 3),
-        (bands, "_MARGINS_IN_AXIS", 0),
-        (bands, "_LEAST_PASSES", 0),
-    ]
-    with ExitStack() as stack:
-        for change in changes:
-            stack.enter_context(patch.object(*change))
-        yield
+OPENED = Settings(always_open=True)
 
 
-@contextmanager
-def forced_openings():
-    """Every definition and bracket that may be opened seems too big to form, and each opening seems to pay."""
-    costs, planner = count(0, -1), restructure._Planner
-    with patch.object(planner, "limit", lambda *_: 0), patch.object(planner, "cost", lambda *_: next(costs)):
-        yield
+def compile_with(settings, spec, *names, backend="numpy"):
+    return Compiled(spec.program, names, backend, settings)

@@ -4,7 +4,7 @@ import multiprocessing
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from dataclasses import replace
 from importlib.util import find_spec
 from itertools import accumulate
 
@@ -16,8 +16,10 @@ import threadpoolctl
 import tensorcalc as tc
 from benchmarks.workloads import WORKLOADS
 from tensorcalc.execution.fast import relay, threads
-from tensorcalc.planning import nodes
-from tests.forcing import forced_blocks
+from tensorcalc.execution.fast.accelerate import load_plan
+from tensorcalc.planning import plan
+from tensorcalc.planning.settings import Settings
+from tests.forcing import BLOCKS, OPENED, TWO_CORES, compile_with
 
 needs_numba = pytest.mark.skipif(not find_spec("numba"), reason="Numba is not installed")
 BACKENDS = ["numpy", pytest.param("numba", marks=needs_numba)]
@@ -63,8 +65,7 @@ KINDS = {
 
 
 @pytest.fixture
-def two_threads(monkeypatch):
-    monkeypatch.setattr(threads, "cores", lambda: 2)
+def two_threads():
     with threadpoolctl.threadpool_limits(2, "blas"):
         yield
 
@@ -90,10 +91,9 @@ def test_blocks_keep_the_numbers(kind, backend, two_threads):
     rng = np.random.default_rng(0)
     inputs = {name: rng.integers(4, size=s) if name == "id" else rng.normal(size=s) for name, s in shapes.items()}
     expected = tc.parse(text).compile(*names.split())(**inputs)
-    function = tc.parse(text).compile(*names.split(), backend=backend)
-    with forced_blocks():
-        results = listed(function(**{name: np.asfortranarray(array) for name, array in inputs.items()}))
-        assert "blocks" in str(function.plan(**inputs)) or kind in ("an empty axis", "a batch that mixes in time")
+    function = compile_with(BLOCKS, tc.parse(text), *names.split(), backend=backend)
+    results = listed(function(**{name: np.asfortranarray(array) for name, array in inputs.items()}))
+    assert "blocks" in str(function.plan(**inputs)) or kind in ("an empty axis", "a batch that mixes in time")
     assert_same(tuple(results), expected)
     assert not any(np.shares_memory(a, b) for k, a in enumerate(results) for b in results[:k])
 
@@ -128,10 +128,20 @@ def test_bands_keep_the_numbers(kind, backend, two_threads):
     at = ",".join("pq"[: len(shapes["x"])])
     spec, rng = tc.parse(f"{text}\ng[{at}] = diff(L, x[{at}])"), np.random.default_rng(0)
     inputs = {name: rng.normal(size=shape) for name, shape in shapes.items()}
-    expected, function = spec["g"](**inputs), spec.compile("g", backend=backend)
-    with forced_blocks():
-        assert "overlapping blocks" in str(function.plan(**inputs))
-        assert_same(function(**inputs), expected, 1e-14)
+    expected, function = spec["g"](**inputs), compile_with(BLOCKS, spec, "g", backend=backend)
+    assert "overlapping blocks" in str(function.plan(**inputs))
+    assert_same(function(**inputs), expected, 1e-14)
+
+
+def falls_back(function, x):
+    """Whether the segments fail to join: seen by running the plan with zeros in place of the loop in order."""
+    whole = function.plan(x=x).plan
+    [step] = [step for step in whole.steps if isinstance(step, relay.Relay)]
+    zero, [h] = plan.Operand(plan.Value((), "number")), step.outputs
+    zeros = plan.Fill(plan.Operand(h, tuple(dim.slot(axis) for axis, dim in enumerate(h.dims))), (zero,))
+    step.in_order = replace(step.in_order, steps=[plan.Number(zero, (), 0.0), zeros])
+    with np.errstate(all="ignore"):
+        return not load_plan(whole, x.dtype)(x, x.dtype)[0].any()
 
 
 def in_order(step, x):
@@ -150,35 +160,33 @@ def in_order(step, x):
     ],
     ids=["forgets", "mixes", "forgets slowly", "never forgets", "keeps its sign", "turns to NaN"],
 )
-def test_legs_give_the_loop_in_order(body, step, joins, monkeypatch):
-    x, fallbacks, start = np.random.default_rng(0).normal(size=(3001, 2)), [], relay.RelayRunner.__init__
-
-    def spy(self, step, legs, in_order, dtype):
-        start(self, step, legs, lambda *args: fallbacks.append(step) or in_order(*args), dtype)
-
-    monkeypatch.setattr(relay.RelayRunner, "__init__", spy)
+def test_segments_give_the_loop_in_order(body, step, joins):
+    x = np.random.default_rng(0).normal(size=(3001, 2))
     forwards, backwards = f"h[-1,i] = 1\nh[t,i] = {body}", f"h[last+1,i] = 1\nh[t,i] = {body.replace('t-1', 't+1')}"
     with np.errstate(invalid="ignore"):
         expected = in_order(step, x)
     np.testing.assert_allclose(tc.parse(forwards)["h"](x=x), expected, rtol=1e-12)
     np.testing.assert_allclose(tc.parse(backwards)["h"](x=x[::-1])[::-1], expected, rtol=1e-12)
-    assert "legs" in str(tc.parse(forwards).compile("h").plan(x=x))
-    assert len(fallbacks) == (0 if joins else 2)
+    assert "segments" in str(tc.parse(forwards).compile("h").plan(x=x))
+    assert falls_back(tc.parse(forwards).compile("h"), x) is not joins
+    assert falls_back(tc.parse(backwards).compile("h"), x[::-1]) is not joins
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_workloads_agree_with_their_hand_derivations(name, backend, two_threads):
     workload, inputs = WORKLOADS[name], workload_inputs(name, 0.05)
-    with forced_blocks() if backend == "numpy" else nullcontext():
-        results = tc.parse(workload.spec).compile(*workload.outputs, backend=backend)(**inputs)
+    settings = BLOCKS if backend == "numpy" else TWO_CORES
+    results = compile_with(settings, tc.parse(workload.spec), *workload.outputs, backend=backend)(**inputs)
     assert_same(results, workload.hand(**inputs), 1e-4 if "float32" in name else 1e-9)
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_an_array_larger_than_any_input_or_result_never_exists(backend, two_threads):
     x = np.random.default_rng(0).normal(size=(2, 3000, 3))
-    function = tc.parse("y[s,a] = sum[b](exp(-sum[d]((x[s,a,d] - x[s,b,d])**2)))").compile("y", backend=backend)
+    function = compile_with(
+        TWO_CORES, tc.parse("y[s,a] = sum[b](exp(-sum[d]((x[s,a,d] - x[s,b,d])**2)))"), "y", backend=backend
+    )
     function(x=x)
     tracemalloc.start()
     y = function(x=x)
@@ -191,7 +199,7 @@ def test_an_array_larger_than_any_input_or_result_never_exists(backend, two_thre
 def test_a_refusal_in_a_block_reaches_the_caller(two_threads):
     C = np.tile(np.eye(3), (4000, 1, 1))
     C[-1] = 0
-    function = tc.parse("G[k,i,j] = 2 * inv(C[k,:,:])[i,j]").compile("G")
+    function = compile_with(TWO_CORES, tc.parse("G[k,i,j] = 2 * inv(C[k,:,:])[i,j]"), "G")
     assert "blocks" in str(function.plan(C=C))
     with pytest.raises(tc.TensorCalcError, match="C is singular"):
         function(C=C)
@@ -204,20 +212,21 @@ def blas_threads():
 def test_the_pool_takes_the_place_of_blas_threads(two_threads):
     both = threading.Barrier(2, timeout=20)
     before = blas_threads()
-    assert threads.run_all([lambda: (both.wait(), blas_threads())[1]] * 2) == [{1}, {1}]
+    assert threads.run_all([lambda: (both.wait(), blas_threads())[1]] * 2, 2) == [{1}, {1}]
     assert blas_threads() == before
 
 
 def test_the_users_thread_limit_holds(two_threads):
     with threadpoolctl.threadpool_limits(1):
-        assert set(threads.run_all([lambda: (np.ones(10**6).sum(), threading.get_ident())[1]] * 8)) == {
+        assert set(threads.run_all([lambda: (np.ones(10**6).sum(), threading.get_ident())[1]] * 8, 2)) == {
             threading.get_ident()
         }
 
 
 def test_results_do_not_depend_on_the_threads_that_are_free(two_threads):
     workload, inputs = WORKLOADS["layernorm"], workload_inputs("layernorm", 0.5)
-    function, before = tc.parse(workload.spec).compile(*workload.outputs), (blas_threads(), np.getbufsize())
+    function = compile_with(TWO_CORES, tc.parse(workload.spec), *workload.outputs)
+    before = blas_threads(), np.getbufsize()
     assert "blocks" in str(function.plan(**inputs))
     expected = function(**inputs)
     with ThreadPoolExecutor(4) as pool:
@@ -230,7 +239,7 @@ def test_results_do_not_depend_on_the_threads_that_are_free(two_threads):
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_has_its_own_pool(two_threads):
     def meet():
-        threads.run_all([threading.Barrier(2, timeout=20).wait] * 2)
+        threads.run_all([threading.Barrier(2, timeout=20).wait] * 2, 2)
 
     meet()
     child = multiprocessing.get_context("fork").Process(target=meet)
@@ -264,12 +273,12 @@ def test_fused_functions_are_accurate_over_their_whole_range(dtype):
 @pytest.mark.parametrize(
     ("rows", "columns", "depth"), [(4, 5, 13), (7, 33, 6), (25, 71, 9), (13, 128, 4), (67, 37, 9), (65, 11, 1031)]
 )
-def test_tiles_cover_any_shape(rows, columns, depth, dtype, monkeypatch):
-    monkeypatch.setattr(threads, "cores", lambda: 1)
+def test_tiles_cover_any_shape(rows, columns, depth, dtype):
     rng = np.random.default_rng(0)
     A, B = rng.normal(size=(2, rows, depth)).astype(dtype), rng.normal(size=(2, columns, depth)).astype(dtype)
     spec = tc.parse("C[s,i,j] = A[s,i,k] * B[s,j,k]\nD[i,j] = A[s,i,k] * E[s,k,j]")
-    function, inputs = spec.compile("C", "D", backend="numba"), {"A": A, "B": B, "E": B.mT.copy()}
+    function = compile_with(Settings(cores=1), spec, "C", "D", backend="numba")
+    inputs = {"A": A, "B": B, "E": B.mT.copy()}
     assert function.plan(**inputs).plan.steps[0].nest.source.count("product(") == 2
     assert_same(function(**inputs), (A @ B.mT, (A @ B.mT).sum(0)), 40 * np.finfo(dtype).eps)
 
@@ -306,8 +315,14 @@ def test_an_excluded_infinity_does_not_leak_from_a_block(backend, two_threads):
     rng = np.random.default_rng(0)
     A, V = rng.normal(size=(900, 900)), rng.normal(size=(900, 40))
     V[-1] = np.inf
-    function = tc.parse("y[a,c] = sum[b: b<a](A[a,b] * V[b,c])").compile("y", backend=backend)
+    function = compile_with(TWO_CORES, tc.parse("y[a,c] = sum[b: b<a](A[a,b] * V[b,c])"), "y", backend=backend)
     assert_same(function(A=A, V=V), np.tril(A, -1)[:, :-1] @ V[:-1])
+
+
+def test_a_small_definition_is_opened_only_when_forced():
+    spec, shapes = tc.parse("B[i,j] = A[i,k] * A[k,j]\ny[i] = B[i,j] * x[j]"), {"x": (3,), "A": (3, 3)}
+    assert "B[" in str(spec.compile("y").plan(**shapes))
+    assert "B[" not in str(compile_with(OPENED, spec, "y").plan(**shapes))
 
 
 def test_a_running_sum_forms_no_mask():
@@ -334,13 +349,13 @@ s[i] = sum[j](softmax[j: j<i](z[j]) * d[j])"""
 
 @pytest.mark.parametrize("name", "LMgHrs")
 @pytest.mark.parametrize("spread", [1, 300])
-def test_running_exponentials_take_linear_time_and_any_range(name, spread, monkeypatch):
+def test_running_exponentials_take_linear_time_and_any_range(name, spread):
     rng, function = np.random.default_rng(0), tc.parse(COX).compile(name)
     inputs = {"X": rng.normal(size=(200, 2)), "w": [spread, -spread], "d": rng.normal(size=200)}
     result = function(**inputs)
     assert function.plan(X=(10**5, 2), w=(2,), d=(10**5,)).operations < 10**8
-    monkeypatch.setattr(nodes, "SMALL", np.inf)
-    np.testing.assert_allclose(result, tc.parse(COX)[name](**inputs), rtol=1e-11, atol=1e-11)
+    entry_by_entry = compile_with(Settings(largest_plain_mask=np.inf), tc.parse(COX), name)
+    np.testing.assert_allclose(result, entry_by_entry(**inputs), rtol=1e-11, atol=1e-11)
 
 
 def test_the_gradient_of_a_running_product_is_quadratic_and_right_at_a_zero():
@@ -356,6 +371,6 @@ def test_a_fused_plan_shows_its_numbers():
 
 def test_a_masked_total_runs_in_blocks(two_threads):
     A, B = np.random.default_rng(0).normal(size=(2, 900, 900))
-    function = tc.parse("y = sum[a,b: b<a](exp(A[a,b]) * B[a,b] * B[b,0])").compile("y")
+    function = compile_with(TWO_CORES, tc.parse("y = sum[a,b: b<a](exp(A[a,b]) * B[a,b] * B[b,0])"), "y")
     assert "blocks" in str(function.plan(A=A, B=B))
     np.testing.assert_allclose(function(A=A, B=B), np.tril(np.exp(A) * B * B[:, 0], -1).sum())

@@ -13,6 +13,7 @@ from ..algebra.nodes import Rational
 from . import plan
 from .extents import Extents
 from .plan import LONG_ROW, SHORT_ROW, Kind, Operand, Step, Value
+from .settings import Settings
 
 DEEPEST_OVERHANG = 24
 
@@ -51,8 +52,8 @@ class Builder:
     `overhang` holds the values that come elementwise from a read past an array's end, and by how many steps.
     """
 
-    def __init__(self, extents: Extents, integers: Mapping[str, tuple[Dim, ...]]) -> None:
-        self.extents, self.integers = extents, integers
+    def __init__(self, extents: Extents, integers: Mapping[str, tuple[Dim, ...]], settings: Settings) -> None:
+        self.extents, self.integers, self.settings = extents, integers, settings
         self.inputs: dict[str, Value] = {}
         self.steps: list[Step] = []
         self.source: dict[Value, Step] = {}

@@ -14,10 +14,10 @@ from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Rational
 from . import plan
 from .builder import Builder, Scaled, exact, union
+from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .plan import LONG_ROW, SHORT_ROW, Operand
 
 SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
-WRITE_COST = 32  # writing an entry takes as long as this many multiplications on BLAS
 GRAM_OPERATIONS = 2_000_000  # below this, the test of the weights' signs costs more than the symmetry saves
 GRAM_SIDE = 96  # and below this, scaling the factor does
 MIRROR_DEPTH = 3  # how many products deep to look for the two halves of a symmetric one
@@ -155,7 +155,7 @@ def _path(builder: Builder, shapes: Sequence[frozenset[Index]], keep: Sequence[I
 def _search(
     inputs: tuple[frozenset[int], ...], output: frozenset[int], sizes: tuple[int, ...]
 ) -> list[tuple[int, ...]]:
-    search = DynamicProgramming(f"combo-{WRITE_COST}", cost_cap=False, search_outer=True)
+    search = DynamicProgramming(f"combo-{MULTIPLY_ADDS_PER_ENTRY}", cost_cap=False, search_outer=True)
     path = (search if len(inputs) <= SEARCHED_OPERANDS else greedy)(list(inputs), output, dict(enumerate(sizes)))
     # Its steps may take one operand, or many: replay them as pairs.
     theirs, ours, pairs = list(range(len(inputs))), list(range(len(inputs))), []

@@ -1,19 +1,34 @@
-"""What a plan costs, and its printed form."""
+"""The cost model: the operations, time and memory that steps take. Every choice between two plans is made with it.
+
+Times are rough, and for one core. Their unit is one arithmetic operation inside BLAS, about 0.015 ns.
+"""
 
 from __future__ import annotations
 
+import itertools
 import math
 import os
-import string
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
-from ..algebra.indices import Index, Sub, as_affine, indices_in
-from . import plan
+from ..algebra.indices import Index, indices_in
+from . import listing, plan
 from .lifetimes import Lifetimes
 from .plan import Plan, Step, Value
+
+MULTIPLY_ADD = 2  # one term of a product of matrices
+ENTRY = 20  # one entry of an elementwise step, in cache
+UNCACHED_ENTRY = 2 * ENTRY  # the same, through main memory
+ROW = 64 * ENTRY  # starting a row of an array
+MATRIX = 26_667  # starting LAPACK on one matrix of a stack
+CALL = 100_000  # one call from Python to the array library
+HANDOVER = 2_666_667  # giving work to other threads, or waiting for them to end
+
+MULTIPLY_ADDS_PER_ENTRY = UNCACHED_ENTRY // MULTIPLY_ADD
+"""An array is worth forming if each of its entries saves this many terms of a product."""
 
 
 def operations(whole: Plan, step: Step) -> int:
@@ -35,7 +50,70 @@ def operations(whole: Plan, step: Step) -> int:
         labels = set(indices_in(step.subs))
     elif isinstance(step, plan.Scatter | plan.Prefix):
         labels -= set(step.axes if isinstance(step, plan.Scatter) else [step.out.labels[step.axis]])
-    return math.prod(whole.sizes[label.dim] for label in labels) * (2 if isinstance(step, plan.Contract) else 1)
+    entries = math.prod(whole.sizes[label.dim] for label in labels)
+    return entries * (MULTIPLY_ADD if isinstance(step, plan.Contract) else 1)
+
+
+class Time(NamedTuple):
+    """The time that some work spends in BLAS, which has threads of its own, and elsewhere."""
+
+    blas: float = 0
+    other: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.blas + self.other
+
+
+def time_of(whole: Plan, *steps: Step) -> Time:
+    """The time that some steps take if their arrays are in cache, apart from the calls that start them."""
+    times = [_step_time(whole, step) for step in steps]
+    return Time(sum(time.blas for time in times), sum(time.other for time in times))
+
+
+def _step_time(whole: Plan, step: Step) -> Time:
+    if isinstance(step, plan.Loop):
+        passes, each = whole.sizes[step.dim], time_of(whole, *step.steps)
+        return Time(passes * each.blas, passes * each.other)
+    if isinstance(step, plan.View | plan.Fill | plan.Fallback):
+        return Time()
+    count = operations(whole, step)
+    if isinstance(step, plan.Contract | plan.Gram):
+        entries = sum(whole.volume(operand.value) for operand in (step.out, *step.args))
+        return Time(blas=count, other=entries * ENTRY / 2)
+    if isinstance(step, plan.Solve) or (type(step) is plan.Call and not step.op.is_elementwise):
+        matrices = math.prod(whole.shape(step.args[0].value)[:-2])
+        return Time(other=matrices * MATRIX + count * ENTRY)
+    return Time(other=count * ENTRY * (step.op.cost if isinstance(step, plan.Map) else 1))
+
+
+def elementwise_time(entries: int) -> int:
+    """The time of an elementwise step that has not been planned yet, with its call."""
+    return CALL + UNCACHED_ENTRY * entries
+
+
+def product_time(
+    factors: Sequence[frozenset[Index]], kept: frozenset[Index], volume: Callable[[Iterable[Index]], int]
+) -> int:
+    """The time of a product that has not been planned yet, given the indices of its factors and of its result.
+
+    This is asked of many candidates, so the order is greedy. Best is a pair of factors that share an index, then one
+    whose product is no larger than they are, then the quickest.
+    """
+    if len(factors) == 1:
+        return UNCACHED_ENTRY * volume(factors[0])
+    total = 0
+    while len(factors) > 1:
+        options = []
+        for (i, a), (j, b) in itertools.combinations(enumerate(factors), 2):
+            rest = [factor for k, factor in enumerate(factors) if k not in (i, j)]
+            result = (a | b) & kept.union(*rest)
+            written, read = volume(result), max(volume(a), volume(b))
+            time = MULTIPLY_ADD * volume(a | b) + elementwise_time(max(written, read))
+            options.append((a.isdisjoint(b), written > read, time, [*rest, result]))
+        *_, time, factors = min(options, key=lambda option: option[:3])
+        total += time
+    return total
 
 
 def size_in_bytes(whole: Plan, value: Value, itemsize: int) -> int:
@@ -101,98 +179,5 @@ class Estimate:
 
     def __repr__(self) -> str:
         numbers = [step for step in self.constants if isinstance(step, plan.Number | plan.Count)]
-        rows = [("step", "shape", "operations"), *_Listing(self.plan).rows([*numbers, *self.plan.steps], "")]
-        widths = [max(len(row[column]) for row in rows) for column in range(3)]
-        lines = [
-            f"{text:{widths[0]}}  {shape:>{widths[1]}}  {count:>{widths[2]}}".rstrip() for text, shape, count in rows
-        ]
+        lines = listing.table(self.plan, [*numbers, *self.plan.steps], partial(operations, self.plan))
         return "\n".join([*lines, f"{self.operations:,} operations, peak memory {in_units(self.peak_memory)}"])
-
-
-class _Listing:
-    """The steps in index notation."""
-
-    def __init__(self, whole: Plan) -> None:
-        self.plan = whole
-        self.names = {value: name for name, value in [*whole.outputs, *whole.inputs.items()]}
-        self.taken = set(self.names.values())
-        self.count = 0
-        self.letters: dict[Index, str] = {}
-
-    def name(self, value: Value) -> str:
-        name = value.name
-        while value not in self.names:
-            if name and name not in self.taken:
-                self.names[value] = name
-                self.taken.add(name)
-            else:
-                self.count += 1
-                name = f"t{self.count}"
-        return self.names[value]
-
-    def letter(self, label: Index) -> str:
-        count, alphabet = len(self.letters), string.ascii_lowercase[8:19] + string.ascii_lowercase[:8]
-        return self.letters.setdefault(label, alphabet[count] if count < len(alphabet) else f"i{count}")
-
-    def subscript(self, sub: Sub) -> str:
-        const, terms = as_affine(sub)
-        words = [
-            f"{a:+}*{self.letter(x) if isinstance(x, Index) else x.name}".replace("1*", "", abs(a) == 1)
-            for x, a in terms
-        ]
-        return ("".join(words) + (f"{const:+}" if const or not words else "")).lstrip("+")
-
-    def at(self, value: Value, subs: Sequence[Sub]) -> str:
-        return self.name(value) + (f"[{','.join(map(self.subscript, subs))}]" if subs else "")
-
-    def rows(self, steps: Sequence[Step], indent: str) -> list[tuple[str, str, str]]:
-        rows = []
-        for step in steps:
-            self.letters = {}
-            count = operations(self.plan, step)
-            cost = f"{count:,}" if count else ""
-            if isinstance(step, plan.Number):
-                self.names[step.out.value] = f"{step.coef:g}"
-            elif isinstance(step, plan.Count):
-                self.names[step.out.value] = self.subscript(step.size)
-            elif isinstance(step, plan.Loop):
-                self.names |= {part.inner: f"{self.name(part.outer)}(t)" for part in step.slices}
-                self.names |= {stack.inner: f"{self.name(stack.outer)}(t)" for stack in step.stacks}
-                back = "t-1" if step.forward else "t+1"
-                self.names |= {c.inner: f"{self.name(c.next).removesuffix('(t)')}({back})" for c in step.carries}
-                direction = "forwards" if step.forward else "backwards"
-                rows.append((f"{indent}for each t, {direction}:", str(self.plan.sizes[step.dim]), cost))
-                rows += self.rows(step.steps, indent + "    ")
-            elif isinstance(step, plan.Routine):
-                rows += [(f"{indent}{step.title}:", "", cost), *self.rows(step.steps, indent + "    ")]
-            else:
-                shape = "x".join(map(str, self.plan.shape(step.out.value)))
-                rows.append((indent + self.statement(step), shape, cost))
-        return rows
-
-    def statement(self, step: Step) -> str:
-        if isinstance(step, plan.Place):
-            base, term = step.args
-            target = self.at(step.out.value, step.subs)
-            return f"{target} {'+' if step.sign > 0 else '-'}= {self.at(*term)}, from {self.name(base.value)}"
-        return f"{self.at(*step.out)} = {self.expression(step)}"
-
-    def expression(self, step: Step) -> str:
-        if isinstance(step, plan.View):
-            return self.at(step.args[0].value, step.subs)
-        args = [self.at(*arg) for arg in step.args]
-        op = getattr(step, "op", type(step).__name__.lower())
-        if isinstance(step, plan.Contract | plan.Gram):
-            return " * ".join(args) + ", one triangle" * isinstance(step, plan.Gram)
-        if isinstance(step, plan.Fallback):
-            return f"{args[0]}, redone exactly if it holds a NaN"
-        if isinstance(step, plan.Call):
-            if step.op.infix and len(args) == 2:
-                return f" {step.op.infix} ".join(args)
-            op = step.op.name + "'" * (sum(step.op.orders) * step.op.is_user)
-            args[:0] = map(str, step.op.orders if step.op.family else ())
-        elif isinstance(step, plan.Prefix):
-            op = f"running_{op}"
-        elif isinstance(step, plan.Solve):
-            op += "_transposed" * step.transposed
-        return f"{op}({', '.join(args)})"

@@ -20,9 +20,10 @@ from .extents import Extents
 from .layouts import preferred_orders
 from .loops import Scan
 from .plan import Operand, Plan
-from .products import SMALL, Factor, Term, product
+from .products import Factor, Term, product
 from .regions import Region
 from .running import running, running_exponentials, runs_over
+from .settings import Settings
 from .sharing import Sharing
 from .subscripts import has_lookup, mask, read
 from .sums import added
@@ -35,6 +36,7 @@ def lower(
     outputs: Sequence[Output],
     sizes: Mapping[Dim, int],
     integers: Mapping[str, tuple[Dim, ...]],
+    settings: Settings,
     general: bool = False,
     native: bool = False,
     known: Sequence[tuple[str, Expr]] = (),
@@ -47,7 +49,7 @@ def lower(
     A value that happens to be one of the `known` tensors gets its name.
     """
     extents = Extents(sizes, general, assumed)
-    builder = Builder(extents, integers)
+    builder = Builder(extents, integers, settings)
     groups = list(components([expr.node for _, expr, _ in outputs]))
     lowering = _Lowering(builder, [node for group in groups for node in group], outputs, native)
     for group in groups:
@@ -63,7 +65,7 @@ def lower(
     inputs = {name: value for name, value in builder.inputs.items() if value in needed}
     for value in [*inputs.values(), *(value for step in plan.every_step(steps) for value in step.writes)]:
         extents.sizes |= {dim: extents[dim] for dim in value.dims}
-    return Plan(inputs, steps, results, extents.sizes, extents.bounds, general)
+    return Plan(inputs, steps, results, extents.sizes, extents.bounds, general, settings)
 
 
 class _Lowering:
@@ -230,7 +232,10 @@ class _Lowering:
         (j, *others), (cond, *more) = node.bound, node.conds or [None]
         if others or more or cond is None or len(cond.indices) != 2 or not runs_over(cond, j, node.body.indices):
             return False
-        return not has_lookup(cond.form) and min(self.builder.extents[i.dim] for i in cond.indices) ** 2 > SMALL
+        return (
+            not has_lookup(cond.form)
+            and min(self.builder.extents[i.dim] for i in cond.indices) ** 2 > self.builder.settings.largest_plain_mask
+        )
 
     def _formed(self, node: Node) -> Scaled:
         """A running softmax is formed only for a reader that cannot take it apart."""
@@ -299,7 +304,11 @@ class _Lowering:
             if node.op == "prod":
                 terms = builder.fold("prod", masked(others), [index for index in region.indices if index is not j])
                 return Scaled(1, running(builder, "prod", terms, j, cond))
-            large = builder.extents.volume(cond.indices) > SMALL and self.native and not self.scan
+            large = (
+                builder.extents.volume(cond.indices) > self.builder.settings.largest_plain_mask
+                and self.native
+                and not self.scan
+            )
             if node.op == "logsumexp" and large and region.indices == [j]:
                 shift, _, total = running_exponentials(builder, masked(others), j, cond, 0)
                 return Scaled(

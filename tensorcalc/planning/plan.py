@@ -7,6 +7,7 @@ within its step. An operand that lacks a label is broadcast along it.
 from __future__ import annotations
 
 import math
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ from typing import Literal, NamedTuple, TypeAlias
 from ..algebra.indices import Affine, Dim, Index, Sub
 from ..algebra.nodes import Rational
 from ..ops import Op
+from .settings import DEFAULTS, Settings
 
 Kind: TypeAlias = Literal["real", "double", "integer", "boolean", "number", "factors"]
 """A "number" is a Python scalar, which takes the dtype of the array it meets. "factors" is a factorised matrix.
@@ -310,6 +312,19 @@ class Plan:
     sizes: Mapping[Dim, int]
     bounds: Mapping[Dim, Bound]
     general: bool
+    settings: Settings = DEFAULTS
+
+    @property
+    def results(self) -> list[Value]:
+        return [value for _, value in self.outputs]
+
+    def part(
+        self, inputs: Sequence[Value], steps: list[Step], results: Sequence[Value], new_sizes: dict[Dim, int]
+    ) -> Plan:
+        """The plan for a part of the work, such as one block, which has some dims of its own."""
+        sizes = ChainMap(new_sizes, self.sizes)  # type: ignore[arg-type]
+        named = {str(position): value for position, value in enumerate(inputs)}
+        return Plan(named, steps, [("", value) for value in results], sizes, {}, False, self.settings)
 
     def shape(self, value: Value) -> tuple[int, ...]:
         return tuple([self.sizes[dim] for dim in value.dims])

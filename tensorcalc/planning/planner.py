@@ -98,8 +98,8 @@ class Planner:
         assumed: Sequence[Affine] = (),
     ) -> Plan:
         """The plan for the definitions, and then for some scalars."""
-        exprs = without_shifted_copies(restructure(self.exprs, self._plain, sizes))
+        exprs = without_shifted_copies(restructure(self.exprs, self._plain, sizes, self.settings))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}
-        return lower(outputs, sizes, integers, general, native, known, assumed)
+        return lower(outputs, sizes, integers, self.settings, general, native, known, assumed)

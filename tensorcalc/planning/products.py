@@ -21,7 +21,6 @@ from .running import running, runs_over
 from .subscripts import has_lookup, mask, read, strided
 
 MULTIPLIED_POWER = 16  # larger powers are left to the library's pow
-SMALL = 4096  # entries that are not worth a run-time test to avoid
 
 
 class Factor(NamedTuple):
@@ -181,7 +180,7 @@ def _masked(
     if (
         not tested
         or builder.in_loop(piece.operand for piece in pieces)
-        or (entries <= SMALL and not builder.extents.general)
+        or (entries <= builder.settings.largest_plain_mask and not builder.extents.general)
     ):
         return Scaled(1, exactly())
     if unpadded and any(_vanishes(builder, p.operand, unpadded) for p in pieces if not p.divides):

@@ -22,7 +22,8 @@ from ..algebra.powers import Powers
 from ..algebra.products import open_contraction
 from ..algebra.sums import shifts_diagonal
 from .brackets import Brackets
-from .contraction import WRITE_COST
+from .cost import elementwise_time, product_time
+from .settings import Settings
 
 MOST_PASSES = 3
 MOST_STAGES = 24
@@ -30,13 +31,14 @@ MOST_TERMS = 16
 MOST_FACTORS = 14
 EFFORT, SPARE_EFFORT = 100, 30_000  # nodes that the search may visit: for each in the graph, and besides
 TERM_EFFORT = 20  # building a term takes as long as this many visits
-STEP_COST = 40_000  # calling NumPy takes as long as this many multiplications on BLAS
 SPARSE = 4  # a read of fewer than one entry in this many may be cheaper than the tensor
 
 
-def restructure(outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int]) -> list[Expr]:
+def restructure(
+    outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int], settings: Settings
+) -> list[Expr]:
     """The same values, with what is not worth forming opened up. `written` has the parts that are the user's own."""
-    planner, exprs = _Planner(outputs, written, sizes), list(outputs)
+    planner, exprs = _Planner(outputs, written, sizes, settings), list(outputs)
     for _ in range(MOST_PASSES):  # what one pass opens may show more
         exprs, before = graph.rewrite(exprs, planner.rule), exprs
         if exprs == before:
@@ -45,8 +47,10 @@ def restructure(outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping
 
 
 class _Planner:
-    def __init__(self, outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int]) -> None:
-        self.sizes = sizes
+    def __init__(
+        self, outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int], settings: Settings
+    ) -> None:
+        self.sizes, self.always_open = sizes, settings.always_open
         self.brackets = Brackets(expr.node for expr in written)
         nodes = graph.walk(output.node for output in outputs)
         self.unavoidable = max([self.volume(n.axes) for n in nodes if not _can_open(n)], default=0)
@@ -65,7 +69,7 @@ class _Planner:
 
     def limit(self, node: Node) -> int:
         """The most entries that a tensor which the node reads may have without being wasteful."""
-        return max(self.unavoidable, self.volume(node.axes))
+        return 0 if self.always_open else max(self.unavoidable, self.volume(node.axes))
 
     def whole_reads(self, node: Node) -> list[Expr]:
         """The children that must be formed if the node is."""
@@ -136,7 +140,7 @@ class _Planner:
             if len(terms) > MOST_TERMS or any(len(powers.exponents) > MOST_FACTORS for powers, _ in flat):
                 break
             for stage in (terms, [_folded(term) for term in terms]):
-                if (cost := self.cost(stage, existing, limit)) < least:
+                if (cost := self.cost(stage, existing, limit)) < least or self.always_open:
                     best, least = stage, cost
         return build.add(*best)
 
@@ -192,29 +196,13 @@ class _Planner:
 
     def own_cost(self, node: Node) -> int:
         if node not in self.costs:
-            written = WRITE_COST * self.volume(node.axes) + STEP_COST
+            written = elementwise_time(self.volume(node.axes))
             shapes = [frozenset(child.indices) for child in node.children]
             if isinstance(node, Product):
-                self.costs[node] = self.contraction_cost(shapes, frozenset(node.axes)) + written * bool(node.conds)
+                self.costs[node] = product_time(shapes, frozenset(node.axes), self.volume) + written * bool(node.conds)
             else:
                 self.costs[node] = written * (len(shapes) - 1)
         return self.costs[node]
-
-    def contraction_cost(self, shapes: list[frozenset[Index]], kept: frozenset[Index]) -> int:
-        """A quick estimate: multiply the two factors with the smallest product, until one is left."""
-        total = WRITE_COST * self.volume(shapes[0]) if len(shapes) == 1 else 0
-        while len(shapes) > 1:
-            options = []
-            for i, j in itertools.combinations(range(len(shapes)), 2):
-                rest = [shape for k, shape in enumerate(shapes) if k not in (i, j)]
-                both = shapes[i] | shapes[j]
-                result = both & kept.union(*rest)
-                growth = self.volume(result) - max(self.volume(shapes[i]), self.volume(shapes[j]))
-                cost = self.volume(both) + WRITE_COST * max(map(self.volume, (result, shapes[i], shapes[j])))
-                options.append((not shapes[i] & shapes[j], growth > 0, cost, [*rest, result]))
-            *_, cost, shapes = min(options, key=lambda option: option[:3])
-            total += cost + STEP_COST
-        return total
 
 
 def _can_open(node: Node) -> bool:

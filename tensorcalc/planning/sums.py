@@ -11,13 +11,12 @@ from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Affine, Index, Sub
 from . import plan
 from .builder import Builder, Scaled, exact, magnitude
+from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .extents import ZERO, linear
 from .loops import Scan
 from .plan import Operand
 from .products import Term
 from .subscripts import place
-
-ADDITION_COST = 16  # adding two entries takes as long as this many multiplications on BLAS
 
 
 def added(
@@ -68,7 +67,8 @@ def _one_contraction(builder: Builder, a: Scaled, b: Scaled) -> Scaled | None:
         if x.value is not y.value or any(i is not j for i, j in same.items() if {i, j} & set(a.operand.labels)):
             continue
         q = Operand(q.value, tuple(same.get(label, label) for label in q.labels))
-        if set(p.labels) == set(q.labels) and volume(i for i in x.labels if i not in p.labels) >= ADDITION_COST:
+        saved_per_entry = volume(label for label in x.labels if label not in p.labels)
+        if set(p.labels) == set(q.labels) and saved_per_entry >= MULTIPLY_ADDS_PER_ENTRY:
             scale, total = _plus(builder, Scaled(a.scale, p), Scaled(b.scale, q))
             return Scaled(scale, builder.emit(plan.Contract, a.operand.labels, (total, x)))
     return None

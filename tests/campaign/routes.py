@@ -9,7 +9,8 @@ from functools import lru_cache
 import numpy as np
 import tensorcalc as tc
 from tensorcalc.algebra import graph
-from tests.forcing import forced_blocks, forced_openings
+from tensorcalc.planning.settings import DEFAULTS
+from tests.forcing import BLOCKS, OPENED, compile_with
 
 from .text import bindings, spec_text
 from .tree import Diff, walk
@@ -41,8 +42,8 @@ def size(case):
     return len(graph.walk(map(algebra.derived, names(case))))
 
 
-def compiled(case, convert=np.copy, **options):
-    function = parsed(spec_text(case)).compile(*names(case), **options)
+def compiled(case, convert=np.copy, settings=DEFAULTS, backend="numpy"):
+    function = compile_with(settings, parsed(spec_text(case)), *names(case), backend=backend)
     return named(case, function(**arrays(case, convert), **bindings(case)))
 
 
@@ -111,8 +112,8 @@ def on_dask(case):
 
 ROUTES = {
     "values": compiled,
-    "blocks": forced_blocks()(compiled),
-    "opened": forced_openings()(compiled),
+    "blocks": lambda case: compiled(case, settings=BLOCKS),
+    "opened": lambda case: compiled(case, settings=OPENED),
     "printed": printed,
     "code": exported,
     "torch": lambda case: compiled(case, to_torch),

@@ -19,7 +19,7 @@ from ..source.numpy_library import NUMPY
 from ..source.spelling import parenthesised
 from . import threads
 from .bands import banded
-from .blocking import LARGEST_BYTES, blocked
+from .blocking import blocked
 from .blocks import BlockRunner, Blocks, dtype_of
 from .relay import Relay, RelayRunner, relayed
 from .sinking import sunk
@@ -53,23 +53,23 @@ class Accelerated:
             return self._improved(body, nested=True)
 
         if not nested:
-            whole = replace(whole, steps=sunk(whole, lambda loop: 32 if compiled(loop) else 4096))
+            whole = replace(whole, steps=sunk(whole, compiled))
             whole = replace(whole, steps=banded(whole, itemsize, within))
         sizes = (size_in_bytes(whole, value, itemsize) for step in whole.steps for value in step.writes)
-        if not nested or max(sizes, default=0) > 2 * LARGEST_BYTES:
+        if not nested or max(sizes, default=0) > 2 * whole.settings.largest_block_bytes:
             whole = replace(whole, steps=blocked(whole, itemsize, within, compiled))
         if fuser:
-            whole = replace(whole, steps=fuser.fused(whole.steps, [value for _, value in whole.outputs]))
+            whole = replace(whole, steps=fuser.fused(whole.steps, whole.results))
         return replace(whole, steps=relayed(whole, itemsize))
 
     def load(self) -> Callable[..., Any]:
-        function, count = _Emitter(self.plan, self.dtype).load(), len(self._given.outputs)
+        function, count = load_plan(self.plan, self.dtype), len(self._given.outputs)
         kinds = {type(step) for step in self.plan.steps}
         if Blocks in kinds and plan.Factor not in kinds:  # a large factorisation is worth LAPACK's threads
-            function = threads.reserved()(function)
+            function = threads.reserved(threads.cores(self.plan.settings))(function)
         if len(self.plan.outputs) == count:
             return function
-        exact = cache(lambda: _Emitter(self._improved(_exact(self._given)), self.dtype).load())
+        exact = cache(lambda: load_plan(self._improved(_exact(self._given)), self.dtype))
 
         def checked(*args: Any) -> Any:
             results = function(*args)
@@ -101,6 +101,11 @@ def _exact(whole: Plan) -> Plan:
 
 def _alias(step: Step, value: Value) -> Step:
     return plan.View(step.out, (Operand(value, step.out.labels),), step.out.labels)
+
+
+def load_plan(whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ()) -> Callable[..., Any]:
+    """A plan that may hold routines, as a function of its inputs, the unknown functions and the dtype."""
+    return _Emitter(whole, dtype, cut).load()
 
 
 class _Emitter(InPlaceEmitter):
@@ -190,12 +195,12 @@ class _Emitter(InPlaceEmitter):
 
     def blocks(self, step: Blocks) -> None:
         cut = step.axes[len(step.inputs) :]
-        bodies = {body: _Emitter(body, self.dtype, cut).load() for body in dict.fromkeys(b.body for b in step.blocks)}
+        bodies = {body: load_plan(body, self.dtype, cut) for body in dict.fromkeys(b.body for b in step.blocks)}
         self._run(step, BlockRunner(step, bodies, self.dtype))
 
     def relay(self, step: Relay) -> None:
-        legs, in_order = (_Emitter(part, self.dtype).load() for part in (step.legs, step.in_order))
-        self._run(step, RelayRunner(step, legs, in_order, self.dtype))
+        segments, in_order = (load_plan(part, self.dtype) for part in (step.segments, step.in_order))
+        self._run(step, RelayRunner(step, segments, in_order, self.dtype))
 
     def _run(self, step: plan.Routine, runner: Callable[..., Any]) -> None:
         call = self._routine(runner, list(map(self.name, step.inputs)))

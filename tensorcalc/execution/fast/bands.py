@@ -7,25 +7,20 @@ its order.
 from __future__ import annotations
 
 import heapq
-from collections import ChainMap
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, rename
 from ...planning import plan
-from ...planning.cost import operations, peak_memory
+from ...planning.cost import ENTRY, operations, peak_memory
 from ...planning.plan import NOTHING, Operand, Plan, Step, Value
 from . import threads
-from .blocks import CACHED_BYTES, Block, Blocks
+from .blocks import Block, Blocks
 from .cuts import cuts_of
 from .grouping import Flow
 
-_SHORTEST_AXIS = 16  # a shorter one is not worth cutting
-_MARGINS_IN_AXIS = 8  # a step that would widen the margin further is done whole
-_LEAST_PASSES = 2  # over the result; fewer gain nothing from the cache
 _REREAD_ENTRIES = 1 << 12  # the most that a step may read whole in every band
-_BLAS_SPEED = 20  # operations in the time of one elementwise one
 
 Source = tuple[Value, int | None]
 """A value, and the axis along which a band reads a stretch of it, if any."""
@@ -45,20 +40,25 @@ class Link(NamedTuple):
 
 def banded(whole: Plan, itemsize: int, then: Callable[[Plan], Plan]) -> list[Step]:
     """The plan's steps, with `Blocks` for the large stencils that have no batch to cut. `then` improves a band."""
-    flow = Flow(whole.steps, [value for _, value in whole.outputs], whole.volume)
+    flow, settings = Flow(whole.steps, whole.results, whole.volume), whole.settings
+    shortest = settings.shortest_banded_axis
     # BLAS has one thread in a call that has blocks.
     forgone = sum(operations(whole, step) for step in whole.steps if isinstance(step, plan.Contract | plan.Gram))
     taken: set[Step] = set()
     made: dict[Step, Blocks] = {}
     for step in reversed(whole.steps):
-        if not isinstance(step, plan.Place) or step in taken or flow.size(step.out.value) * itemsize < CACHED_BYTES:
+        if (
+            not isinstance(step, plan.Place)
+            or step in taken
+            or flow.size(step.out.value) * itemsize < settings.band_bytes
+        ):
             continue
-        axis = next((k for k, n in enumerate(whole.shape(step.out.value)) if n >= _SHORTEST_AXIS), None)
-        if axis is None or any(whole.sizes[cut.labels[0].dim] >= _SHORTEST_AXIS for cut in cuts_of(flow, step)):
+        axis = next((k for k, n in enumerate(whole.shape(step.out.value)) if n >= shortest), None)
+        if axis is None or any(whole.sizes[cut.labels[0].dim] >= shortest for cut in cuts_of(flow, step)):
             continue
         band = _Band(whole, flow, _last_of_chain(whole, flow, step, axis, taken), axis, taken)
         work = sum(operations(whole, part) for part in band.links)
-        if step in band.links and work > max(_LEAST_PASSES * flow.size(step.out.value), forgone / _BLAS_SPEED):
+        if step in band.links and work > max(settings.least_band_passes * flow.size(step.out.value), forgone / ENTRY):
             taken.update(band.links)
             made[band.root] = band.blocks(itemsize, then)
     return [made.get(step, step) for step in whole.steps if step in made or step not in taken] if made else whole.steps
@@ -141,14 +141,14 @@ class _Band:
         reread = isinstance(step, plan.Contract) and sum(map(self.flow.size, whole)) > _REREAD_ENTRIES
         return (
             not reread
-            and _MARGINS_IN_AXIS * margin <= self.length
+            and self.whole.settings.least_axis_per_margin * margin <= self.length
             and all(map(self.flow.size, (*step.reads, *step.writes)))
         )
 
     def blocks(self, itemsize: int, then: Callable[[Plan], Plan]) -> Blocks:
-        cores, result = threads.cores(), self.root.out.value
+        cores, result = threads.cores(self.whole.settings), self.root.out.value
         largest = itemsize * max(self.flow.size(s.out.value) for s in self.links if not isinstance(s, plan.View))
-        count = min(-(-largest // CACHED_BYTES), self.length // (4 * self.margin + 1) + 1)
+        count = min(-(-largest // self.whole.settings.band_bytes), self.length // (4 * self.margin + 1) + 1)
         rows = -(-self.length // (cores * -(-count // cores)))
         bodies: dict[Hashable, Plan] = {}
         blocks = []
@@ -171,6 +171,7 @@ class _Band:
             shapes=[self.whole.shape(result)],
             blocks=blocks,
             shares=min(len(blocks), 4 * cores),
+            cores=cores,
         )
 
 
@@ -206,13 +207,12 @@ class _Piece:
 
     def plan(self) -> Plan:
         band = self.band
-        inputs = {str(k): self._value(source) for k, source in enumerate(band.sources)}
+        inputs = [self._value(source) for source in band.sources]
         for step, runs in reversed(self.runs.items()):
             self._step(step, band.links[step], runs)
         label = band.root.out.labels[band.axis]
         result = self._read(band.root.out, {label: self.stretch}, {label: Index(self._dim(self.stretch))})
-        sizes = ChainMap({dim: length for length, dim in self._dims.items()}, band.whole.sizes)  # type: ignore[arg-type]
-        return Plan(inputs, self._steps, [("", result.value)], sizes, {}, False)
+        return band.whole.part(inputs, self._steps, [result.value], {dim: length for length, dim in self._dims.items()})
 
     def _dim(self, stretch: range) -> Dim:
         return self._dims.setdefault(len(stretch), Dim("band"))

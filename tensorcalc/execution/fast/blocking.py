@@ -1,98 +1,81 @@
-"""Chooses the sweeps over large arrays that run a block at a time, by the time and memory that it saves."""
+"""Chooses the groups of steps over large arrays that run a block at a time, by the time and memory that it saves."""
 
 from __future__ import annotations
 
 import math
-from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 
+from ...algebra.indices import Dim
 from ...planning import plan
-from ...planning.cost import operations, peak_memory, size_in_bytes
+from ...planning.cost import CALL, ENTRY, HANDOVER, ROW, UNCACHED_ENTRY, peak_memory, size_in_bytes, time_of
 from ...planning.plan import NOTHING, Plan, Step, Value
 from . import threads
-from .blocks import CACHED_BYTES, Block, Blocks, divided
-from .cuts import Piece, combination, cuts_of, loop_cuts
-from .grouping import Cut, Flow, recomputed, sweeps
+from .blocks import Block, Blocks, divided
+from .cuts import Restriction, combination, cuts_of, loop_cuts
+from .grouping import Cut, Flow, grouped, recomputed
 
-LARGEST_BYTES = 1 << 24  # no array of a block is larger, whatever that costs
-
-# Rough times on one core, in nanoseconds. Only their ratios matter.
-_ENTRY, _BLAS_OPERATION, _MATRIX, _STEP, _HANDOVER = 0.3, 0.015, 400, 1500, 40_000
-_LONG_STEP = 80_000  # the steps of a loop in Python are this long on average before threads help
-_SHORT_ROW = 64  # starting a row takes as long as this many entries
+_WORK_PER_OVERHEAD = 12  # a block is made no smaller for the cache's sake than this many times what it costs to start
+_BLAS_THREADS_LOSS = 1.2  # BLAS's own threads take this much longer than a perfect division of the work
 
 
-def blocked(whole: Plan, itemsize: int, then: Callable[[Plan], Plan], compiled: Callable[[Step], bool]) -> list[Step]:
-    """The plan's steps, with `Blocks` where they save time or memory.
+def blocked(
+    whole: Plan, itemsize: int, improve: Callable[[Plan], Plan], is_compiled: Callable[[Step], bool]
+) -> list[Step]:
+    """The plan's steps, with `Blocks` where they save time or memory. The plan of each block goes through `improve`."""
+    settings = whole.settings
 
-    `then` improves the plan of a block. A loop is cut only if it will be `compiled`, or if its steps are large: short
-    calls from Python spend their time waiting for its lock.
-    """
-    results = [value for _, value in whole.outputs]
+    def group(steps: Sequence[Step]) -> tuple[Flow, list[list[Step]], dict[Step, Cut]]:
+        flow = Flow(steps, whole.results, whole.volume)
+        return flow, *grouped(flow, {step: _useful_cuts(whole, flow, step, is_compiled) for step in steps})
 
-    def grouped(steps: Sequence[Step]) -> tuple[Flow, list[list[Step]], dict[Step, Cut]]:
-        flow = Flow(steps, results, whole.volume)
-        return flow, *sweeps(flow, {step: _useful_cuts(whole, flow, step, compiled) for step in steps})
-
-    if all(sum(_time(whole, step)) < _HANDOVER / 4 for step in whole.steps):
+    if not settings.always_block and all(time_of(whole, step).total < HANDOVER / 4 for step in whole.steps):
         return whole.steps
-    flow, groups, cuts = grouped(whole.steps)
-    if again := recomputed(flow, groups):
-        flow, groups, cuts = grouped(again)
-    parts: list[Step | _Sweep] = []
-    for group in groups:
-        before, core, after = _without_free_views(flow, group) if group[0] in cuts else (group, [], [])
-        sweep = _Sweep(whole, flow, core, cuts, itemsize) if core else None
-        parts += [*before, *([sweep] if sweep and sweep.pays() else core), *after]
-    # BLAS's threads and ours cannot take turns, since BLAS's keep their cores busy long after each product.
-    forgone = sum(_time(whole, part)[0] for part in parts if isinstance(part, Step) and not compiled(part))
-    worthwhile = sum(part.saving for part in parts if isinstance(part, _Sweep)) > forgone * (1 - 1 / threads.cores())
+    flow, groups, cuts = group(whole.steps)
+    if with_copies := recomputed(flow, groups, settings.largest_kept_entries):
+        flow, groups, cuts = group(with_copies)
+    parts: list[Step | _Candidate] = []
+    for members in groups:
+        before, core, after = _without_free_views(flow, members) if members[0] in cuts else (members, [], [])
+        candidate = _Candidate(whole, flow, core, cuts, itemsize) if core else None
+        parts += [*before, *([candidate] if candidate and candidate.pays() else core), *after]
+    # In a call that has blocks, BLAS has one thread throughout, since its own would spin long after each product.
+    on_blas = time_of(whole, *(part for part in parts if isinstance(part, Step) and not is_compiled(part))).blas
+    lost = on_blas * (1 - 1 / threads.cores(settings))
+    saved = sum(part.saving for part in parts if isinstance(part, _Candidate))
     steps: list[Step] = []
     for part in parts:
         if isinstance(part, Step):
             steps.append(part)
         else:
-            steps += [part.blocks(then)] if worthwhile or part.hidden > LARGEST_BYTES else part.steps
+            steps += [part.blocks(improve)] if saved > lost or part.is_too_large else part.steps
     return steps if any(isinstance(step, Blocks) for step in steps) else whole.steps
 
 
-def _time(whole: Plan, step: Step) -> tuple[float, float]:
-    """The time that a step spends in BLAS, which has threads of its own, and elsewhere."""
-    if isinstance(step, plan.Loop):
-        times = [_time(whole, part) for part in step.steps]
-        return whole.sizes[step.dim] * sum(t for t, _ in times), whole.sizes[step.dim] * sum(t for _, t in times)
-    if isinstance(step, plan.View | plan.Fill | plan.Fallback):
-        return 0, 0
-    sizes = [whole.volume(operand.value) for operand in (step.out, *step.args)]
-    if isinstance(step, plan.Contract | plan.Gram):
-        return operations(whole, step) * _BLAS_OPERATION, sum(sizes) * _ENTRY / 2
-    if isinstance(step, plan.Solve) or (type(step) is plan.Call and not step.op.is_elementwise):
-        return 0, _MATRIX * math.prod(whole.shape(step.args[0].value)[:-2]) + operations(whole, step) * _ENTRY
-    return 0, operations(whole, step) * _ENTRY * (step.op.cost if isinstance(step, plan.Map) else 1)
-
-
-def _repeated(flow: Flow, step: Step, cut: Cut) -> float:
+def _repeated_time(flow: Flow, step: Step, cut: Cut) -> float:
     """The time that a step spends again in each block, on what it reads whole or accumulates."""
     if isinstance(step, plan.Loop):  # a pass takes nearly as long for a few rows as for a dozen
         passes = flow.size(step.stacks[0].outer) // flow.size(step.stacks[0].inner)
-        return passes * _ENTRY * sum(map(flow.size, step.invariants)) / 8
+        return passes * ENTRY * sum(map(flow.size, step.invariants)) / 8
     if isinstance(step, plan.Gram):  # NumPy mirrors the triangle an entry at a time
-        return 8 * _ENTRY * flow.size(step.out.value)
+        return 8 * ENTRY * flow.size(step.out.value)
     read = () if isinstance(step, plan.Gather) else step.reads
-    return _ENTRY * sum(flow.size(value) for value in [*read, *step.writes, *step.writes] if value not in cut.axes)
+    return ENTRY * sum(flow.size(value) for value in [*read, *step.writes, *step.writes] if value not in cut.axes)
 
 
-def _useful_cuts(whole: Plan, flow: Flow, step: Step, compiled: Callable[[Step], bool]) -> list[Cut]:
+def _useful_cuts(whole: Plan, flow: Flow, step: Step, is_compiled: Callable[[Step], bool]) -> list[Cut]:
+    """The cuts of a step that may save time."""
     if not all(map(flow.size, (*step.reads, *step.writes))):
         return []
     cuts = cuts_of(flow, step)
     if isinstance(step, plan.Loop):
-        large = sum(_time(whole, step)) > whole.sizes[step.dim] * len(step.steps) * _LONG_STEP
-        cuts = loop_cuts(flow, step) if large or compiled(step) else []
+        # Threads that make short calls from Python spend their time waiting for its lock.
+        calls = whole.sizes[step.dim] * len(step.steps)
+        has_long_calls = time_of(whole, step).total > calls * 2 * HANDOVER
+        cuts = loop_cuts(flow, step) if has_long_calls or is_compiled(step) else []
     cuts = [cut for cut in cuts if whole.sizes[cut.labels[0].dim] > 1]
-    if isinstance(step, plan.Contract | plan.Gram):
-        spare = sum(_time(whole, step)) / 4 + _HANDOVER
-        return [cut for cut in cuts if threads.cores() * _repeated(flow, step, cut) < spare]
+    if isinstance(step, plan.Contract | plan.Gram) and not whole.settings.always_block:
+        affordable = time_of(whole, step).total / 4 + HANDOVER
+        return [cut for cut in cuts if threads.cores(whole.settings) * _repeated_time(flow, step, cut) < affordable]
     return cuts
 
 
@@ -112,23 +95,26 @@ def _without_free_views(flow: Flow, group: Sequence[Step]) -> tuple[list[Step], 
     return before, list(core), after
 
 
-class _Sweep:
-    """A group of steps, with the number of blocks that suits it."""
+class _Candidate:
+    """A group of steps that could run in blocks along an axis of `length`, with the `count` of blocks that suits it."""
 
     def __init__(self, whole: Plan, flow: Flow, steps: list[Step], cuts: Mapping[Step, Cut], itemsize: int) -> None:
         self.whole, self.flow, self.steps, self.cuts, self.itemsize = whole, flow, steps, cuts, itemsize
+        self.settings, self.cores = whole.settings, threads.cores(whole.settings)
         self.outputs = flow.escaping(steps)
         self.length = whole.sizes[cuts[steps[0]].labels[0].dim]
-        self.blas, self.other = map(sum, zip(*(_time(whole, step) for step in steps)))
-        self.overhead = sum(_STEP + _repeated(flow, step, cuts[step]) for step in steps)
-        pieces = {value: size_in_bytes(whole, value, itemsize) for step in steps for value in cuts[step].axes}
-        self.hidden = max(
-            (pieces.get(v, 0) for step in steps for v in step.reads if v in flow.writer and self._is_temporary(v)),
-            default=0,
-        )
-        affordable = (self.blas + self.other) / self.overhead / 12
-        count = max(min(max(pieces.values(), default=0) / CACHED_BYTES, affordable), self.hidden / LARGEST_BYTES, 1)
-        self.count = min(threads.cores() * math.ceil(count / threads.cores()), self.length)
+        self.time = time_of(whole, *steps)
+        self.overhead = sum(CALL + _repeated_time(flow, step, cuts[step]) for step in steps)  # of each block
+        cut_bytes = {value: size_in_bytes(whole, value, itemsize) for step in steps for value in cuts[step].axes}
+        temporaries = [value for step in steps for value in flow.sources(step) if self._is_temporary(value)]
+        self.temporary_bytes = max((cut_bytes.get(value, 0) for value in temporaries), default=0)
+        self.is_too_large = self.temporary_bytes > self.settings.largest_block_bytes
+
+        to_fit_cache = max(cut_bytes.values(), default=0) / self.settings.cached_block_bytes
+        to_fit_memory = self.temporary_bytes / self.settings.largest_block_bytes
+        affordable = self.time.total / self.overhead / _WORK_PER_OVERHEAD
+        count = max(min(to_fit_cache, affordable), to_fit_memory, 1)
+        self.count = min(self.cores * math.ceil(count / self.cores), self.length)
 
     def _is_temporary(self, value: Value) -> bool:
         """Whether the value, or the copy that BLAS needs of a view, would exist only a block at a time."""
@@ -141,46 +127,64 @@ class _Sweep:
         crossing = [*plan.free_values(self.steps), *self.outputs]
         if self.count < 2 or any(value.kind == "factors" for value in crossing):
             return False
-        return self.hidden > LARGEST_BYTES or self.saving > 0
+        return self.is_too_large or self.saving > 0
 
     @property
     def saving(self) -> float:
         """The time that blocks save."""
-        cores, copied = threads.cores(), [v for v in self.outputs if not isinstance(self.flow.writer[v], plan.Map)]
-        extra = _ENTRY * sum(map(self.flow.size, copied)) + self.count * self.overhead
-        strain = sum(self.cuts[step].strain for step in self.steps)
-        extra += strain * _ENTRY * _SHORT_ROW * self.count / self.length
-        in_blocks = (self.blas + self.other + extra) / min(cores, self.count) + _HANDOVER * 2
-        looped = any(isinstance(step, plan.Loop) for step in self.steps)  # whose products are too small for threads
-        uncached = self.hidden > 2 * CACHED_BYTES
-        at_once = 1.2 * self.blas / (1 if looped else cores) + self.other * (2 if uncached else 1)
-        return at_once - in_blocks
+        return math.inf if self.settings.always_block else self._time_at_once() - self._time_in_blocks()
 
-    def blocks(self, then: Callable[[Plan], Plan]) -> Blocks:
-        whole, piece, writer = self.whole, Piece(self.flow, self.steps, self.cuts), self.flow.writer
-        inputs = {str(k): value for k, value in enumerate(piece.given.values())}
-        outputs = [("", piece.written[value]) for value in self.outputs]
-        bodies = {}
-        for rows in dict.fromkeys([-(-self.length // self.count), self.length // self.count]):
-            sizes = ChainMap({piece.dim: rows}, whole.sizes)  # type: ignore[arg-type]
-            bodies[rows] = then(Plan(inputs, piece.steps, outputs, sizes, {}, False))
-        axes = [self.cuts[writer[value]].axes.get(value) for value in self.outputs]
-        partials = sum(size_in_bytes(whole, v, self.itemsize) for v, axis in zip(self.outputs, axes) if axis is None)
+    def _time_at_once(self) -> float:
+        is_looped = any(isinstance(step, plan.Loop) for step in self.steps)  # whose products are too small for threads
+        in_blas = _BLAS_THREADS_LOSS * self.time.blas / (1 if is_looped else self.cores)
+        is_cached = self.temporary_bytes <= 2 * self.settings.cached_block_bytes
+        return in_blas + self.time.other * (1 if is_cached else UNCACHED_ENTRY / ENTRY)
+
+    def _time_in_blocks(self) -> float:
+        copied = [value for value in self.outputs if not isinstance(self.flow.writer[value], plan.Map)]
+        extra_rows = sum(self.cuts[step].strided_entries for step in self.steps) / self.length * self.count
+        extra = ENTRY * sum(map(self.flow.size, copied)) + self.count * self.overhead + ROW * extra_rows
+        return (self.time.total + extra) / min(self.cores, self.count) + 2 * HANDOVER
+
+    def _one_block(self, length: Dim) -> tuple[list[Step], dict[tuple[Value, int | None], Value], list[Value]]:
+        """The steps of a block, its input for each (array, axis along which it is cut), and its outputs."""
+        block = Restriction()
+        steps = [new for step in self.steps for new in block.along(step, self.cuts[step], length)]
+        parts = {(value, axes[0][0] if axes else None): part for (value, axes), part in block.parts.items()}
+        outside = plan.free_values(self.steps)
+        numbers = [self.flow.writer[value] for value in outside if value.kind == "number"]
+        arrays = {value for value in outside if value.kind != "number"}
+        inputs = {(value, axis): part for (value, axis), part in parts.items() if value in arrays}
+        return [*numbers, *steps], inputs, [parts[value, self._output_axis(value)] for value in self.outputs]
+
+    def _output_axis(self, value: Value) -> int | None:
+        return self.cuts[self.flow.writer[value]].axes.get(value)
+
+    def blocks(self, improve: Callable[[Plan], Plan]) -> Blocks:
+        whole, length, stretches = self.whole, Dim("block"), divided(self.length, self.count)
+        steps, inputs, outputs = self._one_block(length)
+        bodies = {
+            rows: improve(whole.part(list(inputs.values()), steps, outputs, {length: rows}))
+            for rows in set(map(len, stretches))
+        }
+        reduced = [value for value in self.outputs if self._output_axis(value) is None]
+        partial_bytes = sum(size_in_bytes(whole, value, self.itemsize) for value in reduced)
         # Spare shares let a thread that is free relieve one that is held up, but each has its own partial results.
-        shares = min(self.count, threads.cores() * (4 if partials < CACHED_BYTES // 8 else 1))
-        busy = min(shares, threads.cores()) * peak_memory(bodies[max(bodies)], self.itemsize)
-        cut = len(inputs) + len(axes) - axes.count(None)
+        shares = min(self.count, self.cores * (4 if partial_bytes < self.settings.cached_block_bytes // 8 else 1))
+        running_bytes = min(shares, self.cores) * peak_memory(bodies[max(bodies)], self.itemsize)
+        arguments = len(inputs) + len(outputs) - len(reduced)
         return Blocks(
             NOTHING,
             (),
             title=f"in {self.count} blocks of at most {max(bodies)} along an axis of {self.length}",
-            inputs=[value for value, _ in piece.given],
+            inputs=[value for value, _ in inputs],
             outputs=self.outputs,
             steps=self.steps,
-            workspace=busy + partials * (shares * (self.count > shares) - 1),
-            axes=[*(axis for _, axis in piece.given), *axes],
-            combiners=[combination(writer[value]) for value, axis in zip(self.outputs, axes) if axis is None],
+            workspace=running_bytes + partial_bytes * (shares * (self.count > shares) - 1),
+            axes=[*(axis for _, axis in inputs), *map(self._output_axis, self.outputs)],
+            combiners=[combination(self.flow.writer[value]) for value in reduced],
             shapes=list(map(whole.shape, self.outputs)),
-            blocks=[Block(bodies[len(stretch)], [stretch] * cut) for stretch in divided(self.length, self.count)],
+            blocks=[Block(bodies[len(stretch)], [stretch] * arguments) for stretch in stretches],
             shares=shares,
+            cores=self.cores,
         )

@@ -1,19 +1,29 @@
-"""The axes along which each kind of step can be cut, and the same steps for one piece."""
+"""Cutting steps into pieces: the axes along which each kind of step can be cut, and the step for one piece.
+
+A piece is a block of a batch, a chunk of a Dask array, or one pass of a loop.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeAlias
 
 from ... import ops
 from ...algebra.indices import Dim, Index, indices_in, rename
 from ...planning import plan
-from ...planning.plan import Operand, Step, Value
+from ...planning.plan import Labels, Operand, Step, Value
 from .grouping import Cut, Flow, agreed
+
+CutAxes: TypeAlias = tuple[tuple[int, Dim | None], ...]
+"""The axes of a value that are cut, each with the length of a piece; None for one position, which drops the axis."""
 
 
 def cuts_of(flow: Flow, step: Step) -> list[Cut]:
-    """A cut along a label that the result lacks gives partial results, which `combination` puts together."""
+    """The ways to run a step a piece at a time.
+
+    A cut along a label that the result lacks gives partial results, which `combination` puts together.
+    """
     if isinstance(step, plan.Map | plan.Fill | plan.Fold | plan.Contract | plan.Gram):
         labels = [label for operand in (step.out, *step.args) for label in operand.labels]
     elif isinstance(step, plan.View | plan.Place):
@@ -29,7 +39,8 @@ def cuts_of(flow: Flow, step: Step) -> list[Cut]:
         labels = [label for label in step.out.labels if label in step.args[0].labels]
     else:
         return []
-    if isinstance(step, plan.Gram) or (isinstance(step, plan.Contract) and step.args[0].value is step.args[1].value):
+    is_square = isinstance(step, plan.Contract) and step.args[0].value is step.args[1].value
+    if is_square or isinstance(step, plan.Gram):  # BLAS computes only half of Z.T @ Z if both sides are cut alike
         labels = [label for label in labels if label in step.args[0].labels and label in step.args[1].labels]
     moving: dict[Index, tuple[Index, ...]] = {label: (label,) for label in labels}
     if isinstance(step, plan.Gather | plan.Scatter):  # in z[n, label[n]], the first axis is looked up at n itself
@@ -48,7 +59,10 @@ def loop_cuts(flow: Flow, loop: plan.Loop) -> list[Cut]:
 
 
 def _loop_cut(loop: plan.Loop, options: Mapping[Step, list[Cut]], axes: dict[Value, int], dim: Dim) -> Cut | None:
-    """Follow the axes of some of a loop's values to all the others."""
+    """The cut of a loop that cuts these `axes` of its values, or None if some step would mix the pieces.
+
+    The axes spread through the steps and the carries, until they reach no further value.
+    """
     invariants, inner, known = set(loop.invariants), {}, 0
     while known < len(axes):
         known = len(axes)
@@ -75,13 +89,14 @@ def _loop_cut(loop: plan.Loop, options: Mapping[Step, list[Cut]], axes: dict[Val
 
 
 def _outer_axis(part: plan.Slice, axes: Mapping[Value, int]) -> int | None:
+    """The axis of a sliced or stacked array that is the cut axis of its slices."""
     return axes[part.inner] + (axes[part.inner] >= part.axis) if part.inner in axes else None
 
 
 def _cut(flow: Flow, operands: Sequence[Operand], labels: tuple[Index, ...]) -> Cut:
     found = [(operand.value, _axis(operand, labels)) for operand in operands]
-    strain = sum(flow.size(value) for value, axis in found if axis and axis == len(value.dims) - 1)
-    return Cut(labels, agreed(found), strain)
+    strided_entries = sum(flow.size(value) for value, axis in found if axis and axis == len(value.dims) - 1)
+    return Cut(labels, agreed(found), strided_entries)
 
 
 def _axis(operand: Operand, labels: Sequence[Index]) -> int | None:
@@ -94,62 +109,65 @@ def combination(step: Step) -> str:
     return {"sum": ops.add, "prod": ops.multiply, "max": ops.maximum, "min": ops.minimum}[op].name
 
 
-class Piece:
-    """The steps of a sweep, for a piece whose length is `dim`.
+class Restriction:
+    """Restricts steps to one piece of some axes. Steps that cut a value in the same way share one `part` of it.
 
-    `given` maps each (value from outside, axis along which it is cut or None) to what the steps call it.
+    For y[n,i] = x[n,i] * w[i] along n, the step for a piece reads a part of x and all of w, and writes a part of y.
     """
 
-    def __init__(self, flow: Flow, group: Sequence[Step], cuts: Mapping[Step, Cut]) -> None:
-        self.dim = Dim("piece")
-        self.steps: list[Step] = []
-        self.given: dict[tuple[Value, int | None], Value] = {}
-        self.written: dict[Value, Value] = {}
-        self._flow = flow
-        for step in group:
-            self.steps.append(
-                self._loop(step, cuts[step]) if isinstance(step, plan.Loop) else self._step(step, cuts[step])
-            )
+    def __init__(self) -> None:
+        self.parts: dict[tuple[Value, CutAxes], Value] = {}
 
-    def _loop(self, loop: plan.Loop, cut: Cut) -> plan.Loop:
-        axes = cut.axes
-        slices = [
-            plan.Slice(self._write(p.inner, axes.get(p.inner)), self._read(p.outer, _outer_axis(p, axes)), p.axis)
-            for p in loop.slices
-        ]
-        starts = [
-            (self._write(c.inner, axes.get(c.inner)), self._read(c.initial, axes.get(c.inner))) for c in loop.carries
-        ]
-        steps = [self._step(step, cut.inner.get(step, Cut((), {}, 0))) for step in loop.steps]
-        carries = [plan.Carry(*start, self._read(c.next, None)) for start, c in zip(starts, loop.carries)]
-        stacks = [plan.Slice(self.written[p.inner], self._write(p.outer, axes[p.outer]), p.axis) for p in loop.stacks]
-        return replace(loop, slices=slices, carries=carries, steps=steps, stacks=stacks)
+    def part(self, value: Value, axes: CutAxes) -> Value:
+        """What stands for a value in the piece: the value itself, if it is not cut."""
+        if (value, axes) not in self.parts:
+            dims = [dict(axes).get(axis, dim) for axis, dim in enumerate(value.dims)]
+            self.parts[value, axes] = replace(value, dims=tuple([dim for dim in dims if dim])) if axes else value
+        return self.parts[value, axes]
 
-    def _step(self, step: Step, cut: Cut) -> Step:
-        renaming = {label: Index(self.dim) for label in cut.labels}
+    def step(self, step: Step, lengths: Mapping[Labels, Dim | None]) -> list[Step]:
+        """The steps that do one piece of a step, given the piece's length along the labels of each cut.
 
-        def relabelled(operand: Operand, value: Value) -> Operand:
-            return Operand(value, tuple([renaming.get(label, label) for label in operand.labels]))
+        Only an elementwise step can be restricted to one position.
+        """
+        cut = {label: length for labels, length in lengths.items() for label in labels}
+        renaming = {label: Index(length) for label, length in cut.items() if length}
 
-        args = [relabelled(arg, self._read(arg.value, _axis(arg, cut.labels))) for arg in step.args]
-        out = relabelled(step.out, self._write(step.out.value, cut.axes.get(step.out.value)))
+        def restricted(operand: Operand) -> Operand:
+            axes = tuple([(axis, cut[label]) for axis, label in enumerate(operand.labels) if label in cut])
+            labels = [renaming.get(label, label) for label in operand.labels if label in renaming or label not in cut]
+            return Operand(self.part(operand.value, axes), tuple(labels))
+
+        args = list(map(restricted, step.args))
+        ranges: list[Step] = []
         if isinstance(step, plan.View | plan.Place):
             step = replace(step, subs=tuple([rename(sub, renaming) for sub in step.subs]))
-        elif isinstance(step, plan.Gather | plan.Scatter) and cut.labels[1:]:
-            positions = Operand(Value((self.dim,), "integer"), (renaming[cut.labels[0]],))
-            self.steps.append(plan.Range(positions, ()))
-            args[step.axes.index(cut.labels[1]) - len(step.axes)] = positions
+        elif isinstance(step, plan.Gather | plan.Scatter):
+            # In z[n, label[n]], the positions n now count from the start of the piece.
+            for label, axis in (labels for labels in lengths if len(labels) > 1):
+                positions = Operand(Value((renaming[label].dim,), "integer"), (renaming[label],))
+                ranges.append(plan.Range(positions, ()))
+                args[step.axes.index(axis) - len(step.axes)] = positions
             step = replace(step, axes=tuple([renaming.get(axis, axis) for axis in step.axes]))
-        return replace(step, out=out, args=tuple(args))
+        return [*ranges, replace(step, out=restricted(step.out), args=tuple(args))]
 
-    def _shortened(self, value: Value, axis: int | None) -> Value:
-        return replace(value, dims=tuple([self.dim if k == axis else dim for k, dim in enumerate(value.dims)]))
+    def along(self, step: Step, cut: Cut, length: Dim) -> list[Step]:
+        """The steps that do one piece of a step, or of a loop, along one cut."""
+        if not isinstance(step, plan.Loop):
+            return self.step(step, {cut.labels: length})
 
-    def _write(self, value: Value, axis: int | None) -> Value:
-        return self.written.setdefault(value, self._shortened(value, axis))
+        def part(value: Value, axis: int | None) -> Value:
+            return self.part(value, () if axis is None else ((axis, length),))
 
-    def _read(self, value: Value, axis: int | None) -> Value:
-        if value.kind == "number" and value not in self.written:
-            self.steps.append(self._flow.writer[value])
-            self.written[value] = value
-        return self.written.get(value) or self.given.setdefault((value, axis), self._shortened(value, axis))
+        def sliced(old: plan.Slice) -> plan.Slice:
+            inner = part(old.inner, cut.axes.get(old.inner))
+            return plan.Slice(inner, part(old.outer, _outer_axis(old, cut.axes)), old.axis)
+
+        slices = list(map(sliced, step.slices))
+        carries = [plan.Carry(*(part(value, cut.axes.get(carry.inner)) for value in carry)) for carry in step.carries]
+        steps = [
+            new
+            for old in step.steps
+            for new in self.step(old, {cut.inner[old].labels: length} if old in cut.inner else {})
+        ]
+        return [replace(step, slices=slices, carries=carries, steps=steps, stacks=list(map(sliced, step.stacks)))]

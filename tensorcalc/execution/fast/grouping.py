@@ -1,6 +1,7 @@
-"""Which steps can share one sweep along an axis, so that what passes between them never exists whole.
+"""Groups the steps that can share one pass along an axis, so that what flows between them never exists whole.
 
-Blocks of a batch and the loops of a fused kernel are both such sweeps.
+In y[n] = sum[i](exp(x[n,i])), both steps can be cut along n, and only a piece of exp(x) need exist at a time.
+The blocks of a batch and the loops of a fused kernel are both made from such groups.
 """
 
 from __future__ import annotations
@@ -15,19 +16,17 @@ from typing import NamedTuple
 from ...algebra.indices import Index
 from ...planning.plan import Fallback, Loop, Map, Operand, Step, Value, View, free_values
 
-_WORTH_RECOMPUTING = 1 << 16
-
 
 class Cut(NamedTuple):
     """A way to run a step a piece at a time, along `labels`, which move together.
 
     `axes` has the values that it then reads or writes a piece at a time. It reads the others whole, or accumulates
-    into them. `strain` counts the entries that it would visit out of their order in memory.
+    into them. `strided_entries` counts the entries that it would visit out of their order in memory.
     """
 
     labels: tuple[Index, ...]
     axes: Mapping[Value, int]
-    strain: int
+    strided_entries: int
     inner: Mapping[Step, Cut] = {}  # of a loop, the cuts of its steps
 
 
@@ -54,6 +53,7 @@ class Flow:
         return [value for value in self.reads[step] if value in self.writer]
 
     def weight(self, step: Step) -> int:
+        """The entries of the largest array that the step reads or writes."""
         return max(map(self.size, [*self.reads[step], *step.writes]))
 
     def escaping(self, group: Sequence[Step]) -> list[Value]:
@@ -73,27 +73,35 @@ def needed(steps: Sequence[Step], results: Collection[Value]) -> list[Step]:
     return kept[::-1]
 
 
-def sweeps(flow: Flow, cuts: Mapping[Step, Sequence[Cut]]) -> tuple[list[list[Step]], dict[Step, Cut]]:
-    """The steps as groups in a valid order, and the cut that each takes in its group. One without cuts is alone."""
+def grouped(flow: Flow, cuts: Mapping[Step, Sequence[Cut]]) -> tuple[list[list[Step]], dict[Step, Cut]]:
+    """The steps as groups in a valid order, and the cut that each takes in its group. A step without cuts is alone.
+
+    Starting from the largest step, a cut spreads to every step that can follow it: that is a family. `schedule` then
+    splits a family wherever a step needs all of what another writes.
+    """
     chosen: dict[Step, Cut] = {}
-    teams: dict[Step, Hashable] = {}
+    families: dict[Step, Hashable] = {}
     for seed in sorted(flow.steps, key=lambda step: -flow.weight(step)):
         if seed not in chosen and cuts[seed]:
-            floods = [_flood(flow, cuts, chosen, seed, cut) for cut in cuts[seed]]
-            best = max(floods, key=lambda flood: _merit(flow, flood)) if floods[1:] else floods[0]
+            options = [_spread(flow, cuts, chosen, seed, cut) for cut in cuts[seed]]
+            best = max(options, key=lambda family: _score(flow, family)) if options[1:] else options[0]
             chosen |= best
-            teams |= dict.fromkeys(best, seed)
-    return schedule(flow, teams, _streaming(flow, chosen)), chosen
+            families |= dict.fromkeys(best, seed)
+    return schedule(flow, families, _streaming(flow, chosen)), chosen
 
 
 def _streaming(flow: Flow, cuts: Mapping[Step, Cut]) -> Callable[[Value, Step], bool]:
+    """A test of whether a reader takes a value in the very pieces in which it is written."""
     return lambda value, reader: cuts[reader].axes.get(value, -1) == cuts[flow.writer[value]].axes.get(value)
 
 
-def _flood(
+def _spread(
     flow: Flow, cuts: Mapping[Step, Sequence[Cut]], taken: Collection[Step], seed: Step, first: Cut
 ) -> dict[Step, Cut]:
-    """The steps that can follow a cut of the seed. Where two ways lead to a step, that of the larger value wins."""
+    """The steps that can follow one cut of the seed, each with its cut.
+
+    Where two values lead to a step, the larger decides how it is cut.
+    """
     found: dict[Step, Cut] = {}
     seen: set[tuple[Value, int]] = set()
     serial = count()
@@ -109,34 +117,38 @@ def _flood(
             size = flow.size(value)
             for other in (flow.writer[value], *flow.readers[value]):
                 for way in () if other in found or other in taken else cuts[other]:
-                    if way.axes.get(value) == axis and way.strain <= 2 * size + min(c.strain for c in cuts[other]):
+                    # Going against the order in memory is worth it only to keep a large value from existing.
+                    avoidable = way.strided_entries - min(c.strided_entries for c in cuts[other])
+                    if way.axes.get(value) == axis and avoidable <= 2 * size:
                         heapq.heappush(pending, (-size, next(serial), other, way))
     return found
 
 
-def _merit(flow: Flow, flood: Mapping[Step, Cut]) -> int:
-    """The work that a flood covers, and the entries that it keeps from existing whole, less its strain."""
-    streams = _streaming(flow, flood)
+def _score(flow: Flow, family: Mapping[Step, Cut]) -> int:
+    """How good a family is: more for its work and for arrays that never exist whole, less for strided entries."""
+    streams = _streaming(flow, family)
     stage: dict[Step, int] = {}
-    for step in sorted(flood, key=flow.position.__getitem__):
-        fed = [value for value in flow.sources(step) if flow.writer[value] in flood]
+    for step in sorted(family, key=flow.position.__getitem__):
+        fed = [value for value in flow.sources(step) if flow.writer[value] in family]
         stage[step] = max([0, *(stage[flow.writer[value]] + (not streams(value, step)) for value in fed)])
-    merit = 0
-    for step, cut in flood.items():
-        kept = [v for v in step.writes if all(stage.get(r) == stage[step] for r in flow.readers[v])]
-        merit += flow.weight(step) + 2 * sum(map(flow.size, kept)) - 2 * cut.strain
-    return merit
+    score = 0
+    for step, cut in family.items():
+        in_pieces = [v for v in step.writes if all(stage.get(r) == stage[step] for r in flow.readers[v])]
+        score += flow.weight(step) + 2 * sum(map(flow.size, in_pieces)) - 2 * cut.strided_entries
+    return score
 
 
-def schedule(flow: Flow, teams: Mapping[Step, Hashable], streams: Callable[[Value, Step], bool]) -> list[list[Step]]:
-    """Groups of steps of one team, inside which every value `streams` to its readers, in a valid order.
+def schedule(flow: Flow, families: Mapping[Step, Hashable], streams: Callable[[Value, Step], bool]) -> list[list[Step]]:
+    """Splits each family into groups, inside which every value `streams` to its readers, and orders the groups.
 
-    A step runs with the steps that feed it if that spares keeping what they write, and otherwise as late as it can.
+    Each step gets a stage, and a group is the steps of one family at one stage. A step joins the steps that feed it if
+    that spares keeping what they write, and otherwise runs as late as it can.
     """
 
     def gap(value: Value, reader: Step) -> int:
+        """1 if the reader must be at a later stage than the writer of the value, else 0."""
         writer = flow.writer[value]
-        return writer in teams and not (teams.get(reader) is teams[writer] and streams(value, reader))
+        return writer in families and not (families.get(reader) is families[writer] and streams(value, reader))
 
     def soonest(step: Step, stages: Mapping[Step, int]) -> int:
         return max([0, *(stages[flow.writer[value]] + gap(value, step) for value in flow.sources(step))])
@@ -148,7 +160,8 @@ def schedule(flow: Flow, teams: Mapping[Step, Hashable], streams: Callable[[Valu
     for step in reversed(flow.steps):
         limits = (late[reader] - gap(value, reader) for value in step.writes for reader in flow.readers[value])
         late[step] = min(limits, default=early[step])
-    wanted = {
+    # The stage until which each value is needed. One that some reader needs whole is kept to the end.
+    needed_until = {
         value: max([0, *(early[r] + gap(value, r) * len(early) for r in rs)]) for value, rs in flow.readers.items()
     }
 
@@ -156,10 +169,10 @@ def schedule(flow: Flow, teams: Mapping[Step, Hashable], streams: Callable[[Valu
     groups: dict[Hashable, list[Step]] = {}
     for step in flow.steps:
         now, size = soonest(step, stage), sum(map(flow.size, step.writes))
-        near = [v for v in flow.sources(step) if flow.writer[v] in teams and stage[flow.writer[v]] == now]
-        frees = any(flow.size(v) > size or (flow.size(v) == size and wanted[v] <= now) for v in near)
-        stage[step] = now if frees or step not in teams else late[step]
-        groups.setdefault((teams[step], stage[step]) if step in teams else step, []).append(step)
+        near = [v for v in flow.sources(step) if flow.writer[v] in families and stage[flow.writer[v]] == now]
+        frees = any(flow.size(v) > size or (flow.size(v) == size and needed_until[v] <= now) for v in near)
+        stage[step] = now if frees or step not in families else late[step]
+        groups.setdefault((families[step], stage[step]) if step in families else step, []).append(step)
     return _in_order(flow, list(groups.values()))
 
 
@@ -181,13 +194,13 @@ def _in_order(flow: Flow, groups: Sequence[list[Step]]) -> list[list[Step]]:
     return ordered
 
 
-def recomputed(flow: Flow, groups: Sequence[Sequence[Step]]) -> list[Step] | None:
-    """The steps, with each group making its own copy of a value that is far larger than what it is cheaply made of.
+def recomputed(flow: Flow, groups: Sequence[Sequence[Step]], largest_kept: int) -> list[Step] | None:
+    """The steps, with each group making its own copy of any large array that is cheaply made from far smaller ones.
 
-    Differences between all pairs of points are the model: they cost less to make twice than to keep. None if no
-    such value passes between groups.
+    The differences x[a,d] - x[b,d] between all pairs of points cost less to make twice than to keep.
+    None if no such array passes between groups.
     """
-    recipes: dict[Value, list[Step]] = {}
+    recipes: dict[Value, list[Step]] = {}  # the few steps that make each such array
     for step in flow.steps:
         if isinstance(step, View) or (isinstance(step, Map) and step.op.cost <= 1):
             recipe = list(dict.fromkeys([*(part for value in step.reads for part in recipes.get(value, ())), step]))
@@ -198,7 +211,7 @@ def recomputed(flow: Flow, groups: Sequence[Sequence[Step]]) -> list[Step] | Non
         own = {value: value for step in group for value in step.writes}
         for step in group:
             if len(group) > 1 and not isinstance(step, Loop | Fallback):
-                wanted = [v for v in step.reads if v in recipes and v not in own and flow.size(v) > _WORTH_RECOMPUTING]
+                wanted = [v for v in step.reads if v in recipes and v not in own and flow.size(v) > largest_kept]
                 for part in (part for value in wanted for part in recipes[value] if part.out.value not in own):
                     own[part.out.value] = replace(part.out.value)
                     steps.append(_renamed(part, own))

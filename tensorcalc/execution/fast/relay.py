@@ -1,14 +1,13 @@
-"""A long loop with tiny steps, run as many short legs side by side, so that each call to NumPy does many steps.
+"""A long loop with tiny steps, run as many short segments side by side, so that each call to NumPy does many steps.
 
-Every leg starts from a guess, and then again from where the leg before it ended. Most recurrences forget their start,
-so soon each leg begins with the very bits on which the one before ends: that is the whole loop. Otherwise
+Every segment starts from a guess, and then again from where the segment before it ended. Most recurrences forget their
+start, so soon each segment begins with the very bits on which the one before ends: that is the whole loop. Otherwise
 the loop is run in order.
 """
 
 from __future__ import annotations
 
 import math
-from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,22 +19,20 @@ from ...planning import plan
 from ...planning.cost import size_in_bytes
 from ...planning.plan import NOTHING, Operand, Plan, Step, Value
 
-LEG = 40  # passes
 _CALL = 1000  # entries that take as long as one call to NumPy
-_LARGEST_VALUE = 32  # entries in a pass; with more, rounding keeps the legs from joining
-_FEWEST_ROUNDS = 6  # that the loop in order must cost, so that one that does not forget loses little
+_LARGEST_VALUE = 32  # entries in a pass; with more, rounding keeps the segments from joining
 
 
 @dataclass(eq=False, slots=True)
 class Relay(plan.Routine):
-    """`legs` takes the loop's slices, starts and invariants, and gives its stacks, then a stack for each carry.
+    """`segments` takes the loop's slices, starts and invariants, and gives its stacks, then a stack for each carry.
 
-    Its slices, starts and stacks have a last axis for the legs. `in_order` is the loop as it was, which takes as long
-    as that many `rounds` of the legs.
+    Its slices, starts and stacks have a last axis for the segments. `in_order` is the loop as it was, which takes
+    as long as that many `rounds` of the segments.
     """
 
     loop: plan.Loop
-    legs: Plan
+    segments: Plan
     in_order: Plan
     rounds: float
 
@@ -46,15 +43,16 @@ def relayed(whole: Plan, itemsize: int) -> list[Step]:
 
 
 def _relay(whole: Plan, loop: plan.Loop, itemsize: int) -> Relay | None:
-    count = -(-whole.sizes[loop.dim] // LEG)
+    length = whole.settings.segment_passes
+    count = -(-whole.sizes[loop.dim] // length)
     volumes = [whole.volume(step.out.value) for step in loop.steps] or [0]
     rounds = count / (1.5 + count * max(volumes) / _CALL)
-    if rounds < _FEWEST_ROUNDS or not 0 < min(volumes) <= max(volumes) <= _LARGEST_VALUE:
+    if rounds < whole.settings.least_segment_rounds or not 0 < min(volumes) <= max(volumes) <= _LARGEST_VALUE:
         return None
-    time, leg = Dim("pass"), Index(Dim("leg"))
+    time, segment = Dim("pass"), Index(Dim("segment"))
 
     def widened(value: Value, *first: Dim) -> Value:
-        return replace(value, dims=(*first, *value.dims, leg.dim))
+        return replace(value, dims=(*first, *value.dims, segment.dim))
 
     wide = {inner: widened(inner) for inner, _, _ in (*loop.slices, *loop.carries)}
     steps: list[Step] = []
@@ -66,9 +64,9 @@ def _relay(whole: Plan, loop: plan.Loop, itemsize: int) -> Relay | None:
             return None
         wide[step.out.value] = widened(step.out.value)
         out, *args = (
-            Operand(wide[x.value], (*x.labels, leg)) if x.value in wide else x for x in (step.out, *step.args)
+            Operand(wide[x.value], (*x.labels, segment)) if x.value in wide else x for x in (step.out, *step.args)
         )
-        step = replace(step, subs=(*step.subs, leg)) if isinstance(step, plan.View | plan.Place) else step
+        step = replace(step, subs=(*step.subs, segment)) if isinstance(step, plan.View | plan.Place) else step
         steps.append(replace(step, out=out, args=tuple(args)))
     if not all(value in wide for value in loop.results):
         return None
@@ -77,14 +75,12 @@ def _relay(whole: Plan, loop: plan.Loop, itemsize: int) -> Relay | None:
     stacks = {value: plan.Slice(wide[value], widened(value, time), 0) for value in loop.results}
     side_by_side = plan.Loop(NOTHING, (), time, True, slices, carries, steps, list(stacks.values()))
     constants = [step for step in whole.steps if step.out.value.kind == "number" and step.out.value in loop.invariants]
-    sizes = ChainMap({time: LEG, leg.dim: count}, whole.sizes)  # type: ignore[arg-type]
 
     def alone(step: plan.Loop) -> Plan:
-        inputs = {str(k): value for k, value in enumerate(_arrays(step))}
-        return Plan(inputs, [*constants, step], [("", value) for value in step.writes], sizes, {}, False)
+        return whole.part(_arrays(step), [*constants, step], step.writes, {time: length, segment.dim: count})
 
     copies = sum(size_in_bytes(whole, part.outer, itemsize) for part in (*loop.slices, *loop.stacks))
-    title = f"in {count} legs side by side, until they join"
+    title = f"in {count} segments side by side, until they join"
     return Relay(
         NOTHING, (), title, _arrays(loop), loop.writes, [loop], copies, loop, alone(side_by_side), alone(loop), rounds
     )
@@ -97,11 +93,12 @@ def _arrays(loop: plan.Loop) -> list[Value]:
 class RelayRunner:
     """Runs a `Relay`, given its two plans as functions."""
 
-    def __init__(self, step: Relay, legs: Callable[..., Any], in_order: Callable[..., Any], dtype: Any) -> None:
-        self.step, self.legs, self.in_order, self.dtype = step, legs, in_order, dtype
+    def __init__(self, step: Relay, segments: Callable[..., Any], in_order: Callable[..., Any], dtype: Any) -> None:
+        self.step, self.segments, self.in_order, self.dtype = step, segments, in_order, dtype
         self.length = step.in_order.sizes[step.loop.dim]
-        self.count = -(-self.length // LEG)
-        passes = np.minimum(np.arange(self.count * LEG), self.length - 1).reshape(-1, LEG).T  # the last leg overruns
+        each = step.in_order.settings.segment_passes
+        self.count = -(-self.length // each)
+        passes = np.minimum(np.arange(self.count * each), self.length - 1).reshape(-1, each).T  # the last overruns
         self.times = passes if step.loop.forward else self.length - 1 - passes
         self.pace = np.finfo(dtype).eps ** (1 / step.rounds)  # gaps that close more slowly cost more than the loop
         self.stacked = list(dict.fromkeys(step.loop.results))
@@ -109,11 +106,13 @@ class RelayRunner:
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         loop, given = self.step.loop, dict(zip(self.step.inputs, inputs))
-        slices = [_legs_last(np.moveaxis(given[outer], axis, 0).take(self.times, 0)) for _, outer, axis in loop.slices]
+        slices = [
+            _axis_1_last(np.moveaxis(given[outer], axis, 0).take(self.times, 0)) for _, outer, axis in loop.slices
+        ]
         starts = [np.repeat(given[carry.initial][..., None], self.count, -1) for carry in loop.carries]
         invariants, before = [given[value] for value in self.invariants], (math.inf, math.inf)
         while True:
-            stacks = dict(zip(self.stacked, self.legs(*slices, *starts, *invariants, self.dtype)))
+            stacks = dict(zip(self.stacked, self.segments(*slices, *starts, *invariants, self.dtype)))
             ends = [stacks[carry.next][-1, ..., :-1].copy() for carry in loop.carries]
             gaps = np.abs(np.concatenate([[0], *[(end - x[..., 1:]).ravel() for end, x in zip(ends, starts)]]))
             widest, apart = gaps.max(), int(np.count_nonzero(gaps))
@@ -132,5 +131,5 @@ class RelayRunner:
         return whole if self.step.loop.forward else whole[::-1].copy()
 
 
-def _legs_last(array: Any) -> Any:
+def _axis_1_last(array: Any) -> Any:
     return np.ascontiguousarray(np.moveaxis(array, 1, -1))

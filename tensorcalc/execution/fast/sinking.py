@@ -1,4 +1,7 @@
-"""Moves elementwise work into the loop that alone needs it, where it runs in cache and keeps no array over time."""
+"""Moves elementwise steps into the loop that alone reads their results.
+
+In h[t] = tanh(h[t-1] + a[t] * b[t]), the product is then made one slice at a time: in cache, and never for all t.
+"""
 
 from __future__ import annotations
 
@@ -6,44 +9,42 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from ...algebra.indices import Index
 from ...planning import plan
-from ...planning.plan import Operand, Plan, Step, Value
+from ...planning.plan import Plan, Step, Value
+from .cuts import Restriction
 from .grouping import needed
 
 
-def sunk(whole: Plan, least: Callable[[plan.Loop], int]) -> list[Step]:
-    """The plan's steps. A step is moved if it has, in each pass, at least as many entries as its loop asks for."""
-    results = [value for _, value in whole.outputs]
+def sunk(whole: Plan, is_compiled: Callable[[Step], bool]) -> list[Step]:
+    """The plan's steps, with those moved whose slices are large enough to be worth a step in each pass."""
     if not any(isinstance(step, plan.Loop) for step in whole.steps):
         return whole.steps
-    uses = Counter([*results, *(value for step in whole.steps for value in step.reads)])
+    uses = Counter([*whole.results, *(value for step in whole.steps for value in step.reads)])
     maps = [step for step in whole.steps if isinstance(step, plan.Map)]
-    order = {step.out.value: position for position, step in enumerate(maps)}
+    position = {step.out.value: k for k, step in enumerate(maps)}
 
-    def deepened(loop: plan.Loop) -> plan.Loop:
-        slices = {(part.outer, part.axis): part.inner for part in loop.slices}
-        steps, inner_uses, enough = list(loop.steps), Counter(loop.reads), least(loop)
+    def with_moved_steps(loop: plan.Loop) -> plan.Loop:
+        least = whole.settings.least_sunk_entries_fused if is_compiled(loop) else whole.settings.least_sunk_entries
+        steps, uses_in_loop, one_pass = list(loop.steps), Counter(loop.reads), Restriction()
+        one_pass.parts |= {(outer, ((axis, None),)): inner for inner, outer, axis in loop.slices}
+        computed_in_loop: set[Value] = set()
 
-        def in_a_pass(operand: Operand, time: Index) -> Operand:
-            inner_uses[operand.value] += 1
-            if time not in operand.labels:
-                return operand
-            axis = operand.labels.index(time)
-            labels = operand.labels[:axis] + operand.labels[axis + 1 :]
-            inner = replace(operand.value, dims=tuple(label.dim for label in labels))
-            return Operand(slices.setdefault((operand.value, axis), inner), labels)
+        def slices() -> list[plan.Slice]:
+            """What the loop still reads from arrays outside it."""
+            cut = [plan.Slice(inner, outer, axes[0][0]) for (outer, axes), inner in one_pass.parts.items() if axes]
+            return [part for part in cut if part.inner not in computed_in_loop]
 
-        def is_movable(value: Value, axis: int) -> bool:
-            alone = value in order and inner_uses[value] == uses[value]
-            return alone and whole.volume(slices[value, axis]) >= enough
+        def is_movable(part: plan.Slice) -> bool:
+            has_no_other_reader = uses_in_loop[part.outer] == uses[part.outer]
+            return part.outer in position and has_no_other_reader and whole.volume(part.inner) >= least
 
-        while movable := [key for key in slices if is_movable(*key)]:
-            value, axis = max(movable, key=lambda key: order[key[0]])
-            step = maps[order[value]]
-            time = step.out.labels[axis]
-            out = Operand(slices.pop((value, axis)), tuple(label for label in step.out.labels if label is not time))
-            steps.insert(0, replace(step, out=out, args=tuple(in_a_pass(arg, time) for arg in step.args)))
-        return replace(loop, steps=steps, slices=[plan.Slice(inner, *key) for key, inner in slices.items()])
+        while movable := list(filter(is_movable, slices())):
+            inner, outer, axis = max(movable, key=lambda part: position[part.outer])
+            step = maps[position[outer]]
+            steps[:0] = one_pass.step(step, {(step.out.labels[axis],): None})
+            uses_in_loop.update(step.reads)
+            computed_in_loop.add(inner)
+        return replace(loop, steps=steps, slices=slices())
 
-    return needed([deepened(step) if isinstance(step, plan.Loop) else step for step in whole.steps], results)
+    steps = [with_moved_steps(step) if isinstance(step, plan.Loop) else step for step in whole.steps]
+    return needed(steps, whole.results)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
-from ...algebra.indices import Dim, Index, rename
+from ...algebra.indices import Dim, Index
 from ...planning import plan
 from ...planning.plan import Operand, Plan, Step, Value
-from ..fast.cuts import combination, cuts_of
+from ..fast.cuts import Restriction, combination, cuts_of
 from ..fast.grouping import Flow
 from ..source.emit import define
 from ..source.inplace import InPlaceEmitter
@@ -53,15 +53,16 @@ def kernel(whole: Plan, flow: Flow, step: Step, chunked: Collection[Dim]) -> Ker
     else:
         ways = [labels for labels in _ways(flow, step) if labels[0].dim in chunked]
         grid, pieces = [labels[0].dim for labels in ways], [Dim("chunk") for _ in ways]
-        steps, origins = _relabelled(step, ways, pieces)
+        chunk = Restriction()
+        steps = chunk.step(step, dict(zip(ways, pieces)))
+        origins = {part: value for (value, _), part in chunk.parts.items()}
     steps = [*_prelude(flow, steps, origins), *steps]
 
     def port(value: Value) -> Port:
         return Port(origins.get(value, value), tuple(pieces.index(d) if d in pieces else None for d in value.dims))
 
     reads, writes = plan.free_values(steps), steps[-1].writes
-    sizes = {**whole.sizes, **{piece: whole.sizes[dim] for piece, dim in zip(pieces, grid)}}
-    part = Plan({str(n): value for n, value in enumerate(reads)}, steps, [("", v) for v in writes], sizes, {}, False)
+    part = whole.part(reads, steps, writes, {piece: whole.sizes[dim] for piece, dim in zip(pieces, grid)})
     emitter = _ChunkEmitter(part, pieces)
     return Kernel(
         emitter.function(), emitter.functions, grid, [*map(port, reads)], [*map(port, writes)], combination(step)
@@ -96,29 +97,6 @@ def _batch_dims(flow: Flow, step: plan.Loop | plan.Fallback) -> list[Dim]:
         labels = {label for operand in (part.out, *part.args) for label in operand.labels}
         dims = [d for d in dims if [i for i in labels if i.dim is d] in ([], *([i] for i in passed))]
     return dims
-
-
-def _relabelled(
-    step: Step, ways: Sequence[tuple[Index, ...]], pieces: Sequence[Dim]
-) -> tuple[list[Step], dict[Value, Value]]:
-    """The step with a dim of its own for each way that it is cut, and what each of its values stands for."""
-    renaming = {label: Index(piece) for labels, piece in zip(ways, pieces) for label in labels}
-    origins: dict[Value, Value] = {}
-
-    def copy(operand: Operand) -> Operand:
-        labels = tuple(renaming.get(label, label) for label in operand.labels)
-        value = replace(operand.value, dims=tuple(label.dim for label in labels))
-        origins[value] = operand.value
-        return Operand(value, labels)
-
-    args, steps = list(map(copy, step.args)), []
-    if isinstance(step, plan.View | plan.Place):
-        step = replace(step, subs=tuple(rename(sub, renaming) for sub in step.subs))
-    elif isinstance(step, plan.Gather | plan.Scatter):
-        for _, axis in (labels for labels in ways if labels[1:]):  # positions count from the start of the chunk
-            steps.append(plan.Range(args[step.axes.index(axis) - len(step.axes)], ()))
-        step = replace(step, axes=tuple(renaming.get(axis, axis) for axis in step.axes))
-    return [*steps, replace(step, out=copy(step.out), args=tuple(args))], origins
 
 
 def is_local(flow: Flow, value: Value) -> bool:

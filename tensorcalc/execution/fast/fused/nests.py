@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 
 from ....algebra.indices import Affine, Dim, Index, Sub
 from ....planning.plan import Step, Value
-from ..grouping import Cut, Flow, agreed, sweeps
+from ..grouping import Cut, Flow, agreed, grouped
 from .statements import Entry, Scan, Statement, Tiled, assign, labels_of, whole_of
 
 _STACK_ENTRIES = 1 << 14  # the temporaries of a kernel that live on the stack, in all
@@ -83,7 +83,7 @@ class Nest:
             for entry in step.entries() if isinstance(step, Statement) else ():
                 left[entry.value] = max(left.get(entry.value, 1), self._extent(entry, bound.get(step, {})))
         flow = Flow(steps, results, lambda value: left.get(value, 1))
-        groups, cuts = sweeps(flow, {step: self._cuts(step, bound.get(step, {})) for step in steps})
+        groups, cuts = grouped(flow, {step: self._cuts(step, bound.get(step, {})) for step in steps})
         parts: list[_For | _Line] = []
         for group in groups:
             first = group[0]
@@ -125,10 +125,10 @@ class Nest:
         for label in labels:
             axes = agreed([(entry.value, _axis(entry, label)) for entry in entries])
             across = [entry for entry in entries if _fastest(entry, labels, self.sizes) is label]
-            strain = sum(self._extent(entry, bound) for entry in across)
+            strided_entries = sum(self._extent(entry, bound) for entry in across)
             if not step.reads and label is not labels[0]:  # a constant is written as one run of memory
-                strain += self._extent(step.target, bound)
-            cuts.append(Cut((label,), axes, strain))
+                strided_entries += self._extent(step.target, bound)
+            cuts.append(Cut((label,), axes, strided_entries))
         return cuts
 
     def _stored_axes(self) -> dict[Value, list[int]]:
