@@ -1,68 +1,65 @@
-"""The algebra for computing: as for printing, but it keeps what floating point and empty sums set apart.
+"""What the lowering does only for computing: it keeps apart what is equal in algebra but not in floating point.
 
-A helper is a boundary that the constructors never look through, so one goes round each part that must stay as written.
+A helper is a definition without a name. The constructors never look inside one, so whatever must be computed as it
+was written is put in a helper.
 """
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 
 from .. import ops
 from ..algebra import build, sums
-from ..algebra.indices import Index
 from ..algebra.nodes import ZERO, Expr, Label, Named, Sum
 from ..algebra.powers import Factor
 from . import tree as s
-from .analysis import Analysis
-from .lowering import Lowering, Place
-from .recurrences import Recurrence
-from .sites import Survey
 
 MOST_HELPERS = 8  # in one sum; its further like terms merge
 
 
-class NumericalLowering(Lowering):
-    """The nodes whose ids are in `void` are known to cover no entry."""
+def sum_in_order(terms: Sequence[Expr]) -> Expr:
+    """The terms added from left to right. In x - 1e8 + 0.1, the constants must not meet before x has met the first."""
+    merged = build.add(*terms)
+    if _rounds_once(merged):
+        return merged
+    done: list[Expr] = []
+    seen, helpers = set[Expr](), 0
+    for term in terms:
+        units = {part.unit for part in build.summands(term)}
+        would_merge = not seen.isdisjoint(units) and len(seen | units) > 1
+        if would_merge and helpers < MOST_HELPERS:
+            done, term = [_bracketed(build.add(*done))], _bracketed(term)
+            seen, units, helpers = {done[0].unit}, {term.unit}, helpers + 1
+        done.append(term)
+        seen |= units
+    return build.add(*done) if helpers else merged
 
-    def __init__(self, program: Analysis, void: Container[int]) -> None:
-        super().__init__(program)
-        self.void = void
 
-    def value(self, node: s.Node, place: Place) -> Expr:
-        if id(node) not in self.void:
-            return super().value(node, place)
-        if isinstance(node, s.Reduce):  # a zero that a divisor of 0 can still make NaN
-            return _helper(ZERO) if node.op == "sum" else build.apply(ops.log, build.number(-1))
+def factor_as_written(factor: Factor) -> Factor:
+    """The factor, in a helper if the constructors would otherwise change its value. There are two such kinds.
+
+    - A difference that divides. Where a equals b, 1 / (a - b) is inf, but 1 / -(b - a) is -inf.
+    - A matrix plus a delta. Multiplied out, (F - I)(F - I) loses its digits where F is near I.
+    """
+    base, exponent = factor
+    inner = base.node.body.node if isinstance(base.node, Named) else base.node
+    is_difference = isinstance(inner, Sum) and any(term.coef < 0 for term in inner.children)
+    if is_difference and exponent < 0 and exponent % 2 == 1:
+        is_antisymmetric = any(sign < 0 for _, sign in inner.symmetries)
+        return _helper(base, free=is_antisymmetric), exponent
+    return (_helper(base) if sums.shifts_diagonal(base.node) else base), exponent
+
+
+def over_nothing(node: s.Node) -> Expr:
+    """The value of a sum, a mean or a `where` whose range is empty.
+
+    Its terms are not lowered, since the constructors would take the 1/N out of sum[n](y[n] / N), and 0/0 is NaN.
+    """
+    if not isinstance(node, s.Reduce):
         return ZERO
-
-    def part(self, survey: Survey, axes: list[Index], cycle: Recurrence | None) -> Expr:
-        return ZERO if id(survey.statement) in self.void else super().part(survey, axes, cycle)
-
-    def added(self, terms: Sequence[Expr]) -> Expr:
-        """From left to right. In x - 1e8 + 0.1, the constants must not meet before x has met the first."""
-        merged = build.add(*terms)
-        if _rounds_once(merged):
-            return merged
-        done: list[Expr] = []
-        seen, helpers = set[Expr](), 0
-        for term in terms:
-            units = {part.unit for part in build.summands(term)}
-            if helpers < MOST_HELPERS and not seen.isdisjoint(units) and len(seen | units) > 1:
-                done, term = [_closed(build.add(*done))], _closed(term)
-                seen, units, helpers = {done[0].unit}, {term.unit}, helpers + 1
-            done.append(term)
-            seen |= units
-        return build.add(*done) if helpers else merged
-
-    def factors(self, node: s.Node, sign: int, place: Place) -> list[Factor]:
-        """A divisor a - b is +0 where -(b - a) is -0. Multiplied out, (F - I)(F - I) cancels where F is near I."""
-        if sign < 0 and isinstance(node, s.Mul) and not node.divisors:
-            return [factor for part in node.factors for factor in self.factors(part, sign, place)]
-        [(base, exponent)] = super().factors(node, sign, place)
-        inner = base.node.body.node if isinstance(base.node, Named) else base.node
-        if exponent < 0 and exponent % 2 == 1 and isinstance(inner, Sum) and any(t.coef < 0 for t in inner.children):
-            return [(_helper(base, free=any(sign < 0 for _, sign in inner.symmetries)), exponent)]
-        return [(_helper(base) if sums.shifts_diagonal(base.node) else base, exponent)]
+    if node.op == "sum":
+        return _helper(ZERO)  # a zero that a divisor of 0 outside the sum can still make NaN
+    return build.apply(ops.log, build.number(-1))  # NaN
 
 
 def _rounds_once(total: Expr) -> bool:
@@ -77,5 +74,5 @@ def _helper(expr: Expr, free: bool = False) -> Expr:
     return build.read(build.labelled(Label("", free=free), expr.node.axes, body), expr.subs)
 
 
-def _closed(expr: Expr) -> Expr:
+def _bracketed(expr: Expr) -> Expr:
     return _helper(expr) if isinstance(expr.node, Sum) else expr

@@ -9,27 +9,29 @@ from ..algebra.nodes import Expr, Input, Named
 from ..derivative import Derivation
 from .analysis import Analysis
 from .lowering import Lowering
-from .numerical import NumericalLowering
 from .sizes import Cover
 
-_KEPT_VARIANTS = 8
+_KEPT_VARIANTS = 8  # each is for one set of empty ranges
 
 
 class Algebra:
-    """The algebra for printing and proving, or one that `for_computing` gives. Hold `lock` while making it grow."""
+    """The graphs of a spec's tensors. Hold `lock` while making them grow.
 
-    def __init__(self, spec: Analysis, base: Algebra | None = None, void: frozenset[int] = frozenset()) -> None:
+    A program's own algebra is for printing and proving. `for_computing` gives the variants from which plans are made.
+    """
+
+    def __init__(self, spec: Analysis, base: Algebra | None = None, empty: frozenset[int] = frozenset()) -> None:
         self._spec = spec
-        self._lowering = NumericalLowering(spec, void) if base else Lowering(spec)
+        self._lowering = Lowering(spec, for_computing=base is not None, empty=empty)
         self._lowered: set[str] = set()
         self._variants: dict[frozenset[int], Algebra] = {}
         self.lock: threading.RLock = base.lock if base else threading.RLock()
         # Most specs give the same nodes for computing as for printing, so the derivatives are taken once for both.
-        self.derivation: Derivation = base.derivation if base and not void else Derivation()
+        self.derivation: Derivation = base.derivation if base and not empty else Derivation()
 
-    def for_computing(self, void: Iterable[Cover] = ()) -> Algebra:
-        """The algebra that keeps what floating point sets apart, at sizes where the `void` covers have no entries."""
-        key = frozenset(id(cover.node) for cover in void)
+    def for_computing(self, empty: Iterable[Cover] = ()) -> Algebra:
+        """The variant that respects floating point, for sizes at which these summation ranges are `empty`."""
+        key = frozenset(id(summed.node) for summed in empty)
         with self.lock:
             if key not in self._variants:
                 if len(self._variants) >= _KEPT_VARIANTS:
@@ -51,7 +53,7 @@ class Algebra:
             return node if isinstance(node, Input) else self.derivation.tensor(node)
 
     def plain_values(self, names: Iterable[str]) -> list[Expr]:
-        """What stands in these tensors for each part of the spec that no diff goes into."""
+        """The parts of these tensors that the user wrote and that hold no diff, as they stand in the derived graph."""
         with self.lock:
             return self.derivation.plain_values(map(self.written, names))
 
