@@ -1,4 +1,4 @@
-"""Collects steps. It never repeats one, and it keeps out of a loop every step that does not depend on the loop."""
+"""Collects the steps of a plan. Equal steps are made once, and loop invariants stay outside their loop."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from .extents import Extents
 from .plan import LONG_ROW, SHORT_ROW, Kind, Operand, Step, Value
 from .settings import Settings
 
-DEEPEST_OVERHANG = 24
+MOST_STEPS_FROM_PAD = 24  # a slice is traced back to its padding through at most this many steps
 
 
 class Scaled(NamedTuple):
@@ -25,7 +25,7 @@ class Scaled(NamedTuple):
     operand: Operand
 
 
-def exact(scale: Rational) -> bool:
+def is_exact(scale: Rational) -> bool:
     """Whether multiplying by this never rounds, so that it makes no difference when it is done."""
     top, bottom = abs(scale.numerator), scale.denominator
     return top.bit_count() == bottom.bit_count() == 1 and top * bottom <= 256
@@ -43,13 +43,18 @@ def to_float(number: Rational | float) -> float:
 
 
 def union(operands: Iterable[Operand]) -> list[Index]:
+    """The labels of some operands, each once, in order."""
     return list(dict.fromkeys([label for operand in operands for label in operand.labels]))
 
 
 class Builder:
-    """While a `loop` is open, `time` is its label. A value inside the loop has no such axis: it is one slice.
+    """Its methods add steps to `steps`, and return their results. `source` gives the step that wrote a value.
 
-    `overhang` holds the values that come elementwise from a read past an array's end, and by how many steps.
+    While a `loop` is open, `time` is its label. The values in `per_pass` are computed in each pass, so they have no
+    time axis.
+
+    `steps_from_pad` has the values that come elementwise from a padded array. A slice of one is often better computed
+    from slices, which need no padding; `crops` has those that were.
     """
 
     def __init__(self, extents: Extents, integers: Mapping[str, tuple[Dim, ...]], settings: Settings) -> None:
@@ -59,8 +64,8 @@ class Builder:
         self.source: dict[Value, Step] = {}
         self.loop: plan.Loop | None = None
         self.time: Index | None = None
-        self.stepwise: set[Value] = set()
-        self.overhang: dict[Value, int] = {}
+        self.per_pass: set[Value] = set()
+        self.steps_from_pad: dict[Value, int] = {}
         self.crops: dict[tuple[Value, tuple[Sub, ...]], Operand] = {}
         self._serials: dict[Value, int] = {}
         self._made: dict[tuple[Any, ...], tuple[Value, tuple[int, ...]]] = {}
@@ -85,7 +90,11 @@ class Builder:
         inside: bool = False,
         shared: bool = True,
     ) -> Operand:
-        """The result of a step, or of an equal one if it may be `shared`. `inside` keeps it in the open loop."""
+        """Add a step, and return its result, which has these labels. `details` are the step's further fields.
+
+        An equal step that was made before is used instead, if it may be `shared`. The step goes in the open loop if it
+        reads something from there, or is wanted `inside`.
+        """
         steps = self.steps
         if self.loop and (inside or self.in_loop(args)):
             steps, args = self.loop.steps, [self._enter(self.loop, arg) for arg in args]
@@ -102,13 +111,13 @@ class Builder:
         self.serial(out)
         steps.append(step)
         if steps is not self.steps:
-            self.stepwise.add(out.value)
+            self.per_pass.add(out.value)
         elif isinstance(step, plan.Pad):
-            self.overhang[out.value] = 0
-        elif self.overhang and isinstance(step, plan.Map | plan.View):
-            depths = [self.overhang[arg.value] for arg in args if arg.value in self.overhang]
-            if depths and max(depths) < DEEPEST_OVERHANG:
-                self.overhang[out.value] = max(depths) + 1
+            self.steps_from_pad[out.value] = 0
+        elif self.steps_from_pad and isinstance(step, plan.Map | plan.View):
+            depths = [self.steps_from_pad[arg.value] for arg in args if arg.value in self.steps_from_pad]
+            if depths and max(depths) < MOST_STEPS_FROM_PAD:
+                self.steps_from_pad[out.value] = max(depths) + 1
         return out
 
     def _key(
@@ -132,6 +141,7 @@ class Builder:
         return (kind_of_step, read, extra, tuple(written) if ordered else frozenset(written)), numbers
 
     def has_product(self, a: Operand, b: Operand) -> bool:
+        """Whether a * b has been computed already."""
         return self._key(plan.Map, union([a, b]), (a, b), (ops.multiply,))[0] in self._made
 
     def _enter(self, loop: plan.Loop, operand: Operand) -> Operand:
@@ -143,17 +153,17 @@ class Builder:
         if (loop, operand.value, axis) not in self._slices:
             inner = Value(tuple([label.dim for label in labels]), operand.value.kind)
             self._slices[loop, operand.value, axis] = inner
-            self.stepwise.add(inner)
+            self.per_pass.add(inner)
             loop.slices.append(plan.Slice(inner, operand.value, axis))
         return Operand(self._slices[loop, operand.value, axis], labels)
 
     def in_loop(self, operands: Iterable[Operand]) -> bool:
         """Whether a step on these operands would run in each pass of the open loop."""
-        return any(operand.value in self.stepwise for operand in operands)
+        return any(operand.value in self.per_pass for operand in operands)
 
     def varies(self, operand: Operand) -> bool:
         """Whether the operand differs from one pass of the open loop to the next."""
-        return operand.value in self.stepwise or self.time in operand.labels
+        return operand.value in self.per_pass or self.time in operand.labels
 
     def fallback(self, fast: Operand, exactly: Callable[[], Operand]) -> Operand:
         """`fast`, or if that holds a NaN, the result of the steps that `exactly` makes."""
@@ -161,7 +171,7 @@ class Builder:
         outer, known, self.steps = self.steps, len(self._made), []
         result = self.arranged(exactly(), fast.labels)
         inner, self.steps = self.steps, outer
-        while len(self._made) > known:
+        while len(self._made) > known:  # these steps may never run, so no later one can share them
             self._made.popitem()
         self.crops.clear()
         out = Operand(Value(fast.value.dims), fast.labels)
@@ -196,7 +206,11 @@ class Builder:
         return self.emit(plan.Map, labels, args, op, kind="boolean" if op.gives_truth else kind, inside=inside)
 
     def layout(self, args: Sequence[Operand]) -> list[Index]:
-        """An order for all the labels: that of the largest argument, if it has them all, else one with long rows."""
+        """An order in memory for all the labels of an elementwise step.
+
+        It is that of the largest argument, if that has them all. Otherwise a long axis goes last, since array libraries
+        are slow on short rows.
+        """
         size = self.extents.__getitem__
         first, *others = sorted(args, key=lambda arg: (arg.value.kind == "boolean", -self.extents.volume(arg.labels)))
         labels = list(first.labels)
@@ -206,7 +220,8 @@ class Builder:
                     later = [labels.index(next_) for next_ in other.labels[position + 1 :] if next_ in labels]
                     shorter = bool(labels) and size(label.dim) < min(size(labels[-1].dim), LONG_ROW)
                     labels.insert(min(later, default=len(labels) - shorter), label)
-        if len(first.labels) < len(labels) and self.extents.volume(labels) > LONG_ROW**2 and not self.extents.general:
+        is_large_broadcast = len(first.labels) < len(labels) and self.extents.volume(labels) > LONG_ROW**2
+        if is_large_broadcast and not self.extents.general:
             while size(labels[-1].dim) <= SHORT_ROW and any(size(label.dim) >= LONG_ROW for label in labels):
                 labels.insert(0, labels.pop())
         if self.time in labels:
@@ -214,7 +229,10 @@ class Builder:
         return labels
 
     def _ordered(self, operand: Operand, labels: Sequence[Index]) -> Operand:
-        """A much smaller operand, copied if need be into the order of the labels, which a broadcast then follows."""
+        """The operand with its axes in the order of the labels, if it is so small that a copy costs little.
+
+        The result of a broadcast lies in memory as its arguments do.
+        """
         order = tuple([label for label in labels if label in operand.labels])
         small = self.extents.volume(order) * SHORT_ROW <= self.extents.volume(labels)
         if order == operand.labels or operand.value.kind != "real" or not small:
@@ -222,7 +240,10 @@ class Builder:
         return self.emit(plan.Fill, order, (operand,))
 
     def arguments(self, operand: Operand, maker: ops.Op | type[Step]) -> list[Operand]:
-        """The arguments of the step that made the operand, in its labels; or none, if `maker` is not that step's."""
+        """The arguments of the step that wrote the operand, in the operand's labels.
+
+        The list is empty unless that step is a `maker`: an elementwise operation, or a kind of step.
+        """
         step = self.source.get(operand.value)
         made_by = step.op if isinstance(step, plan.Map) else type(step)
         if step is None or made_by is not maker or self.in_loop([operand]):
@@ -255,8 +276,8 @@ class Builder:
         missing = [label for label in labels if label not in operand.labels]
         if not missing and operand.value.kind != "number":
             return operand
-        covers = all(label in labels for label in operand.labels)
-        return self.filled(operand, labels if covers else [*operand.labels, *missing])
+        has_no_others = all(label in labels for label in operand.labels)
+        return self.filled(operand, labels if has_no_others else [*operand.labels, *missing])
 
     def arranged(self, operand: Operand, labels: Sequence[Index]) -> Operand:
         """The operand as an array whose last axes are these labels, in this order."""
@@ -267,6 +288,7 @@ class Builder:
         return self.emit(plan.View, wanted, (operand,), operand.labels, kind=operand.value.kind)
 
     def times(self, scale: Rational, operand: Operand) -> Operand:
+        """scale * operand, with a constant folded."""
         if scale == 1:
             return operand
         constant = self.source.get(operand.value)

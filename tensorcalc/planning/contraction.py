@@ -1,4 +1,4 @@
-"""A sum of products of arrays, as pairwise steps. The order comes from opt_einsum."""
+"""Plans a product of arrays, summed over some labels, as pairwise steps. The order comes from opt_einsum."""
 
 from __future__ import annotations
 
@@ -13,18 +13,20 @@ from .. import ops
 from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import Builder, Scaled, exact, union
+from .builder import Builder, Scaled, is_exact, union
 from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .plan import LONG_ROW, SHORT_ROW, Operand
 
 SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
-GRAM_OPERATIONS = 2_000_000  # below this, the test of the weights' signs costs more than the symmetry saves
-GRAM_SIDE = 96  # and below this, scaling the factor does
-MIRROR_DEPTH = 3  # how many products deep to look for the two halves of a symmetric one
+
+# Z.T @ diag(w) @ Z is symmetric, so half of it suffices; but w must be tested for signs, and Z scaled by its root.
+GRAM_OPERATIONS = 2_000_000  # with fewer multiplications, the test costs more than the symmetry saves
+GRAM_SIDE = 96  # with fewer columns in Z, the scaling does
+GRAM_DEPTH = 3  # how many elementwise products deep to look for the two copies of Z
 
 
-class Piece(NamedTuple):
-    """A factor, or a divisor."""
+class Multiplier(NamedTuple):
+    """An operand that a product is multiplied by, or else divided by."""
 
     operand: Operand
     divides: bool = False
@@ -37,97 +39,104 @@ class Piece(NamedTuple):
 def contract(
     builder: Builder,
     scale: Rational,
-    pieces: Sequence[Piece],
+    multipliers: Sequence[Multiplier],
     kept: Sequence[Index],
     summed: Sequence[Index] = (),
-    wish: Sequence[Index] = (),
+    preferred: Sequence[Index] = (),
 ) -> Scaled:
-    """scale * Π pieces, summed over their labels that are not kept, and over all of `summed`.
+    """scale * Π multipliers, summed over their labels that are not kept, and over all of `summed`.
 
-    The result has only the kept labels that some piece has, in the order of `wish` where that costs nothing.
+    The result has only the kept labels that some multiplier has, in the `preferred` order where that costs nothing.
     """
-    present = union(piece.operand for piece in pieces)
-    counts = [Piece(builder.number(1, [(label.dim, 1)])) for label in summed if label not in present]
-    scale, scalars, arrays = _split_scalars(builder, scale, [*counts, *pieces])
+    present = union(multiplier.operand for multiplier in multipliers)
+    counts = [Multiplier(builder.number(1, [(label.dim, 1)])) for label in summed if label not in present]
+    scale, scalars, arrays = _split_scalars(builder, scale, [*counts, *multipliers])
     keep = [*kept, *([builder.time] if builder.time else [])]
     arrays = _merged(builder, arrays, keep)
     if not arrays:
         return _scaled(builder, scale, scalars)
-    shapes = [frozenset(_cost_labels(builder, piece)) for piece in arrays]
+    shapes = [frozenset(_cost_labels(builder, multiplier)) for multiplier in arrays]
     path = _path(builder, shapes, keep)
     sizes = _sizes(builder, shapes, path, keep)
-    host = min(reversed(range(len(sizes))), key=lambda k: sizes[k] * (1 if k == len(sizes) - 1 else 4))
-    if host == len(sizes) - 1 or (scale == 1 and not scalars):
-        host = -1
-    else:
-        scalars, scale = [Piece(builder.times(*_scaled(builder, scale, scalars)))], 1
+    # The scalars go into the smallest array on the way. That is the result, unless another is far smaller.
+    last = len(sizes) - 1
+    smallest = min(reversed(range(len(sizes))), key=lambda k: sizes[k] * (1 if k == last else 4))
+    scaled_at = None
+    if smallest != last and (scale != 1 or scalars):
+        scaled_at = smallest
+        scalars, scale = [Multiplier(builder.times(*_scaled(builder, scale, scalars)))], 1
     numbered = list(enumerate(arrays))
     for number, positions in enumerate(path, len(arrays)):
         taken = [numbered.pop(position) for position in sorted(positions, reverse=True)][::-1]
-        a, b = [_multiply(builder, scalars[0], piece) if k == host else piece for k, piece in taken]
-        numbered.append((number, _pair(builder, a, b, keep + union(piece.operand for _, piece in numbered), wish)))
+        a, b = [_multiply(builder, scalars[0], multiplier) if k == scaled_at else multiplier for k, multiplier in taken]
+        numbered.append(
+            (number, _pair(builder, a, b, keep + union(multiplier.operand for _, multiplier in numbered), preferred))
+        )
     result = numbered[0][1]
-    if host < 0 and (scalars or not exact(scale)):
+    if scaled_at is None and (scalars or not is_exact(scale)):
         factor = _scaled(builder, scale, scalars)
-        return Scaled(1, plain(builder, _multiply(builder, Piece(builder.times(*factor)), result)))
+        return Scaled(1, as_factor(builder, _multiply(builder, Multiplier(builder.times(*factor)), result)))
     if result.divides:
         return Scaled(1, builder.map(ops.divide, builder.number(scale), result.operand))
     return Scaled(scale, result.operand)
 
 
 def _split_scalars(
-    builder: Builder, scale: Rational, pieces: Sequence[Piece]
-) -> tuple[Rational, list[Piece], list[Piece]]:
-    """The scale, the pieces with no labels (their constants gathered in one), and the others."""
+    builder: Builder, scale: Rational, multipliers: Sequence[Multiplier]
+) -> tuple[Rational, list[Multiplier], list[Multiplier]]:
+    """The scale, the multipliers with no labels (their constants gathered in one), and the others."""
     coef = 1.0
     powers: dict[Dim, Rational] = {}
-    scalars: list[Piece] = []
-    arrays: list[Piece] = []
-    for piece in pieces:
-        step = builder.source.get(piece.operand.value)
-        if isinstance(step, plan.Number) and not piece.divides:
+    scalars: list[Multiplier] = []
+    arrays: list[Multiplier] = []
+    for multiplier in multipliers:
+        step = builder.source.get(multiplier.operand.value)
+        if isinstance(step, plan.Number) and not multiplier.divides:
             coef *= step.coef
             for dim, exponent in step.powers:
                 powers[dim] = powers.get(dim, 0) + exponent
         else:
-            (arrays if piece.labels or builder.varies(piece.operand) else scalars).append(piece)
+            (arrays if multiplier.labels or builder.varies(multiplier.operand) else scalars).append(multiplier)
     if coef != 1 or powers:
-        scale, scalars = 1, [Piece(builder.times(scale, builder.number(coef, powers.items()))), *scalars]
+        scale, scalars = 1, [Multiplier(builder.times(scale, builder.number(coef, powers.items()))), *scalars]
     return scale, scalars, arrays
 
 
-def _scaled(builder: Builder, scale: Rational, scalars: Sequence[Piece]) -> Scaled:
+def _scaled(builder: Builder, scale: Rational, scalars: Sequence[Multiplier]) -> Scaled:
     if not scalars:
         return Scaled(1, builder.number(scale))
     product = reduce(lambda a, b: _multiply(builder, a, b), scalars)
     if product.divides:
         return Scaled(1, builder.map(ops.divide, builder.number(scale), product.operand))
-    return Scaled(scale, product.operand) if exact(scale) else Scaled(1, builder.times(scale, product.operand))
+    return Scaled(scale, product.operand) if is_exact(scale) else Scaled(1, builder.times(scale, product.operand))
 
 
-def plain(builder: Builder, piece: Piece) -> Operand:
-    """The piece as a factor."""
-    return builder.map(ops.divide, builder.number(1), piece.operand) if piece.divides else piece.operand
+def as_factor(builder: Builder, multiplier: Multiplier) -> Operand:
+    """The operand to multiply by: the reciprocal, for a divisor."""
+    return builder.map(ops.divide, builder.number(1), multiplier.operand) if multiplier.divides else multiplier.operand
 
 
-def _cost_labels(builder: Builder, piece: Piece) -> list[Index]:
-    """The labels of a piece, counting the time that a value inside a loop is repeated over."""
-    return [*piece.labels, *([builder.time] if builder.time and piece.operand.value in builder.stepwise else [])]
+def _cost_labels(builder: Builder, multiplier: Multiplier) -> list[Index]:
+    """The labels of a multiplier, counting the time that a value inside a loop is repeated over."""
+    return [
+        *multiplier.labels,
+        *([builder.time] if builder.time and multiplier.operand.value in builder.per_pass else []),
+    ]
 
 
-def _merged(builder: Builder, pieces: Sequence[Piece], keep: Sequence[Index]) -> list[Piece]:
-    """The pieces with those of one shape multiplied together, and each label that only one has summed."""
-    groups: dict[frozenset[Index], list[Piece]] = {}
+def _merged(builder: Builder, multipliers: Sequence[Multiplier], keep: Sequence[Index]) -> list[Multiplier]:
+    """Multiply together the multipliers that have the same labels, and sum each label that only one of them has."""
+    groups: dict[frozenset[Index], list[Multiplier]] = {}
     uses: dict[Index, int] = dict.fromkeys(keep, 2)
-    for piece in pieces:
-        groups.setdefault(frozenset(_cost_labels(builder, piece)), []).append(piece)
+    for multiplier in multipliers:
+        groups.setdefault(frozenset(_cost_labels(builder, multiplier)), []).append(multiplier)
     for labels in groups:
         for label in labels:
             uses[label] = uses.get(label, 0) + 1
     needed = [label for label, count in uses.items() if count > 1]
     merged = []
     for group in groups.values():
-        group.sort(key=lambda p: (p.operand.value in builder.stepwise, p.divides, builder.serial(p.operand)))
+        group.sort(key=lambda p: (p.operand.value in builder.per_pass, p.divides, builder.serial(p.operand)))
         while len(group) > 2:
             pairs = combinations(range(min(len(group), SEARCHED_OPERANDS)), 2)
             known = ((i, j) for i, j in pairs if builder.has_product(group[i].operand, group[j].operand))
@@ -135,11 +144,11 @@ def _merged(builder: Builder, pieces: Sequence[Piece], keep: Sequence[Index]) ->
             b, a = group.pop(j), group.pop(i)
             group.insert(0, _multiply(builder, a, b))
         merged.append(_pair(builder, group[0], group[1], needed) if group[1:] else _summed(builder, group[0], needed))
-    return merged if len(merged) == len(pieces) else _merged(builder, merged, keep)
+    return merged if len(merged) == len(multipliers) else _merged(builder, merged, keep)
 
 
 def _path(builder: Builder, shapes: Sequence[frozenset[Index]], keep: Sequence[Index]) -> Sequence[tuple[int, ...]]:
-    """Which two pieces to multiply, again and again. Their product goes to the end of the list."""
+    """Which two multipliers to multiply, again and again. Their product goes to the end of the list."""
     if len(shapes) < 3:
         return [(0, 1)] * (len(shapes) - 1)
     labels = list(dict.fromkeys(label for shape in shapes for label in sorted(shape, key=lambda label: label.key)))
@@ -155,6 +164,7 @@ def _path(builder: Builder, shapes: Sequence[frozenset[Index]], keep: Sequence[I
 def _search(
     inputs: tuple[frozenset[int], ...], output: frozenset[int], sizes: tuple[int, ...]
 ) -> list[tuple[int, ...]]:
+    """The path for operands with these numbered labels, whose sizes are given."""
     search = DynamicProgramming(f"combo-{MULTIPLY_ADDS_PER_ENTRY}", cost_cap=False, search_outer=True)
     path = (search if len(inputs) <= SEARCHED_OPERANDS else greedy)(list(inputs), output, dict(enumerate(sizes)))
     # Its steps may take one operand, or many: replay them as pairs.
@@ -171,7 +181,7 @@ def _search(
 def _sizes(
     builder: Builder, shapes: Sequence[frozenset[Index]], path: Sequence[tuple[int, ...]], keep: Sequence[Index]
 ) -> list[int]:
-    """The number of entries in each piece, then in each product along the path."""
+    """The number of entries in each multiplier, then in each product along the path."""
     every, pending = list(shapes), list(shapes)
     for positions in path:
         a, b = [pending.pop(position) for position in sorted(positions, reverse=True)]
@@ -180,37 +190,39 @@ def _sizes(
     return [builder.extents.volume(shape) for shape in every]
 
 
-def _summed(builder: Builder, piece: Piece, needed: Collection[Index]) -> Piece:
-    over = [label for label in piece.labels if label not in needed]
-    return Piece(builder.fold("sum", plain(builder, piece), over)) if over else piece
+def _summed(builder: Builder, multiplier: Multiplier, needed: Collection[Index]) -> Multiplier:
+    over = [label for label in multiplier.labels if label not in needed]
+    return Multiplier(builder.fold("sum", as_factor(builder, multiplier), over)) if over else multiplier
 
 
-def _multiply(builder: Builder, a: Piece, b: Piece) -> Piece:
+def _multiply(builder: Builder, a: Multiplier, b: Multiplier) -> Multiplier:
     if a.divides != b.divides:
         top, bottom = (b, a) if a.divides else (a, b)
-        return Piece(builder.map(ops.divide, top.operand, bottom.operand))
+        return Multiplier(builder.map(ops.divide, top.operand, bottom.operand))
     if a.operand == b.operand:
-        return Piece(builder.map(ops.square, a.operand), a.divides)
-    return Piece(builder.map(ops.multiply, a.operand, b.operand), a.divides)
+        return Multiplier(builder.map(ops.square, a.operand), a.divides)
+    return Multiplier(builder.map(ops.multiply, a.operand, b.operand), a.divides)
 
 
-def _pair(builder: Builder, a: Piece, b: Piece, needed: Sequence[Index], wish: Sequence[Index] = ()) -> Piece:
-    """The product of two pieces, summed over the labels that are not needed."""
+def _pair(
+    builder: Builder, a: Multiplier, b: Multiplier, needed: Sequence[Index], preferred: Sequence[Index] = ()
+) -> Multiplier:
+    """The product of two multipliers, summed over the labels that are not needed."""
     a, b = _summed(builder, a, [*needed, *b.labels]), _summed(builder, b, [*needed, *a.labels])
     over = [label for label in a.labels if label not in needed]
     if not over:
         return _multiply(builder, a, b)
     if (a.divides or b.divides) and set(a.labels) == set(b.labels):
         return _summed(builder, _multiply(builder, a, b), needed)
-    x, y = plain(builder, a), plain(builder, b)
-    labels = _layout(builder, x, y, over, wish)
+    x, y = as_factor(builder, a), as_factor(builder, b)
+    labels = _layout(builder, x, y, over, preferred)
     special = None
     if not builder.in_loop([x, y]):
         special = _solve(builder, x, y, over) or _solve(builder, y, x, over) or _gram(builder, x, y, over, labels)
-    return Piece(special or builder.emit(plan.Contract, labels, (x, y)))
+    return Multiplier(special or builder.emit(plan.Contract, labels, (x, y)))
 
 
-def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], wish: Sequence[Index]) -> list[Index]:
+def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], preferred: Sequence[Index]) -> list[Index]:
     """An order for a contraction's labels that matmul can write without copying its larger operand."""
     volume = builder.extents.volume
     big, small = (a, b) if volume(a.labels) >= volume(b.labels) else (b, a)
@@ -220,20 +232,21 @@ def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], wis
     cut = min(big.labels.index(label) for label in over)
     before = [label for label in own if big.labels.index(label) < cut]
     after = own[len(before) :]
+    # With the summed labels in the middle of the larger operand, a stack of products spares copying it.
     copy_is_dear = volume(over) > volume(others) or volume(after) >= LONG_ROW * SHORT_ROW
     if before and big.labels[-1] in after and volume(after) >= LONG_ROW and copy_is_dear:
         return batch + before + others + after
     if not own or not others:
         return batch + own + others
-    if own[-1] in wish and others[-1] in wish:
-        own_first = wish.index(own[-1]) < wish.index(others[-1])
+    if own[-1] in preferred and others[-1] in preferred:
+        own_first = preferred.index(own[-1]) < preferred.index(others[-1])
     else:
         own_first = bool(before) or small.labels[0] in over
     return batch + (own + others if own_first else others + own)
 
 
 def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
-    """A product with an inverse as a solve, if it is one."""
+    """inv(A) @ B as a solve with the factorisation of A; or None, if the first operand is no inverse."""
     step = builder.source.get(inverse.value)
     if not (isinstance(step, plan.Call) and step.op is ops.inv and len(inverse.labels) == 2 and len(over) == 1):
         return None
@@ -247,7 +260,10 @@ def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[In
 
 
 def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], labels: Sequence[Index]) -> Operand | None:
-    """The contraction as Z.T @ diag(w) @ Z, if the operands differ only by weights on the summed labels."""
+    """The contraction as Z.T @ diag(w) @ Z; or None, unless the operands differ only by weights on the summed labels.
+
+    The Hessian X[n,i] * p[n] * X[n,j] of a regression is the usual case.
+    """
     volume = builder.extents.volume
     own = [label for label in a.labels if label not in over]
     if volume(own) < GRAM_SIDE or volume([*labels, *over]) < GRAM_OPERATIONS or any(i in b.labels for i in own):
@@ -255,7 +271,7 @@ def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], label
     (left, left_weights), (right, right_weights) = _parts(builder, a, over), _parts(builder, b, over)
     if [(p.operand.value, p.divides) for p in left] != [(p.operand.value, p.divides) for p in right]:
         return None
-    mirror = {label: label for label in over}
+    mirror = {label: label for label in over}  # from the labels of one copy of Z to those of the other
     for label, image in zip((i for p in left for i in p.labels), (i for p in right for i in p.labels)):
         if mirror.setdefault(label, image) is not image:
             return None
@@ -285,23 +301,25 @@ def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], label
     return builder.emit(plan.Gram, order, (*sides, weight))
 
 
-def _parts(builder: Builder, operand: Operand, over: Sequence[Index]) -> tuple[list[Piece], list[Piece]]:
+def _parts(builder: Builder, operand: Operand, over: Sequence[Index]) -> tuple[list[Multiplier], list[Multiplier]]:
     """What an operand is the product of: the factors that have a label of their own, and the weights."""
-    parts, weights, pending = [], [], [(Piece(operand), 0)]
-    for piece, depth in pending:
-        if all(label in over for label in piece.labels):
-            weights.append(piece)
-        elif depth < MIRROR_DEPTH and (factors := builder.factors(piece.operand)):
-            pending += [(Piece(x, divides != piece.divides), depth + _is_wide(factors, over)) for x, divides in factors]
+    parts, weights, pending = [], [], [(Multiplier(operand), 0)]
+    for multiplier, depth in pending:
+        if all(label in over for label in multiplier.labels):
+            weights.append(multiplier)
+        elif depth < GRAM_DEPTH and (factors := builder.factors(multiplier.operand)):
+            pending += [
+                (Multiplier(x, divides != multiplier.divides), depth + _has_no_weight(factors, over))
+                for x, divides in factors
+            ]
         else:
-            parts.append(piece)
+            parts.append(multiplier)
     return sorted(parts, key=lambda part: builder.serial(part.operand)), weights
 
 
-def _is_wide(factors: Sequence[tuple[Operand, bool]], over: Sequence[Index]) -> bool:
-    """Whether none of the factors is a weight."""
+def _has_no_weight(factors: Sequence[tuple[Operand, bool]], over: Sequence[Index]) -> bool:
     return all(any(label not in over for label in operand.labels) for operand, _ in factors)
 
 
-def _product(builder: Builder, pieces: Sequence[Piece]) -> Operand:
-    return plain(builder, reduce(lambda a, b: _multiply(builder, a, b), pieces))
+def _product(builder: Builder, multipliers: Sequence[Multiplier]) -> Operand:
+    return as_factor(builder, reduce(lambda a, b: _multiply(builder, a, b), multipliers))

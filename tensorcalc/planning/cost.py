@@ -123,10 +123,10 @@ def size_in_bytes(whole: Plan, value: Value, itemsize: int) -> int:
 def peak_memory(whole: Plan, itemsize: int, steps: Sequence[Step] | None = None, results: Sequence[Value] = ()) -> int:
     """The most bytes that temporaries and results take at once, apart from the libraries' own work space."""
     if steps is None:
-        steps, results = whole.steps, [value for _, value in whole.outputs]
+        steps, results = whole.steps, whole.results
     lifetimes, held, peak = Lifetimes(steps, results), 0, 0
     for step in steps:
-        held += sum(size_in_bytes(whole, v, itemsize) for v in step.writes if lifetimes.home(v) == (v,))
+        held += sum(size_in_bytes(whole, v, itemsize) for v in step.writes if lifetimes.bases(v) == (v,))
         if isinstance(step, plan.Loop):
             donors, inner = list(lifetimes.stack_donors(step).values()), step.steps
             extra = peak_memory(whole, itemsize, inner, step.results)

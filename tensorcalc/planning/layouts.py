@@ -12,15 +12,15 @@ def preferred_orders(nodes: Sequence[Node]) -> dict[Node, Sequence[Index]]:
     """An order for some or all of the axes of some of the nodes, which are given dependencies first.
 
     A tensor keeps the user's order. Any other node follows a reader that has all its axes, or else a tensor of the
-    same sizes, as a signal does its primal.
+    same sizes, as an adjoint does its primal.
     """
     tensors = [node for node in nodes if isinstance(node, State) or (isinstance(node, Tensor) and node.name)]
     orders: dict[Node, Sequence[Index]] = {tensor: tensor.axes for tensor in tensors}
-    precedents: dict[frozenset[Dim], tuple[Dim, ...]] = {frozenset(t.dims): t.dims for t in reversed(tensors)}
+    order_by_dims: dict[frozenset[Dim], tuple[Dim, ...]] = {frozenset(t.dims): t.dims for t in reversed(tensors)}
     for node in [*tensors, *reversed(nodes)]:
         dims = frozenset(node.dims)
-        if len(orders.get(node, ())) < len(node.axes) == len(dims) and dims in precedents:
-            orders[node] = sorted(node.axes, key=lambda axis: precedents[dims].index(axis.dim))
+        if len(orders.get(node, ())) < len(node.axes) == len(dims) and dims in order_by_dims:
+            orders[node] = sorted(node.axes, key=lambda axis: order_by_dims[dims].index(axis.dim))
         for child in node.children:
             axes = dict(zip(child.subs, child.node.axes))
             order = [axes[index] for index in orders.get(node, ()) if index in axes]

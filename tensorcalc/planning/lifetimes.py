@@ -29,46 +29,54 @@ def _viewed(step: Step) -> list[Value]:
 
 
 class Lifetimes:
-    """Which of a block's own arrays each value lies in, and the step after which each of those is dead."""
+    """Which memory each value of some steps lies in, and when it is last read.
+
+    As in NumPy, the base of a view is the array that owns its memory. `sharers` has the values that lie in each base,
+    and `deaths` the bases that each step is the last to read. Those under None hold results.
+    """
 
     def __init__(self, steps: Sequence[Step], results: Sequence[Value]) -> None:
-        self.homes: dict[Value, tuple[Value, ...]] = {}
-        self.tenants: dict[Value, list[Value]] = {}
+        self._bases: dict[Value, tuple[Value, ...]] = {}
+        self.sharers: dict[Value, list[Value]] = {}
         last: dict[Value, Step | None] = {}
         for step in steps:
             viewed = _viewed(step)
             for value in step.writes:
-                homes = [home for source in viewed for home in self.home(source)] if viewed else [value]
-                self.homes[value] = tuple(dict.fromkeys(homes))
-                for home in self.homes[value]:
-                    self.tenants.setdefault(home, []).append(value)
-            last |= {home: step for value in step.reads for home in self.home(value)}
-        last |= {home: None for value in results for home in self.home(value)}
+                bases = [base for source in viewed for base in self.bases(source)] if viewed else [value]
+                self._bases[value] = tuple(dict.fromkeys(bases))
+                for base in self._bases[value]:
+                    self.sharers.setdefault(base, []).append(value)
+            last |= {base: step for value in step.reads for base in self.bases(value)}
+        last |= {base: None for value in results for base in self.bases(value)}
+        self.tenants = self.sharers  # RENAMED
         self.deaths: dict[Step | None, list[Value]] = {}
-        for home, killer in last.items():
-            if home in self.homes:
-                self.deaths.setdefault(killer, []).append(home)
+        for base, last_reader in last.items():
+            if base in self._bases:
+                self.deaths.setdefault(last_reader, []).append(base)
         self._whole = {step.out.value for step in steps if isinstance(step, plan.Fallback)}
         self._whole |= {step.out.value for step in steps if _is_transpose(step) and self.is_whole(step.reads[0])}
 
-    def home(self, value: Value) -> tuple[Value, ...]:
-        return self.homes.get(value, (value,))
+    def bases(self, value: Value) -> tuple[Value, ...]:
+        """The arrays that a value may lie in. There are several if a choice is made at run time."""
+        return self._bases.get(value, (value,))
 
     def is_whole(self, value: Value) -> bool:
-        """Whether the value is all of one of the block's own arrays."""
-        (home, *others) = self.home(value)
-        return not others and home in self.homes and (home is value or value in self._whole)
+        """Whether the value is all of an array that these steps made."""
+        (base, *others) = self.bases(value)
+        return not others and base in self._bases and (base is value or value in self._whole)
 
-    def spare(self, step: Step, value: Value) -> bool:
+    def may_overwrite(self, step: Step, value: Value) -> bool:
         """Whether the step may overwrite a value that it reads."""
         if value.kind != "real" or not value.dims or not self.is_whole(value):
             return False
-        (home,) = self.home(value)
-        sharing = [other for other in step.reads if other is not value and home in self.home(other)]
-        return home in self.deaths.get(step, ()) and not sharing
+        (base,) = self.bases(value)
+        sharing = [other for other in step.reads if other is not value and base in self.bases(other)]
+        return base in self.deaths.get(step, ()) and not sharing
+
+    home, spare = bases, may_overwrite  # RENAMED
 
     def donor(self, step: Step) -> Value | None:
-        """A value that the step's result can take the place of."""
+        """An argument that is dead after the step, and whose memory the step's result can take."""
         if isinstance(step, plan.Place | plan.Scatter):
             candidates = [step.args[0]]
         elif isinstance(step, plan.Map) and step.out.value.kind == "real" and not is_choice(step):
@@ -76,18 +84,18 @@ class Lifetimes:
         else:
             return None
         for arg in candidates:
-            if self.spare(step, arg.value) and all(x == arg or x.value is not arg.value for x in step.args):
+            if self.may_overwrite(step, arg.value) and all(x == arg or x.value is not arg.value for x in step.args):
                 return arg.value
         return None
 
     def stack_donors(self, loop: plan.Loop) -> dict[Value, Value]:
-        """For some stacks, an array that the loop has no more use for once it has read the current slice."""
+        """For some stacks of a loop, an array whose memory each can take: a pass reads a slice, then overwrites it."""
         inner = Lifetimes(loop.steps, loop.results)
-        kept = {home for value in loop.results for home in inner.home(value)}
+        kept = {base for value in loop.results for base in inner.bases(value)}
         spare = [
             part.outer
             for part in loop.slices
-            if not part.axis and part.inner not in kept and self.spare(loop, part.outer)
+            if not part.axis and part.inner not in kept and self.may_overwrite(loop, part.outer)
             if loop.reads.count(part.outer) == 1
         ]
         donors = {}

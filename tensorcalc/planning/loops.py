@@ -1,4 +1,4 @@
-"""A cycle of the graph as a loop: the time axis of each node, their order in a pass, and what is carried over."""
+"""Plans a recurrence as a loop: the order of its nodes in a pass, and what is carried from one pass to the next."""
 
 from __future__ import annotations
 
@@ -26,12 +26,9 @@ def without_shifted_copies(exprs: Sequence[Expr]) -> list[Expr]:
             return None
         factors = list(zip(children, node.op))
         for position, (child, exponent) in enumerate(factors):
-            if (
-                exponent == 1
-                and _is_shifted(child.node)
-                and _times(child)
-                and all(sub in node.bound for sub in _times(child))
-            ):
+            if exponent != 1 or not _is_shifted(child.node):
+                continue
+            if _time_subs(child) and all(sub in node.bound for sub in _time_subs(child)):
                 others = factors[:position] + factors[position + 1 :]
                 terms = build.summands(build.scale(build.opened(child).children[0], child.coef))
                 return build.add(*[build.product([(term, 1), *others], node.conds, node.bound) for term in terms])
@@ -44,21 +41,21 @@ def _is_shifted(node: Node) -> bool:
     return isinstance(node, Named) and bool(node.op.shift)
 
 
-def _times(expr: Expr) -> list[Sub]:
+def _time_subs(expr: Expr) -> list[Sub]:
     return [sub for sub, dim in zip(expr.subs, expr.node.dims) if dim.time]
 
 
-class Scan:
-    """Opens a loop in the builder, for the nodes of one cycle."""
+class ScanBuilder:
+    """Opens a loop in the builder for the nodes of one recurrence. Plan them in `order`, then `close` it."""
 
     def __init__(self, builder: Builder, group: Sequence[Node], orders: Mapping[Node, Sequence[Index]]) -> None:
         self.builder, self.group, self.orders = builder, group, orders
         states = [node for node in group if isinstance(node, State)]
         self.time = time_axes(group)
         self.loop = builder.loop = plan.Loop(NOTHING, (), self.time[states[0]].dim, states[0].forward, [], [], [], [])
-        self._history: dict[Node, list[Value]] = {}
-        self._choices: dict[Operand, tuple[Operand, Operand]] = {}
-        self._started: list[tuple[Value, Value, Value]] = []
+        self._history: dict[Node, list[Value]] = {}  # its slices one pass ago, two passes ago, …
+        self._choices: dict[Operand, tuple[Operand, Operand]] = {}  # what each is in the first pass, and later
+        self._started: list[tuple[Value, Value, Value]] = []  # a carry, its start, and the history that it follows
 
     def lag(self, expr: Expr) -> int:
         """How many passes ago the entry was computed; 0 for a node outside the cycle."""
@@ -88,16 +85,20 @@ class Scan:
         axes, history = self._axes(expr.node), self._history.setdefault(expr.node, [])
         while len(history) < lag:
             history.append(Value(tuple(axis.dim for axis in axes)))
-            self.builder.stepwise.add(history[-1])
+            self.builder.per_pass.add(history[-1])
         return Operand(history[lag - 1], axes)
 
-    def either(self, guards: Sequence[Cond], then: Operand, otherwise: Operand) -> Operand:
-        """A choice that is made in each pass. One between a start and the previous pass is just a carry."""
+    def either(self, pass_conds: Sequence[Cond], then: Operand, otherwise: Operand) -> Operand:
+        """`then` in the passes where the conditions hold, and `otherwise` in the rest.
+
+        A read of h[t-1] chooses the start h[-1] in the first pass and the previous slice after that. Such a choice
+        needs no step: it is a carry whose initial value is the start.
+        """
         builder = self.builder
         labels = [label for label in builder.layout([then, otherwise]) if label is not builder.time]
         branches = builder.spread(then, labels), builder.spread(otherwise, labels)
-        choice = builder.map(ops.where, mask(builder, guards), *branches, inside=True)
-        taken = self._taken(guards)
+        choice = builder.map(ops.where, mask(builder, pass_conds), *branches, inside=True)
+        taken = self._taken(pass_conds)
         if taken is None:
             return choice
         options = [self._choices.get(operand, (operand, operand)) for operand in (otherwise, then)]
@@ -108,12 +109,15 @@ class Scan:
         if first == builder.number(0):
             return later
         carried = Value(later.value.dims)
-        builder.stepwise.add(carried)
+        builder.per_pass.add(carried)
         self._started.append((carried, builder.arranged(first, later.labels).value, later.value))
         return Operand(carried, later.labels)
 
-    def _taken(self, guards: Sequence[Cond]) -> tuple[bool, bool] | None:
-        """Whether the guards hold in the first pass, and in the others, if they tell just these apart."""
+    def _taken(self, pass_conds: Sequence[Cond]) -> tuple[bool, bool] | None:
+        """Whether the conditions hold in the first pass, and whether they hold in all the later ones.
+
+        None unless they say just "this is the first pass", or just "it is not".
+        """
         extents, time = self.builder.extents, self.builder.time
         assert time is not None
         start = ZERO if self.loop.forward else last(time.dim)
@@ -124,9 +128,10 @@ class Scan:
             "!=": (False, True),
             past: (False, True),
         }
-        return next(
-            (case for op, case in cases.items() if list(guards) == [extents.cond(compare(time, op, start))]), None
-        )
+        for op, case in cases.items():
+            if list(pass_conds) == [extents.cond(compare(time, op, start))]:
+                return case
+        return None
 
     def close(self, slices: Mapping[Node, Scaled]) -> dict[Node, Scaled]:
         """End the loop, given each node's value in one pass. Returns the nodes' whole values."""
@@ -140,7 +145,7 @@ class Scan:
         loop.carries += [plan.Carry(inner, start, following[like]) for inner, start, like in self._started]
         wholes, stacks = {}, {}
         for node, (scale, operand) in slices.items():
-            if operand.value in builder.stepwise:
+            if operand.value in builder.per_pass:
                 if operand.value not in stacks:
                     stacks[operand.value] = Value((loop.dim, *operand.value.dims), name=operand.value.name)
                 operand = Operand(stacks[operand.value], (self.time[node], *operand.labels))

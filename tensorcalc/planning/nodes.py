@@ -1,4 +1,4 @@
-"""From the algebra to a plan: one method for each kind of node."""
+"""Plans the graph a node at a time, with one method for each kind of node."""
 
 from __future__ import annotations
 
@@ -15,14 +15,14 @@ from ..algebra.graph import below, components, walk
 from ..algebra.indices import Affine, Dim, Index, Renaming, rename
 from ..algebra.nodes import Expr, Node
 from . import plan
-from .builder import Builder, Scaled, exact, magnitude, pruned
+from .builder import Builder, Scaled, is_exact, magnitude, pruned
 from .extents import Extents
 from .layouts import preferred_orders
-from .loops import Scan
+from .loops import ScanBuilder
 from .plan import Operand, Plan
-from .products import Factor, Term, product
+from .products import PlannedFactor, PlannedTerm, product
 from .regions import Region
-from .running import running, running_exponentials, runs_over
+from .running import is_running_cond, running, running_exponentials
 from .settings import Settings
 from .sharing import Sharing
 from .subscripts import has_lookup, mask, read
@@ -31,8 +31,11 @@ from .sums import added
 Output = tuple[str, Expr, Sequence[Index]]
 """A name, an expression, and the indices of the result's axes."""
 
+Read = tuple[Expr, nodes.Rational]
+"""A factor of a product, and its exponent."""
 
-def lower(
+
+def plan_graph(
     outputs: Sequence[Output],
     sizes: Mapping[Dim, int],
     integers: Mapping[str, tuple[Dim, ...]],
@@ -45,21 +48,21 @@ def lower(
     """The plan for the outputs. `integers` gives the dims of the inputs that lookups read.
 
     A `general` plan is right for any sizes at which no `assumed` form is negative.
-    A `native` one is for NumPy: it need not be differentiable.
+    A `native` one is for NumPy, so it may use forms that another library could not differentiate.
     A value that happens to be one of the `known` tensors gets its name.
     """
     extents = Extents(sizes, general, assumed)
     builder = Builder(extents, integers, settings)
     groups = list(components([expr.node for _, expr, _ in outputs]))
-    lowering = _Lowering(builder, [node for group in groups for node in group], outputs, native)
+    planner = _NodePlanner(builder, [node for group in groups for node in group], outputs, native)
     for group in groups:
         if len(group) > 1 or group[0] in below(group[0]):
-            lowering.cycle(group)
+            planner.cycle(group)
         else:
-            lowering.node(group[0])
+            planner.node(group[0])
     for name, expr in known:
-        lowering.recognise(name, expr)
-    results = [(name, builder.arranged(lowering.operand(expr), axes).value) for name, expr, axes in outputs]
+        planner.recognise(name, expr)
+    results = [(name, builder.arranged(planner.operand(expr), axes).value) for name, expr, axes in outputs]
     steps = pruned(builder.steps, [value for _, value in results])
     needed = set(plan.free_values(steps, [value for _, value in results]))
     inputs = {name: value for name, value in builder.inputs.items() if value in needed}
@@ -68,29 +71,36 @@ def lower(
     return Plan(inputs, steps, results, extents.sizes, extents.bounds, general, settings)
 
 
-class _Lowering:
+class _NodePlanner:
+    """`done` has the value of each node that is planned. The method for a node is named after its class."""
+
     def __init__(self, builder: Builder, order: Sequence[Node], outputs: Sequence[Output], native: bool) -> None:
         self.builder, self.native = builder, native
         self.done: dict[Node, Scaled] = {}
-        self.scan: Scan | None = None
-        self.wishes = preferred_orders(order)
+        self.scan: ScanBuilder | None = None
+        self.orders = preferred_orders(order)
         sharing = Sharing(order, [expr for _, expr, _ in outputs])
-        self.private, self.waiting = sharing.private, sharing.waiting
+        self.private, self.deferred = sharing.private, sharing.deferred
         excluding = [node for node in order if not all(cond.pair for cond in node.conds)]
         calls: list[ops.Op] = [node.op for node in order if isinstance(node, nodes.Apply)]
-        self.guarded = set() if all(op.is_elementwise for op in calls) else set(walk(excluding))
+        # A matrix that a condition may exclude can be singular without that being an error.
+        self.excludable = set() if all(op.is_elementwise for op in calls) else set(walk(excluding))
+        # The derivative of a maximum finds its position by comparing it with the entries.
         compares = any(op.jumps for op in calls)
-        self.searched = {
+        self.compared = {
             n.body.node for n in order if compares and isinstance(n, nodes.Reduce) and n.op in ("max", "min")
         }
 
     def node(self, node: Node) -> None:
-        if node not in self.waiting and not self._is_running(node):
+        if node not in self.deferred and not self._is_running(node):
             scale, operand = getattr(self, type(node).__name__.lower())(node)
-            self.done[node] = Scaled(scale, self._symmetrised(node, operand) if node in self.searched else operand)
+            self.done[node] = Scaled(scale, self._symmetrised(node, operand) if node in self.compared else operand)
 
     def _symmetrised(self, node: Node, operand: Operand) -> Operand:
-        """With its symmetries exact, not up to rounding: a maximum of G[i,j] may be looked for among G[j,i]."""
+        """The operand with the node's symmetries made exact.
+
+        The maximum of G[i,j] may be looked for among the entries G[j,i], and must be found there despite rounding.
+        """
         builder, time = self.builder, self.builder.time
 
         def image(of: Operand, order: Sequence[int]) -> Operand:
@@ -104,7 +114,7 @@ class _Lowering:
         return operand
 
     def cycle(self, group: Sequence[Node]) -> None:
-        self.scan = scan = Scan(self.builder, group, self.wishes)
+        self.scan = scan = ScanBuilder(self.builder, group, self.orders)
         for node in scan.order():
             self.builder.time = scan.time[node]
             self.node(node)
@@ -112,6 +122,7 @@ class _Lowering:
         self.done |= scan.close({node: self.done[node] for node in group if node in self.done})
 
     def recognise(self, name: str, expr: Expr) -> None:
+        """Give this name to the value of the expression, if the plan has that value and it has none."""
         if expr.node in self.done:
             scale, value, subs, *_ = self.factor(expr)
             if scale == 1 and not value.name and list(subs) == sorted(expr.indices, key=lambda index: index.key):
@@ -120,24 +131,25 @@ class _Lowering:
     def axes(self, node: Node) -> list[Index]:
         return [axis for axis in node.axes if axis is not self.builder.time]
 
-    def factor(self, expr: Expr, exponent: nodes.Rational = 1) -> Factor:
+    def factor(self, expr: Expr, exponent: nodes.Rational = 1) -> PlannedFactor:
         """The value that an expression reads, and its subscripts."""
         earlier = self.scan.earlier(expr) if self.scan else None
         scale, operand = Scaled(1, earlier) if earlier else self.done.get(expr.node) or self._formed(expr.node)
         subs = dict(zip(expr.node.axes, expr.subs))
         at = [subs[label] for label in operand.labels]
-        return Factor(expr.coef * scale, operand.value, at, exponent, expr.node in self.private)
+        return PlannedFactor(expr.coef * scale, operand.value, at, exponent, expr.node in self.private)
 
     def scaled(self, expr: Expr) -> Scaled:
-        if expr.node not in self.waiting:
+        """The value of an expression. A deferred node is planned now."""
+        if expr.node not in self.deferred:
             scale, value, subs, _, _ = self.factor(expr)
             return Scaled(scale, read(self.builder, value, subs))
         axes = [index for index in expr.indices if index is not self.builder.time]
         if isinstance(expr.node, nodes.Product):
-            return self.total([expr], axes, self._wish(expr))
+            return self.total([expr], axes, self._preferred(expr))
         renaming, sign = dict(zip(expr.node.axes, expr.subs)), 1 if expr.coef > 0 else -1
         terms = [_renamed(term, renaming)._replace(coef=sign * term.coef) for term in expr.node.children]
-        scale, operand = self.total(terms, axes, self._wish(expr))
+        scale, operand = self.total(terms, axes, self._preferred(expr))
         return Scaled(sign * expr.coef * scale, operand)
 
     def operand(self, expr: Expr) -> Operand:
@@ -151,7 +163,7 @@ class _Lowering:
 
     def named(self, node: nodes.Tensor) -> Scaled:
         scale, operand = self.scaled(node.body)
-        if not exact(scale) or (node.op.symmetric or operand.value.kind == "number"):
+        if not is_exact(scale) or (node.op.symmetric or operand.value.kind == "number"):
             scale, operand = 1, self.builder.times(scale, operand)
         if scale == 1 and not operand.value.name and not node.op.shift:
             operand.value.name = node.name
@@ -160,6 +172,7 @@ class _Lowering:
     state = named
 
     def _checked(self, node: nodes.Tensor, operand: Operand) -> Operand:
+        """The value of a tensor, after a check of its symmetry if that was declared."""
         if not node.op.symmetric or self.builder.time in node.axes[-2:]:
             return operand
         operand = self.builder.arranged(operand, node.axes[-2:])
@@ -174,46 +187,34 @@ class _Lowering:
         return Scaled(1, self.builder.emit(plan.Table, node.axes, (), entries))
 
     def sum(self, node: nodes.Sum) -> Scaled:
-        return self.total(node.children, self.axes(node), self.wishes.get(node, ()))
+        return self.total(node.children, self.axes(node), self.orders.get(node, ()))
 
     def product(self, node: nodes.Product) -> Scaled:
         axes = self.axes(node)
-        return added(self.builder, self.scan, [self._product(node.whole, axes)], axes, self.wishes.get(node, ()))
+        return added(self.builder, self.scan, [self._product(node.whole, axes)], axes, self.orders.get(node, ()))
 
-    def total(self, terms: Sequence[Expr], axes: Sequence[Index], wish: Sequence[Index]) -> Scaled:
-        return added(self.builder, self.scan, (self._term(expr, axes) for expr in terms), axes, wish)
+    def total(self, terms: Sequence[Expr], axes: Sequence[Index], preferred: Sequence[Index]) -> Scaled:
+        return added(self.builder, self.scan, (self._term(expr, axes) for expr in terms), axes, preferred)
 
-    def _term(self, expr: Expr, axes: Sequence[Index]) -> Term:
+    def _term(self, expr: Expr, axes: Sequence[Index]) -> PlannedTerm:
+        """One term of a sum. A product under conditions is added only where they hold, even if it is shared."""
         node = expr.node
-        if node in self.waiting:
+        if node in self.deferred:
             return self._product(expr, axes)._replace(private=True)
         if isinstance(node, nodes.Product) and node.conds and is_plain(node, expr.subs):
-            (scale, operand), subs, guards, _ = self._product(expr.unit, axes)
-            return Term(Scaled(scale * expr.coef, operand), subs, guards)
-        return Term(self.scaled(expr), private=node in self.private)
+            (scale, operand), subs, pass_conds, _ = self._product(expr.unit, axes)
+            return PlannedTerm(Scaled(scale * expr.coef, operand), subs, pass_conds)
+        return PlannedTerm(self.scaled(expr), private=node in self.private)
 
-    def _product(self, expr: Expr, axes: Sequence[Index]) -> Term:
-        """A product as a term of a sum over `axes`, with the contractions that waited for it spliced in."""
-        scale: nodes.Rational = 1
-        pending = [expr]
-        reads: list[tuple[Expr, nodes.Rational]] = []
-        conds: list[Cond] = []
-        bound: list[Index] = []
-        for coef, node, subs in pending:
-            fresh = [Index(index.dim) for index in node.bound]
-            renaming = dict(zip((*node.axes, *node.bound), (*subs, *fresh)))
-            scale, bound = scale * coef, bound + fresh
-            conds += [cond.renamed(renaming) for cond in node.conds]
-            for child, exponent in node.factors if isinstance(node, nodes.Product) else [(node.body, 1)]:
-                if child.node in self.waiting:
-                    pending.append(_renamed(child, renaming))
-                else:
-                    reads.append((_renamed(child, renaming), exponent))
+    def _product(self, expr: Expr, axes: Sequence[Index]) -> PlannedTerm:
+        """A product as a term of a sum over `axes`."""
+        scale, reads, conds, bound = self._with_deferred(expr)
 
-        def term(reads: Sequence[tuple[Expr, nodes.Rational]], *more: Factor, also: Sequence[Cond] = ()) -> Term:
+        def term(reads: Sequence[Read], *more: PlannedFactor, also: Sequence[Cond] = ()) -> PlannedTerm:
             factors = [*(self.factor(*read) for read in reads), *more]
-            return product(self.builder, scale, factors, [*conds, *also], axes, bound, self._wish(expr))
+            return product(self.builder, scale, factors, [*conds, *also], axes, bound, self._preferred(expr))
 
+        # A sum over a running softmax is a running sum of exponentials, divided by their running total.
         softmaxes = [(x, p) for x, p in reads if self._is_running(x.node) and is_plain(x.node, x.subs) and x.coef == 1]
         if not (bound and [p for _, p in softmaxes] in ([1], [2], [1, 1])):
             return term(reads)
@@ -223,38 +224,63 @@ class _Lowering:
         if fast.subs is not None:
             return term(reads)
         times = self.builder.times
-        return Term(Scaled(1, self.builder.fallback(times(*fast.scaled), lambda: times(*term(reads).scaled))))
+        return PlannedTerm(Scaled(1, self.builder.fallback(times(*fast.scaled), lambda: times(*term(reads).scaled))))
+
+    def _with_deferred(self, expr: Expr) -> tuple[nodes.Rational, list[Read], list[Cond], list[Index]]:
+        """The scale, factors, conditions and summed indices of a product and of the contractions deferred to it.
+
+        Nothing is simplified here, as it would be by `Term.of`: each factor must stay a node that has been planned.
+        """
+        scale: nodes.Rational = 1
+        pending = [expr]
+        reads: list[Read] = []
+        conds: list[Cond] = []
+        bound: list[Index] = []
+        for coef, node, subs in pending:
+            fresh = [Index(index.dim) for index in node.bound]
+            renaming = dict(zip((*node.axes, *node.bound), (*subs, *fresh)))
+            scale, bound = scale * coef, bound + fresh
+            conds += [cond.renamed(renaming) for cond in node.conds]
+            for child, exponent in node.factors if isinstance(node, nodes.Product) else [(node.body, 1)]:
+                if child.node in self.deferred:
+                    pending.append(_renamed(child, renaming))
+                else:
+                    reads.append((_renamed(child, renaming), exponent))
+        return scale, reads, conds, bound
 
     def _is_running(self, node: Node) -> bool:
-        """Whether the node is a large softmax over j <= i or the like, of a body that lacks i."""
+        """Whether the node is a running softmax: a large one over j <= i or the like, of a body that lacks i.
+
+        As a matrix it is quadratic, but its readers can often do with running sums, which are linear.
+        """
         if not (isinstance(node, nodes.Softmax) and node.op == "softmax" and self.native and not self.scan):
             return False
-        (j, *others), (cond, *more) = node.bound, node.conds or [None]
-        if others or more or cond is None or len(cond.indices) != 2 or not runs_over(cond, j, node.body.indices):
+        if len(node.bound) != 1 or len(node.conds) != 1:
             return False
-        return (
-            not has_lookup(cond.form)
-            and min(self.builder.extents[i.dim] for i in cond.indices) ** 2 > self.builder.settings.largest_plain_mask
-        )
+        [j], [cond] = node.bound, node.conds
+        if len(cond.indices) != 2 or has_lookup(cond.form) or not is_running_cond(cond, j, node.body.indices):
+            return False
+        shorter = min(self.builder.extents[index.dim] for index in cond.indices)
+        return shorter**2 > self.builder.settings.largest_plain_mask
 
     def _formed(self, node: Node) -> Scaled:
-        """A running softmax is formed only for a reader that cannot take it apart."""
+        """A running softmax as a whole matrix, for a reader that cannot take it apart."""
         assert isinstance(node, nodes.Softmax)
         time, self.builder.time = self.builder.time, None
         whole, self.builder.time = self.softmax(node), time
         return whole
 
-    def _running_softmax(self, expr: Expr, power: nodes.Rational) -> tuple[Cond, Factor, Factor]:
-        """Its condition, its exponentials, and their running totals as divisors."""
+    def _running_softmax(self, expr: Expr, power: nodes.Rational) -> tuple[Cond, PlannedFactor, PlannedFactor]:
+        """A running softmax, to a power, as a condition and two factors: its exponentials, over their totals."""
         node = expr.node
         renaming = dict(zip((*node.axes, *node.bound), (*expr.subs, expr.subs[-1])))
         j, cond = expr.indices[-1], self.builder.extents.cond(node.conds[0].renamed(renaming))
         _, weights, totals = running_exponentials(self.builder, self.operand(_renamed(node.body, renaming)), j, cond, 1)
-        return cond, Factor(1, *weights, power, False), Factor(1, *totals, -power, False)
+        return cond, PlannedFactor(1, *weights, power, False), PlannedFactor(1, *totals, -power, False)
 
-    def _wish(self, expr: Expr) -> list[Index]:
+    def _preferred(self, expr: Expr) -> list[Index]:
         subs = dict(zip(expr.node.axes, expr.subs))
-        return [sub for axis in self.wishes.get(expr.node, ()) if isinstance(sub := subs[axis], Index)]
+        return [sub for axis in self.orders.get(expr.node, ()) if isinstance(sub := subs[axis], Index)]
 
     def apply(self, node: nodes.Apply) -> Scaled:
         builder, op = self.builder, node.op
@@ -281,7 +307,7 @@ class _Lowering:
     def reduce(self, node: nodes.Reduce) -> Scaled:
         builder = self.builder
         region = Region(builder, node.bound, node.conds)
-        region.unband(node.bound)
+        region.use_band_offsets(node.bound)
         region.narrow()
         neutral = builder.number({"prod": 1, "min": math.inf}.get(node.op, -math.inf))
         if region.empty:
@@ -297,19 +323,18 @@ class _Lowering:
             shift, _, _, total = self._exponentials(masked(region.conds), region.indices)
             return builder.map(ops.add, builder.map(ops.log, total), shift)
 
+        # Over j <= i and the like, a product or a logsumexp can be a running one.
         for cond, j in itertools.product(region.conds, region.indices):
             others = [other for other in region.conds if other is not cond]
-            if not runs_over(cond, j, [*body.labels, *region.indices, *(i for other in others for i in other.indices)]):
+            if not is_running_cond(
+                cond, j, [*body.labels, *region.indices, *(i for other in others for i in other.indices)]
+            ):
                 continue
             if node.op == "prod":
                 terms = builder.fold("prod", masked(others), [index for index in region.indices if index is not j])
                 return Scaled(1, running(builder, "prod", terms, j, cond))
-            large = (
-                builder.extents.volume(cond.indices) > self.builder.settings.largest_plain_mask
-                and self.native
-                and not self.scan
-            )
-            if node.op == "logsumexp" and large and region.indices == [j]:
+            is_large = builder.extents.volume(cond.indices) > builder.settings.largest_plain_mask
+            if node.op == "logsumexp" and region.indices == [j] and is_large and self.native and not self.scan:
                 shift, _, total = running_exponentials(builder, masked(others), j, cond, 0)
                 return Scaled(
                     1, builder.fallback(builder.map(ops.add, builder.map(ops.log, total), shift), entry_by_entry)
@@ -354,7 +379,7 @@ class _Lowering:
             axes = [label for label in array.labels if label in node.bound]
         array = builder.arranged(array, axes)
         name = body.node.name if isinstance(body.node, nodes.Tensor) else ""
-        guarded = node in self.guarded and any(index not in node.bound for index in body.indices)
+        guarded = node in self.excludable and any(index not in node.bound for index in body.indices)
         details = op.factorisation, is_symmetric(body, node.bound), name, guarded
         factors = builder.emit(plan.Factor, array.labels, (array,), *details, kind="factors")
         batch = factors.labels[: -len(axes)]

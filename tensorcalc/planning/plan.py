@@ -51,6 +51,8 @@ NOTHING = Operand(Value(()))
 
 @dataclass(eq=False, slots=True)
 class Step:
+    """Computes `out` from `args`."""
+
     out: Operand
     args: tuple[Operand, ...]
 
@@ -211,7 +213,8 @@ class Symmetric(Step):
 class Fallback(Step):
     """The argument, unless it holds a NaN: then `steps` are run, for `result`, whose axes are the same.
 
-    The argument is a fast masked product, in which an excluded inf may have leaked. The steps are exact.
+    A sum under a condition is fastest as a product with zeros in the excluded places, but 0 * inf is NaN. So the
+    argument is that fast product, and the steps leave the excluded entries out exactly.
     """
 
     steps: list[Step]
@@ -291,11 +294,14 @@ class Routine(Step):
         return self.outputs
 
 
-class Bound(NamedTuple):
-    """A size that is the largest or smallest of some quotients: form // divisor."""
+class DerivedSize(NamedTuple):
+    """A size of the plan's own, such as that of a slice: the largest or smallest of some `form // divisor`."""
 
     op: Literal["max", "min"]
     quotients: tuple[tuple[Affine, int], ...]
+
+
+Bound = DerivedSize  # RENAMED
 
 
 @dataclass(eq=False)
@@ -310,7 +316,7 @@ class Plan:
     steps: list[Step]
     outputs: list[tuple[str, Value]]
     sizes: Mapping[Dim, int]
-    bounds: Mapping[Dim, Bound]
+    bounds: Mapping[Dim, DerivedSize]
     general: bool
     settings: Settings = DEFAULTS
 
@@ -349,6 +355,7 @@ def every_step(steps: Sequence[Step]) -> Iterator[Step]:
 
 
 def is_guarded(whole: Plan) -> bool:
+    """Whether a matrix that cannot be factorised may give NaN here, and not an error."""
     return any(isinstance(step, Factor) and step.guarded for step in every_step(whole.steps))
 
 

@@ -13,7 +13,7 @@ from ..derivative import expand_functions
 from ..syntax.sizes import Cover, covers
 from ..text.bindings import binding
 from .loops import without_shifted_copies
-from .nodes import lower
+from .nodes import plan_graph
 from .plan import Plan
 from .restructure import restructure
 from .settings import DEFAULTS, Settings
@@ -53,22 +53,25 @@ def needs_of(program: Program, exprs: Sequence[Expr]) -> Needs:
 
 
 class Planner:
-    """Plans some definitions of a spec, with some unknown functions bound to formulas."""
+    """Plans some definitions of a spec, with some unknown functions bound to `formulas`.
+
+    Its plans are for sizes at which the `empty` summation ranges have no entries, and the others have some.
+    """
 
     def __init__(
         self,
         program: Program,
         names: Sequence[str],
         formulas: Mapping[str, Any],
-        void: Sequence[Cover] = (),
+        empty: Sequence[Cover] = (),
         settings: Settings = DEFAULTS,
     ) -> None:
-        self.program, self.algebra = program, program.algebra.for_computing(void)
+        self.program, self.algebra = program, program.algebra.for_computing(empty)
         self.names, self.formulas, self.settings = tuple(names), formulas, settings
         self.tensors = [self.algebra.derived(name) for name in names]
         bound = {name: binding(name, formula) for name, formula in formulas.items()}
         exprs = expand_functions([*(tensor.whole for tensor in self.tensors), *self.algebra.plain_values(names)], bound)
-        self.exprs, self._plain = exprs[: len(names)], exprs[len(names) :]
+        self.exprs, self._written = exprs[: len(names)], exprs[len(names) :]
         self.needs = needs_of(program, self.exprs)
 
     @cached_property
@@ -80,9 +83,9 @@ class Planner:
     def covers(self) -> list[Cover]:
         return covers(self.program, self.names)
 
-    def without(self, void: Sequence[Cover]) -> Planner:
-        """The planner for sizes at which these have no entries."""
-        return Planner(self.program, self.names, self.formulas, void, self.settings) if void else self
+    def without(self, empty: Sequence[Cover]) -> Planner:
+        """The planner for sizes at which these summation ranges have no entries."""
+        return Planner(self.program, self.names, self.formulas, empty, self.settings) if empty else self
 
     def missing(self, given: Collection[str]) -> list[str]:
         """The inputs that the results depend on and a call lacks, in the spec's order."""
@@ -97,9 +100,12 @@ class Planner:
         known: Sequence[tuple[str, Expr]] = (),
         assumed: Sequence[Affine] = (),
     ) -> Plan:
-        """The plan for the definitions, and then for some scalars."""
-        exprs = without_shifted_copies(restructure(self.exprs, self._plain, sizes, self.settings))
+        """The plan for the definitions, and then for the `counts` of lookups that are out of range.
+
+        The other arguments are those of `plan_graph`.
+        """
+        exprs = without_shifted_copies(restructure(self.exprs, self._written, sizes, self.settings))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}
-        return lower(outputs, sizes, integers, self.settings, general, native, known, assumed)
+        return plan_graph(outputs, sizes, integers, self.settings, general, native, known, assumed)

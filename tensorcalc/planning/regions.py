@@ -1,4 +1,7 @@
-"""Turns conditions into changes of variable, so that few are left to become masks."""
+"""Turns conditions into changes of variable, so that few are left to become masks.
+
+Under j == i + 1 an index disappears, under 0 <= i - j < 3 one runs over 3 values, and under i >= 2 one is a slice.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,11 @@ from .extents import ZERO, linear
 
 
 class Region:
-    """The values of `indices` at which `conds` hold. `moved` gives each of the first indices in terms of them."""
+    """The values of `indices` at which `conds` hold.
+
+    Each method replaces some indices and conditions by fewer or shorter ones. `moved` gives each of the original
+    indices in terms of the present ones.
+    """
 
     def __init__(self, builder: Builder, indices: Sequence[Index], conds: Sequence[Cond]) -> None:
         self.extents, self.time = builder.extents, builder.time
@@ -36,12 +43,12 @@ class Region:
         self._require([*(cond.renamed(renaming) for cond in conds), *extra])
 
     def solve(self, preferred: Sequence[Collection[Index]]) -> None:
-        """Eliminate an index by each equation between several: one that is preferred, and then the longest."""
+        """Eliminate an index by each equation between indices. The `preferred` ones go first, then the longest."""
         while not self.empty:
             options = [
                 (index, value)
                 for cond in self.conds
-                if cond.op == "==" and self._interval(cond) is None
+                if cond.op == "==" and self._bounded_index(cond) is None
                 for index in cond.indices
                 if index in self.indices and (value := cond.solve(index)) is not None
             ]
@@ -52,17 +59,20 @@ class Region:
             )
             self._substitute({index: value}, self.extents.in_range(value, index.dim))
 
-    def unband(self, reduced: Collection[Index]) -> None:
-        """Where 0 <= form < a small width, replace a reduced index of the form by the form's value."""
+    def use_band_offsets(self, reduced: Collection[Index]) -> None:
+        """Reduce over the offset within a narrow band, in place of a long index.
+
+        Under 0 <= i - j < 3, a sum over j becomes one over the 3 values of k, with j = i - k.
+        """
         for low, high in combinations([cond for cond in self.conds if cond.op == ">=" and cond.indices[1:]], 2):
             width = linear((low.form, 1), (high.form, 1), const=1)
             if width.terms or low not in self.conds or high not in self.conds:
                 continue
             offset = Index(self.extents.dim(width))
             for index in low.indices:
-                value = (
-                    compare(low.form, "==", offset).solve(index) if index in reduced and index in self.indices else None
-                )
+                if index not in reduced or index not in self.indices:
+                    continue
+                value = compare(low.form, "==", offset).solve(index)
                 if value is not None and 2 * width.const < self.extents[index.dim]:
                     self.indices.append(offset)
                     self._substitute({index: value}, self.extents.in_range(value, index.dim))
@@ -71,7 +81,7 @@ class Region:
     def narrow(self) -> None:
         """Replace each index that has bounds of its own by one that runs over just that stretch."""
         for index in list(self.indices):
-            bounds = [cond for cond in self.conds if self._interval(cond) is index]
+            bounds = [cond for cond in self.conds if self._bounded_index(cond) is index]
             if not bounds or self.empty:
                 continue
             lows, highs = [(ZERO, 1)], [(self.extents.size(index.dim), 1)]
@@ -90,7 +100,7 @@ class Region:
             self.empty |= self.extents.empty([inner])
             self._substitute({index: combine([(inner, 1), (start, 1)])})
 
-    def _interval(self, cond: Cond) -> Index | None:
+    def _bounded_index(self, cond: Cond) -> Index | None:
         """The index that the condition compares with sizes alone, if there is one."""
         atoms = [atom for atom, _ in cond.form.terms if not isinstance(atom, Dim)]
         if cond.op != "!=" and len(atoms) == 1 and isinstance(atoms[0], Index) and atoms[0] in self.indices:
@@ -98,13 +108,14 @@ class Region:
         return None
 
     def at(self, subs: Sequence[Sub]) -> list[Sub]:
+        """Subscripts in the original indices, rewritten in the present ones."""
         return [self.extents.settle(rename(sub, self.moved)) for sub in subs]
 
-    def take_guards(self) -> list[Cond]:
+    def take_pass_conds(self) -> list[Cond]:
         """Remove and return the conditions on the time of the open loop alone."""
-        guards = [cond for cond in self.conds if self.time and indices_in([cond.form]) in ([], [self.time])]
-        self.conds = [cond for cond in self.conds if cond not in guards]
-        return guards
+        pass_conds = [cond for cond in self.conds if self.time and indices_in([cond.form]) in ([], [self.time])]
+        self.conds = [cond for cond in self.conds if cond not in pass_conds]
+        return pass_conds
 
     def range_conds(self, subs: Sequence[Sub], dims: Sequence[Dim]) -> list[Cond]:
         """The conditions that say no more than that one of the subscripts is in range."""

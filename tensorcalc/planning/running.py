@@ -17,8 +17,11 @@ from .subscripts import clip, has_lookup, positions, read
 _LEAST_TOTAL = 1e-12  # of exponentials, the largest of all being 1; its square is well within float32
 
 
-def runs_over(cond: Cond, j: Index, labels: Collection[Index]) -> bool:
-    """Whether the condition is ±j + rest >= 0 or != 0, where the rest has none of the labels of what is reduced."""
+def is_running_cond(cond: Cond, j: Index, labels: Collection[Index]) -> bool:
+    """Whether a reduction over j under this condition can be a running one, as under j <= i or j != i.
+
+    The condition must be ±j + rest >= 0 or != 0, where the rest has none of the `labels` of what is reduced.
+    """
     uses = indices_in([cond.form])
     alone = uses.count(j) == 1 and abs(dict(cond.form.terms).get(j, 0)) == 1
     return cond.op != "==" and alone and not any(index in labels for index in uses if index is not j)
@@ -29,7 +32,7 @@ def running(builder: Builder, op: str, operand: Operand, j: Index, cond: Cond) -
     extents = builder.extents
     operand = builder.spread(operand, [j])
     a = dict(cond.form.terms)[j]
-    edge = combine([(cond.form, -a), (j, 1)])
+    edge = combine([(cond.form, -a), (j, 1)])  # what j is compared with
     size = extents.size(j.dim)
 
     def first(count: Sub, backwards: bool) -> Operand:
@@ -54,19 +57,16 @@ def running(builder: Builder, op: str, operand: Operand, j: Index, cond: Cond) -
 def running_exponentials(
     builder: Builder, body: Operand, j: Index, cond: Cond, empty: int
 ) -> tuple[Operand, Operand, Operand]:
-    """One shift for all j, the shifted exponentials, and their running total, which is `empty` over nothing.
+    """For a running softmax or logsumexp: a shift, exp(body - shift), and the running total of that.
 
-    A total that the shift has made too small to trust is NaN, which calls for a fallback.
+    A total over no j is `empty`. All totals share one shift, so some may underflow. Those are made NaN, which sets
+    off the fallback that shifts each on its own.
     """
     body = builder.spread(body, [j])
     shift = builder.map(ops.finite, builder.fold("max", body, [j]))
     weights = builder.map(ops.exp, builder.map(ops.subtract, body, shift))
     total, count = (running(builder, "sum", terms, j, cond) for terms in (weights, builder.number(1)))
-    doubtful = builder.map(
-        ops.where, builder.map(ops.equal, count, builder.number(0)), builder.number(empty), builder.number(math.nan)
-    )
-    return (
-        shift,
-        weights,
-        builder.map(ops.where, builder.map(ops.at_least, total, builder.number(_LEAST_TOTAL)), total, doubtful),
-    )
+    has_no_terms = builder.map(ops.equal, count, builder.number(0))
+    otherwise = builder.map(ops.where, has_no_terms, builder.number(empty), builder.number(math.nan))
+    is_accurate = builder.map(ops.at_least, total, builder.number(_LEAST_TOTAL))
+    return shift, weights, builder.map(ops.where, is_accurate, total, otherwise)

@@ -1,4 +1,4 @@
-"""Reading and writing at subscripts: views and gathers, their transposes, and the masks of conditions."""
+"""Plans reads and writes at subscripts, as views, gathers and scatters, and the masks of conditions."""
 
 from __future__ import annotations
 
@@ -34,42 +34,46 @@ def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
     """value[subs]. Out of range, an affine subscript reads zero, and a lookup reads some other entry."""
     extents = builder.extents
     subs = [extents.settle(sub) for sub in subs]
-    stepwise = value in builder.stepwise
-    source = Operand(value, _axis_labels(subs, value.dims, builder.time if stepwise else None))
-    looked = {
+    per_pass = value in builder.per_pass
+    source = Operand(value, _axis_labels(subs, value.dims, builder.time if per_pass else None))
+    gathered = {
         label: sub
         for label, sub in zip(source.labels, subs)
-        if has_lookup(sub) or (stepwise and builder.time in indices_in([sub]))
+        if has_lookup(sub) or (per_pass and builder.time in indices_in([sub]))
     }
-    if not looked and list(source.labels) == subs:
+    if not gathered and list(source.labels) == subs:
         return source
     labels = list(dict.fromkeys(indices_in(subs)))
     if extents.empty(labels) or extents.empty(source.labels):
-        return _blank(builder, labels, value)
-    if not looked and value in builder.overhang and (cropped := _cropped(builder, value, subs, labels)):
+        return _placeholder(builder, labels, value)
+    if not gathered and value in builder.steps_from_pad and (cropped := _cropped(builder, value, subs, labels)):
         return cropped
-    if stepwise and builder.time and extents.general:  # a pass reads an axis at its time, though the axis be empty
-        ends = (ZERO if i in looked and i.dim is not builder.time.dim else i for i in source.labels)
+    if per_pass and builder.time and extents.general:
+        # Each pass gathers from these axes, even at sizes that leave one empty, so those get an entry of padding.
+        ends = (ZERO if i in gathered and i.dim is not builder.time.dim else i for i in source.labels)
         widths = tuple(extents.overhang(end, label.dim) for end, label in zip(ends, source.labels))
         if any(width != (ZERO, ZERO) for width in widths):
             padded = builder.emit(
                 plan.Pad, _widened(builder, source.labels, widths), (source,), widths, kind=value.kind
             )
             return read(builder, padded.value, subs)
-    view = _view(builder, source, [label if label in looked else sub for label, sub in zip(source.labels, subs)])
-    if not looked:
+    view = _view(builder, source, [label if label in gathered else sub for label, sub in zip(source.labels, subs)])
+    if not gathered:
         return view
-    shared = indices_in(looked.values())
+    shared = indices_in(gathered.values())
     renamed = tuple(Index(label.dim) if label in shared else label for label in view.labels)
-    looked |= {new: old for new, old in zip(renamed, view.labels) if new is not old}
-    axes = tuple(label for label in renamed if label in looked)
-    places = [_clipped(builder, looked[axis], axis.dim) for axis in axes]
-    labels = union(places) + [label for label in renamed if label not in looked]
+    gathered |= {new: old for new, old in zip(renamed, view.labels) if new is not old}
+    axes = tuple(label for label in renamed if label in gathered)
+    places = [_clipped(builder, gathered[axis], axis.dim) for axis in axes]
+    labels = union(places) + [label for label in renamed if label not in gathered]
     return builder.emit(plan.Gather, labels, (Operand(view.value, renamed), *places), axes, kind=value.kind)
 
 
 def _cropped(builder: Builder, value: Value, subs: Sequence[Sub], labels: Sequence[Index]) -> Operand | None:
-    """A slice of a value that reads past an array's end, computed from slices, which may no longer do so."""
+    """A slice of a value that comes from a padded array, computed from slices of its arguments.
+
+    The slice i < last of pad(x[i+1]) - x[i] then needs no padding. None if the slice itself reaches out of range.
+    """
     extents, step = builder.extents, builder.source[value]
     if isinstance(step, plan.Pad):
         subs = [combine([(sub, 1), (before, -1)]) for sub, (before, _) in zip(subs, step.widths)]
@@ -89,7 +93,7 @@ def _cropped(builder: Builder, value: Value, subs: Sequence[Sub], labels: Sequen
     return builder.crops[key]
 
 
-def _blank(builder: Builder, labels: Sequence[Index], like: Value) -> Operand:
+def _placeholder(builder: Builder, labels: Sequence[Index], like: Value) -> Operand:
     """What is read from an empty array, or at no position."""
     if like.kind == "real":
         return builder.zeros(labels)
@@ -99,6 +103,7 @@ def _blank(builder: Builder, labels: Sequence[Index], like: Value) -> Operand:
 
 
 def _view(builder: Builder, source: Operand, subs: Sequence[Sub]) -> Operand:
+    """source[subs] for affine subscripts, with the source padded first if they reach past its ends."""
     if list(source.labels) == list(subs):
         return source
     extents, kind = builder.extents, source.value.kind
@@ -111,6 +116,7 @@ def _view(builder: Builder, source: Operand, subs: Sequence[Sub]) -> Operand:
 
 
 def _widened(builder: Builder, labels: Sequence[Index], widths: Sequence[tuple[Affine, Affine]]) -> list[Index]:
+    """The labels of an array after padding."""
     extents = builder.extents
     return [
         label
@@ -120,7 +126,7 @@ def _widened(builder: Builder, labels: Sequence[Index], widths: Sequence[tuple[A
     ]
 
 
-def strided(builder: Builder, subs: Sequence[Sub]) -> bool:
+def is_strided(builder: Builder, subs: Sequence[Sub]) -> bool:
     """Whether `place` writes at these subscripts through a view."""
     return not any(map(has_lookup, subs)) and builder.time not in indices_in(subs)
 
@@ -128,7 +134,7 @@ def strided(builder: Builder, subs: Sequence[Sub]) -> bool:
 def place(builder: Builder, base: Operand, sign: int, term: Operand, subs: Sequence[Sub]) -> Operand:
     """The base with sign * term added at [subs].
 
-    What falls out of range is dropped if the subs are `strided`; otherwise the term must be zero there.
+    What falls out of range is dropped if `is_strided` holds of the subs; otherwise the term must be zero there.
     """
     extents, dims = builder.extents, base.value.dims
     inside = builder.varies(term) or builder.time in indices_in(subs)
@@ -138,10 +144,12 @@ def place(builder: Builder, base: Operand, sign: int, term: Operand, subs: Seque
 
     labels = _axis_labels(subs, dims, builder.time)
     target = blank(labels) if is_zero(builder, base) else Operand(base.value, labels)
-    if not strided(builder, subs):
-        looked = {label: sub for label, sub in zip(target.labels, subs) if label is not sub}
-        places = [_clipped(builder, sub, label.dim) for label, sub in looked.items()]
-        result = builder.emit(plan.Scatter, target.labels, (target, term, *places), tuple(looked), sign, inside=inside)
+    if not is_strided(builder, subs):
+        gathered = {label: sub for label, sub in zip(target.labels, subs) if label is not sub}
+        places = [_clipped(builder, sub, label.dim) for label, sub in gathered.items()]
+        result = builder.emit(
+            plan.Scatter, target.labels, (target, term, *places), tuple(gathered), sign, inside=inside
+        )
         return Operand(result.value, base.labels)
     widths = [extents.overhang(sub, dim) for sub, dim in zip(subs, dims)]
     if all(width == (ZERO, ZERO) for width in widths):

@@ -1,4 +1,4 @@
-"""Sums. Terms are added from left to right, and one that fills only part of the sum is written into it."""
+"""Plans sums. Terms are added from left to right, and one that fills only part of the sum is written into it."""
 
 from __future__ import annotations
 
@@ -10,38 +10,45 @@ from .. import ops
 from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Affine, Index, Sub
 from . import plan
-from .builder import Builder, Scaled, exact, magnitude
+from .builder import Builder, Scaled, is_exact, magnitude
 from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .extents import ZERO, linear
-from .loops import Scan
+from .loops import ScanBuilder
 from .plan import Operand
-from .products import Term
+from .products import PlannedTerm
 from .subscripts import place
 
 
 def added(
-    builder: Builder, scan: Scan | None, terms: Iterable[Term], axes: Sequence[Index], wish: Sequence[Index]
+    builder: Builder,
+    scan: ScanBuilder | None,
+    terms: Iterable[PlannedTerm],
+    axes: Sequence[Index],
+    preferred: Sequence[Index],
 ) -> Scaled:
-    """The sum over `axes`, in the order of `wish` if it needs an array of its own."""
-    layout = [axis for axis in wish if axis in axes] if set(axes) <= set(wish) else axes
+    """The sum of the terms over `axes`, laid out in the `preferred` order if it needs an array of its own.
+
+    In a loop, a term that holds in other passes than all before it replaces them, as a recurrence does its start.
+    """
+    layout = [axis for axis in preferred if axis in axes] if set(axes) <= set(preferred) else axes
     total = zero = Scaled(1, builder.number(0))
     terms = [term for term in terms if term.scaled.scale and term.scaled.operand != zero.operand]
     if terms[1:] and terms[1].subs is None and terms[0].subs is not None:
         terms[:2] = terms[1::-1]  # a + b is exactly b + a, and now no zeros are needed
     so_far: list[Sequence[Cond]] = []
     private = True
-    for scaled, subs, guards, own in terms:
-        before = zero if all(_never_together(builder, guards, others) for others in so_far) else total
+    for scaled, subs, pass_conds, own in terms:
+        before = zero if all(_never_together(builder, pass_conds, others) for others in so_far) else total
         if subs is not None:
             after = _placed(builder, before, scaled, dict(zip(axes, subs)), layout)
         else:
             after = scaled if before is zero else _plus(builder, before, scaled, private and own)
         private = own or before is not zero
-        if scan and guards:
-            after = Scaled(1, scan.either(guards, builder.times(*after), builder.times(*total)))
+        if scan and pass_conds:
+            after = Scaled(1, scan.either(pass_conds, builder.times(*after), builder.times(*total)))
         total = after
-        so_far = [*so_far, guards] if all(so_far) else so_far
-    if exact(total.scale) and total.operand.value.kind != "number":
+        so_far = [*so_far, pass_conds] if all(so_far) else so_far
+    if is_exact(total.scale) and total.operand.value.kind != "number":
         return total
     return Scaled(1, builder.times(*total))
 
@@ -49,7 +56,7 @@ def added(
 def _plus(builder: Builder, a: Scaled, b: Scaled, private: bool = False) -> Scaled:
     if private and (merged := _one_contraction(builder, a, b)):
         return merged
-    common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and exact(a.scale) else 1
+    common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and is_exact(a.scale) else 1
     x, y = (builder.times(magnitude(Fraction(scale, common)), operand) for scale, operand in (a, b))
     if a.scale * b.scale > 0:
         return Scaled(common if a.scale > 0 else -common, builder.map(ops.add, x, y))
@@ -77,7 +84,8 @@ def _one_contraction(builder: Builder, a: Scaled, b: Scaled) -> Scaled | None:
 def _placed(
     builder: Builder, total: Scaled, term: Scaled, subs: Mapping[Index, Sub], layout: Sequence[Index]
 ) -> Scaled:
-    scale, base = total if exact(total.scale) else Scaled(1, builder.times(*total))
+    """The total with a term added at some subscripts, which are given for each of its axes."""
+    scale, base = total if is_exact(total.scale) else Scaled(1, builder.times(*total))
     base, ratio = builder.spread(base, layout), Fraction(term.scale, scale)
     if builder.time in base.labels:
         base = builder.filled(base, [label for label in base.labels if label is not builder.time])
@@ -88,11 +96,14 @@ def _placed(
 def _never_together(builder: Builder, first: Sequence[Cond], second: Sequence[Cond]) -> bool:
     """Whether two sets of conditions are known to exclude each other."""
 
-    def halves(conds: Sequence[Cond]) -> list[Affine]:
+    def inequalities(conds: Sequence[Cond]) -> list[Affine]:
+        """Forms that are at least 0 wherever the conditions hold."""
         forms = [form for op, form in conds if op != "!="]
         return forms + [linear((form, -1)) for op, form in conds if op == "=="]
 
     both = [*first, *second]
     return any(op == "==" and compare(form, "!=", ZERO) in both for op, form in both) or any(
-        builder.extents.nonnegative(linear((a, -1), (b, -1), const=-1)) for a in halves(first) for b in halves(second)
+        builder.extents.nonnegative(linear((a, -1), (b, -1), const=-1))
+        for a in inequalities(first)
+        for b in inequalities(second)
     )

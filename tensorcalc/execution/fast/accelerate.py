@@ -34,30 +34,31 @@ class Accelerated:
     def __init__(self, whole: Plan, dtype: np.dtype[Any], backend: str) -> None:
         self.dtype, self.backend, self._given = dtype, backend, whole
         self.functions = _Emitter(whole, dtype).functions
-        hopeful = _hopeful(whole)
-        self.plan = self._improved(hopeful)
-        if self.plan.steps is hopeful.steps:
+        unchecked = _without_fallbacks(whole)
+        self.plan = self._improved(unchecked)
+        if self.plan.steps is unchecked.steps:
             self.plan = whole
 
-    def _improved(self, whole: Plan, nested: bool = False) -> Plan:
+    def _improved(self, whole: Plan, in_block: bool = False) -> Plan:
+        """The plan after each pass in turn. The plan of one block goes through them again, with `in_block`."""
         itemsize, fuser = self.dtype.itemsize, None
         if self.backend == "numba":
             from .fused import Fuser
 
-            fuser = Fuser(whole, itemsize, in_block=nested)
+            fuser = Fuser(whole, itemsize, in_block=in_block)
 
-        def compiled(step: Step) -> bool:
+        def is_compiled(step: Step) -> bool:
             return fuser is not None and fuser.fusable(step)
 
-        def within(body: Plan) -> Plan:
-            return self._improved(body, nested=True)
+        def improve_block(body: Plan) -> Plan:
+            return self._improved(body, in_block=True)
 
-        if not nested:
-            whole = replace(whole, steps=sunk(whole, compiled))
-            whole = replace(whole, steps=banded(whole, itemsize, within))
+        if not in_block:
+            whole = replace(whole, steps=sunk(whole, is_compiled))
+            whole = replace(whole, steps=banded(whole, itemsize, improve_block))
         sizes = (size_in_bytes(whole, value, itemsize) for step in whole.steps for value in step.writes)
-        if not nested or max(sizes, default=0) > 2 * whole.settings.largest_block_bytes:
-            whole = replace(whole, steps=blocked(whole, itemsize, within, compiled))
+        if not in_block or max(sizes, default=0) > 2 * whole.settings.largest_block_bytes:
+            whole = replace(whole, steps=blocked(whole, itemsize, improve_block, is_compiled))
         if fuser:
             whole = replace(whole, steps=fuser.fused(whole.steps, whole.results))
         return replace(whole, steps=relayed(whole, itemsize))
@@ -69,7 +70,7 @@ class Accelerated:
             function = threads.reserved(threads.cores(self.plan.settings))(function)
         if len(self.plan.outputs) == count:
             return function
-        exact = cache(lambda: load_plan(self._improved(_exact(self._given)), self.dtype))
+        exact = cache(lambda: load_plan(self._improved(_with_fallbacks_taken(self._given)), self.dtype))
 
         def checked(*args: Any) -> Any:
             results = function(*args)
@@ -78,8 +79,11 @@ class Accelerated:
         return checked
 
 
-def _hopeful(whole: Plan) -> Plan:
-    """The plan without its fallbacks, which would keep large arrays whole. A NaN in an added output calls for one."""
+def _without_fallbacks(whole: Plan) -> Plan:
+    """The plan on the assumption that no fallback is needed, since one would keep large arrays whole.
+
+    For each there is one more output: a total that is NaN if the assumption fails.
+    """
     steps: list[Step] = []
     totals = []
     for step in whole.steps:
@@ -93,7 +97,7 @@ def _hopeful(whole: Plan) -> Plan:
     return replace(whole, steps=steps, outputs=whole.outputs + totals)
 
 
-def _exact(whole: Plan) -> Plan:
+def _with_fallbacks_taken(whole: Plan) -> Plan:
     """The plan with each fallback taken."""
     parts = ([*s.steps, _alias(s, s.result)] if isinstance(s, plan.Fallback) else [s] for s in whole.steps)
     return replace(whole, steps=[step for part in parts for step in part])
@@ -109,7 +113,11 @@ def load_plan(whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ())
 
 
 class _Emitter(InPlaceEmitter):
-    """Also calls routines. For a block, the outputs that are `cut` along an axis are written into given arrays."""
+    """The source of a plan that has routines: blocks, segments and kernels.
+
+    For the plan of a block, `cut` gives the axis along which each output is cut, if it is. Those outputs are written
+    straight into the block's part of the whole array, which is passed in.
+    """
 
     def __init__(self, whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ()) -> None:
         super().__init__(whole, NUMPY)
@@ -156,13 +164,18 @@ class _Emitter(InPlaceEmitter):
         return target
 
     def contract(self, step: plan.Contract) -> str:
-        """For Z @ Z.T, NumPy computes a triangle on one thread and mirrors it slowly: no gain unless Z is wide."""
+        """Two products that NumPy does badly.
+
+        A long dot product in float32 loses digits, so it is taken in parts. For Z @ Z.T, NumPy computes a triangle on
+        one thread and mirrors it slowly, which is a loss if Z has few columns; a copy of Z hides the symmetry.
+        """
         a, b = step.args
         depth = self.volume(label for label in a.labels if label not in step.out.labels)
         if self.dtype.itemsize < 8 and depth > 8 * LONG_SINGLE_SUM and not step.out.labels:
             return f"dot_in_parts({self.name(a.value)}, {self.aligned(b, a.labels)}, {LONG_SINGLE_SUM})"
         mirrored = a.value is b.value and {*a.labels} != {*b.labels}
-        if not (mirrored and 32 <= depth <= 256 and self.volume(step.out.labels) >= 1 << 14):
+        is_shallow, is_large = 32 <= depth <= 256, self.volume(step.out.labels) >= 1 << 14
+        if not (mirrored and is_shallow and is_large):
             return super().contract(step)
         copy = Operand(replace(b.value), b.labels)
         self.names[copy.value] = self.spell("copy", self.name(b.value))

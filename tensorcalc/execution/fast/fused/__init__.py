@@ -17,18 +17,20 @@ from ..grouping import Flow, needed, schedule
 from . import compiler
 from .nests import Nest
 from .tiles import rivals_blas
-from .translation import PASSIVE, THIN, Translator, matrix_sides, packs, tile_axes
+from .translation import PASSIVE, THIN, StatementWriter, matrix_sides, packs, tile_axes
 
 _TINY_PRODUCT = 4096  # multiplications that are done before BLAS has been called
 _SMALL_PRODUCT = 1 << 21  # outside a block, a larger product gains from BLAS's threads
 _LOOPED_PRODUCT = 1 << 23  # the same in a loop, where BLAS would copy the weights again in each pass
-_CACHED_BYTES = 1 << 19
+_CACHED_BYTES = 1 << 19  # a second operand of this size stays in cache without being packed
 _LONG_PLAN = 400  # beyond this many steps, products stay outside, so that the layers of a network share kernels
 _LONGEST_KERNEL = 600  # unrolled statements; the time to compile grows faster than their number
 
 
 @dataclass(eq=False, slots=True)
 class Kernel(plan.Routine):
+    """Steps that run as one compiled loop nest."""
+
     nest: Nest
 
     def compiled(self, real: np.dtype[Any]) -> Callable[..., None]:
@@ -44,10 +46,11 @@ class Fuser:
 
     def __init__(self, whole: Plan, itemsize: int, in_block: bool) -> None:
         self.in_block = in_block
-        self.plan, self.itemsize, self.translator = whole, itemsize, Translator(whole, itemsize)
-        self.products = len(whole.steps) < _LONG_PLAN
+        self.plan, self.itemsize, self.writer = whole, itemsize, StatementWriter(whole, itemsize)
+        self.fuses_products = len(whole.steps) < _LONG_PLAN
 
     def fusable(self, step: Step, looped: bool = False) -> bool:
+        """Whether the step can be part of a kernel. It is `looped` if it is inside a recurrence."""
         if numba.config.DISABLE_JIT or any(self.plan.volume(value) == 0 for value in (*step.reads, *step.writes)):
             return False
         if isinstance(step, plan.Loop):
@@ -62,20 +65,21 @@ class Fuser:
         """Whether the product is of vectors, or of matrices for which tiles are as fast as BLAS."""
         rows, columns, depth = (math.prod(self.plan.sizes[i.dim] for i in side) for side in matrix_sides(step))
         if min(rows, columns, depth) < THIN or rows * columns * depth <= _TINY_PRODUCT:
-            return min(rows, columns, depth) < THIN or self.products
-        if not (self.products and (axes := tile_axes(step, self.plan.sizes))):
+            return min(rows, columns, depth) < THIN or self.fuses_products
+        if not (self.fuses_products and (axes := tile_axes(step, self.plan.sizes))):
             return False
-        cached = columns * depth * self.itemsize <= _CACHED_BYTES
-        alone = self.in_block or rows * columns * depth <= (_LOOPED_PRODUCT if looped else _SMALL_PRODUCT)
-        return alone and (cached or (rivals_blas() and packs(axes, self.plan.sizes)))
+        is_cached = columns * depth * self.itemsize <= _CACHED_BYTES
+        needs_no_threads = self.in_block or rows * columns * depth <= (_LOOPED_PRODUCT if looped else _SMALL_PRODUCT)
+        return needs_no_threads and (is_cached or (rivals_blas() and packs(axes, self.plan.sizes)))
 
     def fused(self, steps: Sequence[Step], results: Sequence[Value]) -> list[Step]:
+        """The steps, with kernels in place of those that can be fused."""
         origins: dict[Step, Step] = {}
         parts: list[Step] = []
         for step in steps:
-            self.translator.see(step)
+            self.writer.see(step)
             if self.fusable(step):
-                statements = self.translator.statements(step)
+                statements = self.writer.statements(step)
                 origins |= dict.fromkeys(statements, step)
                 parts += statements
             else:

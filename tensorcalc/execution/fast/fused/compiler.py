@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from . import elementary, tracing
-from .tiles import Product
+from .tiles import TiledProduct
 
 
 @lru_cache(maxsize=512)
@@ -28,16 +28,16 @@ def compiled(
         def traced(position: int, kind: Any) -> Any:
             value = builder.extract_value(args[0], position)
             if not isinstance(kind, numba.types.Array):
-                return tracing.Number(builder, value)
+                return tracing.Traced(builder, value)
             address = context.make_array(kind)(context, builder, value).data
-            return tracing.Array(builder, address, context.get_data_type(kind.dtype))
+            return tracing.TracedArray(builder, address, context.get_data_type(kind.dtype))
 
         for argument in builder.function.args:  # no array that is written overlaps another
             if isinstance(argument.type, ir.PointerType):
                 argument.add_attribute("noalias")
-        scope = tracing.Scope(builder, context.get_value_type(numba.from_dtype(real)))
+        scope = tracing.KernelBuilder(builder, context.get_value_type(numba.from_dtype(real)))
         namespace: dict[str, Any] = (
-            vars(tracing) | vars(elementary) | {"inf": math.inf, "product": partial(Product, scope)}
+            vars(tracing) | vars(elementary) | {"inf": math.inf, "product": partial(TiledProduct, scope)}
         )
         namespace |= {"real": scope.real, "stack": scope.stack, "loop": scope.loop}
         exec(compile(source, "<tensorcalc kernel>", "exec"), namespace)

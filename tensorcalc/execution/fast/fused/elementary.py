@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .tracing import Number, fma, select
+from .tracing import Traced, fma, select
 
 _LN2_HIGH = 355 / 512  # so short that its product with any exponent is exact
 _LN2_LOW = -2.121944400546905827679e-4
@@ -28,20 +28,20 @@ class _Format(NamedTuple):
 _FORMATS = {64: _Format(52, 1023, 12, 10, 18), 32: _Format(23, 127, 6, 4, 10)}
 
 
-def _polynomial(x: Number, coefficients: Sequence[float]) -> Number:
-    """Σ c[k] x**k for an even number of terms, as two interleaved Horner chains, which halves the wait."""
+def _polynomial(x: Traced, coefficients: Sequence[float]) -> Traced:
+    """Σ c[k] x**k for an even number of terms, as two interleaved Horner chains, which can run side by side."""
     square, even, odd = x * x, x.like(coefficients[-2]), x.like(coefficients[-1])
     for a, b in zip(coefficients[-4::-2], coefficients[-3::-2]):
         even, odd = fma(even, square, a), fma(odd, square, b)
     return fma(odd, x, even)
 
 
-def _power_of_two(k: Number) -> Number:
+def _power_of_two(k: Traced) -> Traced:
     form = _FORMATS[k.width]
     return ((k + form.bias) << form.digits).reinterpreted()
 
 
-def _reduced(x: Number, least: float) -> tuple[Number, Number]:
+def _reduced(x: Traced, least: float) -> tuple[Traced, Traced]:
     """k and q such that exp(x) = 2**k * (1 + q), with x held to the range that matters."""
     form = _FORMATS[x.width]
     most, rounder = (form.bias + 1.25) * math.log(2), x.like(1.5 * 2**form.digits)
@@ -53,7 +53,7 @@ def _reduced(x: Number, least: float) -> tuple[Number, Number]:
     return shifted.reinterpreted() - rounder.reinterpreted(), fma(r * r, tail, r)
 
 
-def exp(x: Number) -> Number:
+def exp(x: Traced) -> Traced:
     form = _FORMATS[x.width]
     least = -(form.bias + form.digits + 1) * math.log(2)
     vanishes = x < least  # masked entries are common, and some processors underflow slowly
@@ -61,24 +61,24 @@ def exp(x: Number) -> Number:
     return select(vanishes, 0, (1 + q) * _power_of_two(k >> 1) * _power_of_two(k - (k >> 1)))
 
 
-def expm1(x: Number) -> Number:
+def expm1(x: Traced) -> Traced:
     k, q = _reduced(x, -_FORMATS[x.width].digits)
     half = _power_of_two(k - 1)
     return select(k == 0, q, 2 * fma(half, q, half - 0.5))
 
 
-def tanh(x: Number) -> Number:
+def tanh(x: Traced) -> Traced:
     saturated = _FORMATS[x.width].digits / 2
     grown = expm1(2 * select(abs(x) > saturated, saturated, abs(x)))
     return (grown / (grown + 2)).call("llvm.copysign", x)
 
 
-def sigmoid(x: Number) -> Number:
+def sigmoid(x: Traced) -> Traced:
     small = exp(-abs(x))
     return select(x >= 0, 1, small) / (1 + small)
 
 
-def log(x: Number) -> Number:
+def log(x: Traced) -> Traced:
     form = _FORMATS[x.width]
     subnormal = x < 2.0 ** (1 - form.bias)
     bits = select(subnormal, x * 2.0**form.digits, x).reinterpreted()
@@ -91,17 +91,17 @@ def log(x: Number) -> Number:
     return select((x > 0) & (x < math.inf), value, select(x == 0, -math.inf, select(x < 0, math.nan, x)))
 
 
-def log1p(x: Number) -> Number:
+def log1p(x: Traced) -> Traced:
     rounded = 1 + x
     lost = (x - (rounded - 1)) / rounded
     return log(rounded) + select(abs(lost) < 1, lost, 0)
 
 
-def softplus(x: Number) -> Number:
+def softplus(x: Traced) -> Traced:
     return select(x > 0, x, 0) + log1p(exp(-abs(x)))
 
 
-def erf(x: Number) -> Number:
+def erf(x: Traced) -> Traced:
     """Its series up to 1. Beyond, 1 - exp(-x²) Q((x - 3) / (x + 3)), where Q interpolates at Chebyshev points."""
     terms = _FORMATS[x.width].erf_terms
     series = [(-1) ** n * 2 / (math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)) for n in range(terms)]
@@ -113,5 +113,5 @@ def erf(x: Number) -> Number:
     return select(size < 1, size * _polynomial(size * size, series), far).call("llvm.copysign", x)
 
 
-def sign(x: Number) -> Number:
+def sign(x: Traced) -> Traced:
     return select(x > 0, 1, select(x < 0, -1, x))

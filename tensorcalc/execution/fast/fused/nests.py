@@ -21,10 +21,10 @@ class _For(NamedTuple):
     variable: str
     dim: Dim
     forward: bool
-    body: list[_For | _Line]
+    body: list[_For | _Assignment]
 
 
-class _Line(NamedTuple):
+class _Assignment(NamedTuple):
     statement: Statement
     variables: Mapping[Index, str]
 
@@ -36,7 +36,7 @@ class Nest:
         self, steps: Sequence[Step], inputs: Sequence[Value], outputs: Sequence[Value], sizes: Mapping[Dim, int]
     ) -> None:
         self.sizes, self.inputs, self.outputs = sizes, inputs, outputs
-        self._heirs: dict[Value, Value] = {}
+        self._updated_to: dict[Value, Value] = {}
         self._uses: list[tuple[Entry, Mapping[Index, str]]] = []
         self._loops = 0
         tree = self._arranged(self._in_place(steps, outputs), outputs, {})
@@ -65,26 +65,27 @@ class Nest:
                 if base not in own or reads[base] > 1:
                     source, base = whole_of(base), replace(base)
                     done.append(assign(Entry(base, source.subs), "{0}", source))
-                self._heirs[base], step = step.target.value, replace(step, base=base)
+                self._updated_to[base], step = step.target.value, replace(step, base=base)
             done.append(step)
         return done
 
-    def _home(self, value: Value) -> Value:
-        while value in self._heirs:
-            value = self._heirs[value]
+    def _storage(self, value: Value) -> Value:
+        """The value whose array holds this one: the last of a chain of updates in place."""
+        while value in self._updated_to:
+            value = self._updated_to[value]
         return value
 
     def _arranged(
         self, steps: Sequence[Step], results: Collection[Value], bound: Mapping[Step, Mapping[Index, str]]
-    ) -> list[_For | _Line]:
+    ) -> list[_For | _Assignment]:
         """The steps as loops over the labels that are not yet bound to the variable of an enclosing loop."""
         left: dict[Value, int] = {}
         for step in steps:
             for entry in step.entries() if isinstance(step, Statement) else ():
-                left[entry.value] = max(left.get(entry.value, 1), self._extent(entry, bound.get(step, {})))
+                left[entry.value] = max(left.get(entry.value, 1), self._entries_left(entry, bound.get(step, {})))
         flow = Flow(steps, results, lambda value: left.get(value, 1))
         groups, cuts = grouped(flow, {step: self._cuts(step, bound.get(step, {})) for step in steps})
-        parts: list[_For | _Line] = []
+        parts: list[_For | _Assignment] = []
         for group in groups:
             first = group[0]
             if isinstance(first, Scan):
@@ -96,7 +97,7 @@ class Nest:
                 parts.append(_For(variable, cuts[first].labels[0].dim, True, body))
             else:
                 assert isinstance(first, Statement)
-                parts.append(_Line(first, bound.get(first, {})))
+                parts.append(_Assignment(first, bound.get(first, {})))
                 self._uses += [(entry, bound.get(first, {})) for entry in first.entries()]
         return parts
 
@@ -104,7 +105,7 @@ class Nest:
         self._loops += 1
         return f"i{self._loops}"
 
-    def _scan(self, scan: Scan) -> list[_For | _Line]:
+    def _scan(self, scan: Scan) -> list[_For | _Assignment]:
         variable, results = self._variable(), [*scan.outputs, *(v for step in scan.advance for v in step.reads)]
         start = self._arranged(scan.start, (), {})
         body = [
@@ -114,36 +115,41 @@ class Nest:
         ]
         return [*start, _For(variable, scan.time.dim, scan.forward, body)]
 
-    def _extent(self, entry: Entry, bound: Collection[Index]) -> int:
+    def _entries_left(self, entry: Entry, bound: Collection[Index]) -> int:
+        """How many entries are visited by the loops that are still to be opened."""
         return math.prod(self.sizes[label.dim] for label in labels_of(entry) if label not in bound)
 
     def _cuts(self, step: Step, bound: Collection[Index]) -> list[Cut]:
+        """A cut for each label of a statement that could have the next loop."""
         if not isinstance(step, Statement):
             return []
         labels, entries = [label for label in step.labels if label not in bound], step.entries()
         cuts = []
         for label in labels:
             axes = agreed([(entry.value, _axis(entry, label)) for entry in entries])
-            across = [entry for entry in entries if _fastest(entry, labels, self.sizes) is label]
-            strided_entries = sum(self._extent(entry, bound) for entry in across)
+            across = [entry for entry in entries if _fastest_label(entry, labels, self.sizes) is label]
+            strided_entries = sum(self._entries_left(entry, bound) for entry in across)
             if not step.reads and label is not labels[0]:  # a constant is written as one run of memory
-                strided_entries += self._extent(step.target, bound)
+                strided_entries += self._entries_left(step.target, bound)
             cuts.append(Cut((label,), axes, strided_entries))
         return cuts
 
     def _stored_axes(self) -> dict[Value, list[int]]:
-        """For each array, its axes but those along which it lives for only one pass of a loop."""
+        """For each array, the axes that take memory.
+
+        A temporary that is written and read within one pass of the loop over an axis needs no room along that axis.
+        """
         given = {*self.inputs, *self.outputs}
-        passing: dict[Value, set[tuple[int, str]]] = {}
+        transient: dict[Value, set[tuple[int, str]]] = {}
         for entry, variables in self._uses:
             now = {
                 (axis, variables[sub])
                 for axis, sub in enumerate(entry.subs)
                 if isinstance(sub, Index) and sub in variables
             }
-            home = self._home(entry.value)
-            passing[home] = set() if home in given else passing.get(home, now) & now
-        return {v: [k for k in range(len(v.dims)) if k not in dict(found)] for v, found in passing.items()}
+            storage = self._storage(entry.value)
+            transient[storage] = set() if storage in given else transient.get(storage, now) & now
+        return {v: [k for k in range(len(v.dims)) if k not in dict(found)] for v, found in transient.items()}
 
     def _declarations(self) -> list[str]:
         """Put the temporaries on the stack, as far as it has room. The others are `scratch`."""
@@ -160,7 +166,7 @@ class Nest:
     def _size(self, dim: Dim) -> str:
         return f"n{self.lengths.index(dim)}" if dim in self.lengths else str(self.sizes[dim])
 
-    def _write(self, parts: Sequence[_For | _Line], depth: int, lines: list[str]) -> None:
+    def _write(self, parts: Sequence[_For | _Assignment], depth: int, lines: list[str]) -> None:
         indent = "    " * depth
         for part in parts:
             if isinstance(part, _For):
@@ -174,10 +180,11 @@ class Nest:
                 lines.append(f"{indent}{out} = {statement.template.format(*args, out=out)}")
 
     def _product(self, statement: Tiled, variables: Mapping[Index, str]) -> str:
+        """The call that writes a tiled product. Each operand is an array, its offsets, and its contiguity."""
         i, j, *ks = names = ["i", "j", *(f"k{n}" for n in range(len(statement.axes) - 2))]
         variables = {**variables, **dict(zip(statement.axes, names))}
         places = [
-            f"({self._names[self._home(entry.value)]}, lambda {', '.join(own)}: {self._offset(entry, variables)}, "
+            f"({self._names[self._storage(entry.value)]}, lambda {', '.join(own)}: {self._offset(entry, variables)}, "
             f"{entry.is_contiguous(statement.axes[1])})"
             for entry, own in zip(statement.entries(), [(i, j), (i, *ks), (j, *ks)])
         ]
@@ -194,18 +201,18 @@ class Nest:
             return f"({' + '.join([*terms, str(item.const)])})"
         if not isinstance(item, Entry):
             return f"real({item!r})"
-        name = self._names[self._home(item.value)]
+        name = self._names[self._storage(item.value)]
         return name if item.value.kind == "number" else f"{name}[{self._offset(item, variables)}]"
 
     def _offset(self, entry: Entry, variables: Mapping[Index, str]) -> str:
-        home, offset = self._home(entry.value), ""
-        for axis in self._axes[home]:
+        storage, offset = self._storage(entry.value), ""
+        for axis in self._axes[storage]:
             position = self._text(entry.subs[axis], variables)
-            offset = f"({offset}) * {self._size(home.dims[axis])} + {position}" if offset else position
+            offset = f"({offset}) * {self._size(storage.dims[axis])} + {position}" if offset else position
         return offset or "0"
 
 
-def _inner_dims(parts: Sequence[_For | _Line], outermost: bool = True) -> Iterator[Dim]:
+def _inner_dims(parts: Sequence[_For | _Assignment], outermost: bool = True) -> Iterator[Dim]:
     """The sizes that the code needs as literals: all but those of the outermost loops."""
     for part in parts:
         if isinstance(part, _For):
@@ -220,7 +227,7 @@ def _axis(entry: Entry, label: Index) -> int | None:
     return next((k for k, sub in enumerate(entry.subs) if sub is label and entry.value.dims[k] is label.dim), None)
 
 
-def _fastest(entry: Entry, labels: Collection[Index], sizes: Mapping[Dim, int]) -> Index | None:
+def _fastest_label(entry: Entry, labels: Collection[Index], sizes: Mapping[Dim, int]) -> Index | None:
     """Of several labels that move the entry, the one that moves it least far in memory."""
     by_axis = (
         sorted(labels_of(sub), key=lambda i: 0 if isinstance(sub, Entry) else sizes[i.dim]) for sub in entry.subs

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from numba.core import codegen, config
 
-from .tracing import Array, Number, Scope, fma, minimum, select, vector
+from .tracing import KernelBuilder, Traced, TracedArray, fma, minimum, select, vector
 
 _PACKED_ROWS = 64
 _PACKED_DEPTH = 512  # a panel of this depth stays in cache
@@ -22,7 +22,7 @@ _PACKED_DEPTH = 512  # a panel of this depth stays in cache
 class Matrix(NamedTuple):
     """An array, where an entry lies in it, and whether its columns are neighbours there."""
 
-    array: Array
+    array: TracedArray
     at: Callable[..., Any]
     contiguous: bool
 
@@ -44,10 +44,10 @@ def rivals_blas() -> bool:
     return registers()[0] >= 32
 
 
-class Product:
+class TiledProduct:
     """Writes out(i, j) = Σ a(i, *k) * b(j, *k). `out` is contiguous, and so is `b` unless it `is_packed`."""
 
-    def __init__(self, scope: Scope, rows: int, columns: int, depths: Sequence[int], *operands: Any) -> None:
+    def __init__(self, scope: KernelBuilder, rows: int, columns: int, depths: Sequence[int], *operands: Any) -> None:
         self.scope, self.rows, self.depths = scope, rows, depths
         self.out, self.a, self.b = (Matrix(*operand) for operand in operands)
         width, self.registers = registers()
@@ -64,24 +64,27 @@ class Product:
             if rest:
                 self._panel(chunk * self.span, whole * panel, rest)
 
-    def _summed(self, start: Number) -> Iterator[tuple[Number, tuple[Number, ...]]]:
+    def _summed(self, start: Traced) -> Iterator[tuple[Traced, tuple[Traced, ...]]]:
         """The summed indices in a span, and a running number for them."""
         total, *others = self.depths
         length = minimum(total - start, self.span) if total % self.span else self.span
         for number, first, *rest in _nested(self.scope, [length, *others]):
             yield number, (start + first, *rest)
 
-    def _pack(self, buffer: Array, start: Number, left: Any, width: int, parts: Sequence[tuple[int, int]]) -> None:
+    def _pack(
+        self, buffer: TracedArray, start: Traced, left: Any, width: int, parts: Sequence[tuple[int, int]]
+    ) -> None:
+        """Copy one panel of the second operand into the buffer, in the order in which the tiles read it."""
         array, at, contiguous = self.b
-        for group in (
-            [parts] if contiguous else [[part] for part in parts]
-        ):  # few rows at once, or they evict each other
+        # Strided rows are read a few at a time, or they would evict each other from the cache.
+        for group in [parts] if contiguous else [[part] for part in parts]:
             for number, k in self._summed(start):
                 for j, n in group:
                     entries = (array[at(left + j + lane, *k)] for lane in range(n))
                     buffer[number * width + j, n] = array[at(left + j, *k), n] if contiguous else vector([*entries])
 
-    def _panel(self, start: Number, left: Any, width: int) -> None:
+    def _panel(self, start: Traced, left: Any, width: int) -> None:
+        """The tiles for `width` columns from `left`, over the span of the summed index that begins at `start`."""
         out, a, b, buffer = self.out, self.a, self.b, self.buffer
         parts = [(j, min(self.lanes, width - j)) for j in range(0, width, self.lanes)]
         if buffer:
@@ -110,7 +113,7 @@ def _even_part(total: int, longest: int) -> int:
     return -(-total // -(-total // longest))
 
 
-def _nested(scope: Scope, lengths: Sequence[Any], outer: Any = 0) -> Iterator[tuple[Number, ...]]:
+def _nested(scope: KernelBuilder, lengths: Sequence[Any], outer: Any = 0) -> Iterator[tuple[Traced, ...]]:
     """A running number, and the position in each of some nested loops."""
     for position in scope.loop(lengths[0]):
         number = position + outer * lengths[0]

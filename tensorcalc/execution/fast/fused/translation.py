@@ -1,4 +1,4 @@
-"""Steps as statements, with views and lookups folded into their subscripts."""
+"""Translates steps into the statements of a kernel. Views and lookups become subscripts, and need no array."""
 
 from __future__ import annotations
 
@@ -45,10 +45,11 @@ def tile_axes(step: plan.Contract, sizes: Mapping[Dim, int]) -> Labels:
 
 
 def packs(axes: Labels, sizes: Mapping[Dim, int]) -> bool:
+    """Whether a tiled product with these axes copies its second operand a panel at a time."""
     return is_packed(sizes[axes[0].dim], [sizes[label.dim] for label in axes[2:]])
 
 
-class Translator:
+class StatementWriter:
     """Turns steps into statements. It must `see` every view and constant among them, in order."""
 
     def __init__(self, whole: Plan, itemsize: int) -> None:
@@ -57,6 +58,7 @@ class Translator:
         self._constants: dict[Value, Step] = {}
 
     def see(self, step: Step) -> None:
+        """Note a view or a constant, for the statements that read it."""
         if isinstance(step, plan.View):
             self._views[step.out.value] = step.out.labels, *self._resolved(step.args[0].value, step.subs)
         elif isinstance(step, PASSIVE):
@@ -73,13 +75,17 @@ class Translator:
         return Entry(*self._resolved(value, subs))
 
     def _position(self, operand: Operand) -> Entry | Sub:
+        """An integer operand as a subscript if it is a range or a size, else as an entry."""
         constant = self._constants.get(operand.value)
         if isinstance(constant, plan.Range):
             return operand.labels[0]
         return constant.size if isinstance(constant, plan.Count) else self._at(*operand)
 
     def _read(self, operand: Operand, real: bool = True) -> Entry | Sub | float:
-        """A number stays an argument of the kernel, so that other sizes can use it too, unless it is a plain one."""
+        """An operand as a statement reads it.
+
+        Only a few common numbers become literals. The others stay arguments, so that other sizes can share the kernel.
+        """
         constant = self._constants.get(operand.value)
         if isinstance(constant, plan.Count) and real:
             return float(constant.size.const)
@@ -98,26 +104,31 @@ class Translator:
             return [assign(out, "{0}", *args)]
         if isinstance(step, plan.Contract) and (axes := tile_axes(step, self.plan.sizes)):
             return self._tiled(step, axes)
-        start = replace(step.out.value)
         if isinstance(step, plan.Fold | plan.Contract):
-            identity, template = _FOLDS[step.op] if isinstance(step, plan.Fold) else (0, "fma_up({0}, {1}, {out})")
-            labels = labels_of(*(label for arg in step.args for label in arg.labels))
-            length = math.prod(self.plan.sizes[label.dim] for label in labels if label not in step.out.labels)
-            total, rounding = out, []
-            if identity == 0 and self.itemsize < 8 and length > LONG_SINGLE_SUM:
-                start, total = replace(start, kind="double"), out._replace(value=replace(start, kind="double"))
-                rounding = [assign(out, "{0}", total)]
-            update = replace(assign(total, template, *args, base=start), labels=labels)
-            return [assign(whole_of(start), "{0}", float(identity)), update, *rounding]
+            return self._reduction(step, args)
         if isinstance(step, plan.Pad):
             inside = [combine([(i, 1), (before, 1)]) for i, (before, _) in zip(step.args[0].labels, step.widths)]
+            start = replace(step.out.value)
             zero = 0.0 if start.kind == "real" else Affine(0)
             return [
                 assign(whole_of(start), "{0}", zero),
                 assign(Entry(out.value, tuple(inside)), "{0}", *args, base=start),
             ]
         assert isinstance(step, plan.Gather | plan.Scatter | plan.Place)
-        return self._moved(step)
+        return self._subscripted(step)
+
+    def _reduction(self, step: plan.Fold | plan.Contract, args: Sequence[Entry | Sub | float]) -> list[Step]:
+        """Start a total at the identity, and update it for every entry. A long sum in float32 is kept in float64."""
+        identity, template = _FOLDS[step.op] if isinstance(step, plan.Fold) else (0, "fma_up({0}, {1}, {out})")
+        labels = labels_of(*(label for arg in step.args for label in arg.labels))
+        length = math.prod(self.plan.sizes[label.dim] for label in labels if label not in step.out.labels)
+        out, start = Entry(*step.out), replace(step.out.value)
+        total, rounding = out, []
+        if identity == 0 and self.itemsize < 8 and length > LONG_SINGLE_SUM:
+            start, total = replace(start, kind="double"), out._replace(value=replace(start, kind="double"))
+            rounding = [assign(out, "{0}", total)]
+        update = replace(assign(total, template, *args, base=start), labels=labels)
+        return [assign(whole_of(start), "{0}", float(identity)), update, *rounding]
 
     def _tiled(self, step: plan.Contract, axes: Labels) -> list[Step]:
         """The product in tiles, after a copy of an operand that lies the wrong way."""
@@ -131,7 +142,7 @@ class Translator:
         others = tuple(label for label in step.out.labels if label not in (row, column))
         return [*copies, Tiled(NOTHING, (), others, Entry(*step.out), "", (a, b), None, axes)]
 
-    def _moved(self, step: plan.Gather | plan.Scatter | plan.Place) -> list[Step]:
+    def _subscripted(self, step: plan.Gather | plan.Scatter | plan.Place) -> list[Step]:
         """A read or an addition at subscripts. It needs an array of its own there, so a view is copied first."""
         (array, labels), copies = step.args[0], []
         if array in self._views:
@@ -159,9 +170,9 @@ class Translator:
         for step in loop.steps:
             self.see(step)
             parts = [] if isinstance(step, PASSIVE) else self.statements(step)
-            if parts[1:] and isinstance(parts[1], Tiled) and isinstance(turned := parts[0], Statement):
-                steady = time not in turned.labels and changing.isdisjoint(turned.reads)
-                start += [parts.pop(0)] if steady else []  # weights are turned the right way just once
+            if parts[1:] and isinstance(parts[1], Tiled) and isinstance(transposing := parts[0], Statement):
+                is_invariant = time not in transposing.labels and changing.isdisjoint(transposing.reads)
+                start += [parts.pop(0)] if is_invariant else []  # weights are transposed just once
             body += parts
             changing.update(step.writes)
 
