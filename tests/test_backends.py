@@ -9,7 +9,6 @@ import pytest
 from libraries import CONVERTERS, POTENTIAL, SPECS, assert_same, definite, jax_in_double, normal, on_host, torch_on
 
 import tensorcalc as tc
-from tensorcalc.execution.foreign.drivers import Jax
 
 SCALE = tc.parse("y[i] = a * x[i] + b[i]")["y"]
 REFUSALS = {
@@ -272,16 +271,16 @@ def test_large_plans(name, library):
 def fused(request, monkeypatch):
     """A converter to tensors on which every plan is fused, and the graphs that were compiled."""
     convert, graphs = torch_on(request.param), []
-    from tensorcalc.execution.foreign import torch_speed
+    from tensorcalc.execution.libraries import torch as torch_driver
 
     def record(graph, examples):
         graphs.append(graph)
         return graph if request.param == "cpu" else torch._inductor.compile(graph, examples)
 
-    torch = torch_speed.torch
+    torch = torch_driver.torch
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=record))
-    monkeypatch.setattr(torch_speed, "FUSED_DEVICES", [request.param])
-    monkeypatch.setattr(torch_speed, "FUSED_ENTRIES", 0)
+    monkeypatch.setattr(torch_driver, "FUSED_DEVICES", [request.param])
+    monkeypatch.setattr(torch_driver, "FUSED_ENTRIES", 0)
     return convert, graphs
 
 
@@ -317,5 +316,7 @@ def test_on_jax_an_entry_that_rounds_differently_still_ties_with_the_maximum():
 def test_on_jax_a_maximum_that_matches_no_entry_is_found_step_by_step(monkeypatch):
     """As if the compiled function had rounded the entries in two ways."""
     jax = jax_in_double()
-    monkeypatch.setattr(Jax, "accelerated", lambda self, runner: lambda given: [given[0] * np.nan])
+    from tensorcalc.execution.libraries.jax import JaxDriver
+
+    monkeypatch.setattr(JaxDriver, "accelerated", lambda *_: lambda given: [given[0] * np.nan])
     assert tc.parse("g[i] = diff(max[j](x[j]**3), x[i])")["g"](x=jax.numpy.asarray([1.0, 2.0])).tolist() == [0, 12]

@@ -1,4 +1,4 @@
-"""A pass as a `jax.custom_vjp`."""
+"""A compiled function as a `jax.custom_vjp`, whose backward pass is the derived one."""
 
 from __future__ import annotations
 
@@ -7,23 +7,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ..execution.foreign import Pass
+from ..execution.compiled import PositionalFunction
 
 Arrays = tuple[Any, ...]
 
 
-def _value(function: Pass, *arrays: Any) -> Arrays:
+def _value(function: PositionalFunction, *arrays: Any) -> Arrays:
     return tuple(map(jnp.asarray, function(*arrays)))
 
 
-def _forward(function: Pass, *primals: Any) -> tuple[Arrays, tuple[dict[int, None], Arrays]]:
+def _forward(function: PositionalFunction, *primals: Any) -> tuple[Arrays, tuple[dict[int, None], Arrays]]:
     arrays = tuple(primal.value for primal in primals)
     wanted = [primal.perturbed and jnp.issubdtype(primal.value.dtype, jnp.floating) for primal in primals]
     # The variables travel as keys, which JAX keeps as structure and does not trace.
     return _value(function, *arrays), (dict.fromkeys(function.variables(wanted)), arrays)
 
 
-def _backward(function: Pass, saved: tuple[dict[int, None], Arrays], cotangents: Arrays) -> Arrays:
+def _backward(function: PositionalFunction, saved: tuple[dict[int, None], Arrays], cotangents: Arrays) -> Arrays:
     variables, arrays = saved
     zero = jax.custom_derivatives.SymbolicZero
     seeds = [jnp.zeros(c.shape, c.dtype) if isinstance(c, zero) else c for c in cotangents]

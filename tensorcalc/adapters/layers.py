@@ -6,9 +6,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..execution import Compiled
-from ..execution.arrays import as_array
-from ..execution.foreign import Pass, require
+from ..execution.arguments import as_array, as_spelt_in
+from ..execution.compiled import Compiled, PositionalFunction
+from ..execution.libraries import require
 
 if TYPE_CHECKING:
     from ..spec import Spec
@@ -50,33 +50,33 @@ class Layer(ABC):
         if unnamed:
             return self._compiled(*unnamed)  # which explains that inputs go by name
         program, kind = self._compiled.program, getattr(require(self.library), self.array_type)
-        inputs = {program.names.spelling(name): value for name, value in {**self._fixed, **given}.items()}
+        inputs = as_spelt_in(program, {**self._fixed, **given})
         for name in program.symmetric & inputs.keys():
             value = inputs[name]
             array: Any = value if isinstance(value, kind) else as_array(name, value, program.span(name))
             if array.ndim >= 2 and array.shape[-1] == array.shape[-2]:
                 inputs[name] = array / 2 + array.mT / 2
         arrays = {name: inputs.pop(name) for name in program.inputs if isinstance(inputs.get(name), kind)}
-        results = self._apply(Pass(self._compiled, tuple(arrays), inputs), list(arrays.values()))
+        results = self._apply(PositionalFunction(self._compiled, tuple(arrays), inputs), list(arrays.values()))
         return results if len(results) > 1 else results[0]
 
     @abstractmethod
-    def _apply(self, function: Pass, arrays: Sequence[Any]) -> Arrays: ...
+    def _apply(self, function: PositionalFunction, arrays: Sequence[Any]) -> Arrays: ...
 
 
 class TorchLayer(Layer):
     library, array_type = "torch", "Tensor"
 
-    def _apply(self, function: Pass, arrays: Sequence[Any]) -> Arrays:
-        from ..execution.foreign.torch_autodiff import derived
+    def _apply(self, function: PositionalFunction, arrays: Sequence[Any]) -> Arrays:
+        from ..execution.libraries.torch import with_derived_gradients
 
-        return derived(function, *arrays)
+        return with_derived_gradients(function, *arrays)
 
 
 class JaxLayer(Layer):
     library, array_type = "jax", "Array"
 
-    def _apply(self, function: Pass, arrays: Sequence[Any]) -> Arrays:
+    def _apply(self, function: PositionalFunction, arrays: Sequence[Any]) -> Arrays:
         from .custom_vjp import layer
 
         return tuple(layer(function, *arrays))

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ..errors import TensorCalcError
 from ..execution import Compiled
-from ..execution.additions import Additions, as_tuple
+from ..execution.additions import AddedDerivatives, as_tuple
 
 if TYPE_CHECKING:
     from ..spec import Spec
@@ -86,25 +86,25 @@ class Problem:
 
     @cached_property
     def _gradient(self) -> Compiled:
-        new = Additions(self._program)
+        new = AddedDerivatives(self._program)
         for name in self._slots:
             new.derivative(((self._loss, name), {}))
-        return new.compiled()
+        return Compiled(new.extended(), new.names)
 
     @cached_property
     def _hessian(self) -> Compiled:
-        new = Additions(self._program)
+        new = AddedDerivatives(self._program)
         for pair in combinations_with_replacement(self._slots, 2):
             new.derivative(((self._loss, *pair), {}))
-        return new.compiled()
+        return Compiled(new.extended(), new.names)
 
     @cached_property
     def _hessian_product(self) -> tuple[Compiled, list[str]]:
-        new = Additions(self._program)
+        new = AddedDerivatives(self._program)
         seeds = {name: new.fresh("d" + name) for name in self._slots}
         for name in self._slots:
             new.derivative(*(((self._loss, name, other), {2: seed}) for other, seed in seeds.items()))
-        return new.compiled(), list(seeds.values())
+        return Compiled(new.extended(), new.names), list(seeds.values())
 
 
 def as_scipy(spec: Spec, loss: str, /, wrt: str | Sequence[str], **data: Any) -> Problem:

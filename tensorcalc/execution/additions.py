@@ -1,4 +1,4 @@
-"""Derivatives that are added to a spec for another library: an optimiser's, or those of a layer's passes."""
+"""Derivatives that the user did not write, but another library asks for: an optimiser, or a library's autodiff."""
 
 from __future__ import annotations
 
@@ -8,11 +8,10 @@ from typing import Any
 
 from ..syntax import Program
 from ..text import read
-from .compiled import Compiled
 
 
-class Additions:
-    """New definitions for a program, under names that it does not use."""
+class AddedDerivatives:
+    """Writes `diff` lines for a program, under names that it does not use. `names` has those of the new tensors."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
@@ -27,9 +26,10 @@ class Additions:
         return [self.fresh("i") for _ in self.program.dims[tensor]]
 
     def derivative(self, *terms: tuple[Sequence[str], dict[int, str]]) -> None:
-        """Define a sum of terms diff(*tensors), in each of which the tensors at some positions meet a seed.
+        """Define a tensor as a sum of terms. Each is (tensors, seeds): diff(*tensors), contracted with some inputs.
 
-        The axes of the other tensors are those of the result, and are the same in every term.
+        `seeds` maps a position among the tensors to the input that is contracted with that tensor's axes. So
+        (("y", "x"), {0: "dy"}) is diff(y[i], x[j]) * dy[i]. The other axes are the result's, the same in every term.
         """
         left: list[list[str]] = []
         written = []
@@ -42,9 +42,27 @@ class Additions:
         self.names.append(self.fresh("d" + terms[0][0][-1]))
         self.lines.append(f"{indexed(self.names[-1], [i for axes in left for i in axes])} = {' + '.join(written)}")
 
-    def compiled(self, *first: str) -> Compiled:
-        """A function for the tensors `first`, then the new ones."""
-        return Compiled(self.program.extended(read("\n".join(self.lines))), (*first, *self.names))
+    def extended(self) -> Program:
+        """The program with the new lines."""
+        return self.program.extended(read("\n".join(self.lines)))
+
+
+def add_vjp(program: Program, outputs: Sequence[str], variables: Sequence[str]) -> tuple[AddedDerivatives, list[str]]:
+    """The gradient by each variable, and the names of the new inputs: a cotangent for each output."""
+    new = AddedDerivatives(program)
+    seeds = [new.fresh("d" + output) for output in outputs]
+    for variable in variables:
+        new.derivative(*(((output, variable), {0: seed}) for output, seed in zip(outputs, seeds)))
+    return new, seeds
+
+
+def add_jvp(program: Program, outputs: Sequence[str], variables: Sequence[str]) -> tuple[AddedDerivatives, list[str]]:
+    """The tangent of each output, and the names of the new inputs: a tangent for each variable."""
+    new = AddedDerivatives(program)
+    seeds = [new.fresh("d" + variable) for variable in variables]
+    for output in outputs:
+        new.derivative(*(((output, variable), {1: seed}) for variable, seed in zip(variables, seeds)))
+    return new, seeds
 
 
 def indexed(name: str, indices: Sequence[str]) -> str:

@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-import numbers
 import sys
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
-from weakref import WeakValueDictionary
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import TensorCalcError, nearest
-from ..planning.cost import Estimate, in_units, memory_limit, size_in_bytes
-from ..planning.plan import Plan
+from ..algebra.indices import Dim
+from ..errors import TensorCalcError
+from ..planning.cost import Estimate
 from ..planning.planner import Planner
 from ..planning.settings import DEFAULTS, Settings
-from . import arrays
-from .fast.accelerate import Accelerated
-from .job import Job, job_for, require
-from .runner import SMALLER, Runner, keep_freed_memory
-
-if TYPE_CHECKING:
-    from ..syntax import Program
+from ..syntax import Program
+from .additions import AddedDerivatives, add_jvp, add_vjp, as_tuple
+from .arguments import Arguments, as_spelt_in, sort_arguments
+from .job import Job, job_for, require_inputs
+from .libraries import driver_for, is_foreign, require
+from .libraries.driver import BY_ID, Driver
+from .libraries.numpy import NumpyDriver
+from .memory import refuse_large_results
+from .runner import Runner
 
 BACKENDS = ("numpy", "numba")
 KEPT = 64  # entries in each cache of a compiled function
 
-BY_ID: WeakValueDictionary[int, Compiled] = WeakValueDictionary()  # a graph of torch.compile holds only the id
-
 Kept = TypeVar("Kept")
-
-
-class Arguments(NamedTuple):
-    """The keywords of a call, by what they are."""
-
-    tensors: dict[str, Any]
-    sizes: dict[str, int]
-    formulas: dict[str, Any]
-    callables: dict[str, Sequence[Callable[[Any], Any]]]
+AddProduct = Callable[[Program, Sequence[str], Sequence[str]], tuple[AddedDerivatives, list[str]]]
 
 
 class Compiled:
@@ -51,18 +42,17 @@ class Compiled:
             fix = 'Use "numpy" or "numba". Arrays of PyTorch, JAX, CuPy and Dask choose their own library.'
             raise TensorCalcError(f"there is no back end {backend!r}", fix=fix)
         if backend == "numba":
-            from .foreign import drivers
-
-            drivers.require("numba")
+            require("numba")
         if not names:
             raise TensorCalcError("there is nothing to compute", fix="Name at least one definition.")
-        self.program, self.names, self.backend = program, tuple(names), backend
-        self.settings = settings
+        self.program, self.names, self.backend, self.settings = program, tuple(names), backend, settings
         self._tensors = frozenset(program.inputs)
-        self._planners: dict[Hashable, Planner] = {}
-        self._jobs: dict[Hashable, Job] = {}
-        self._runners: dict[Hashable, Runner] = {}
-        self.foreign: dict[Hashable, Any] = {}  # the runners for other libraries, and the passes of their autodiff
+        self._numpy = NumpyDriver(backend, settings)
+        self._planners: dict[Hashable, Planner] = {}  # by the formulas of the unknown functions
+        self._jobs: dict[Hashable, Job] = {}  # by planner and shapes
+        self._runners: dict[Hashable, Runner] = {}  # by job, library, dtype and device
+        self._by_signature: dict[Hashable, Runner] = {}  # the same runners, by what is quick to read off a call
+        self._products: dict[Hashable, tuple[Compiled, list[str]]] = {}  # with the Jacobian, for a library's autodiff
         self._lock = threading.RLock()
         BY_ID[id(self)] = self
 
@@ -76,114 +66,128 @@ class Compiled:
         if unnamed:
             keywords = ", ".join(f"{name}=..." for name in self.program.needs(self.names)[:20])
             raise TensorCalcError("inputs are passed by name, not by position", fix=f"Pass {keywords or 'none'}.")
-        key = []
+        # A repeated call with plain NumPy arrays and numbers goes straight to its runner.
+        signature = []
         for name, value in inputs.items():
             kind = type(value)
             if kind is np.ndarray:
-                key.append((name, value.shape, value.dtype))
+                signature.append((name, value.shape, value.dtype))
             elif kind is float or kind is int or kind is str:
-                key.append((name, kind, value if kind is str or name not in self._tensors else None))
+                signature.append((name, kind, value if kind is str or name not in self._tensors else None))
             else:
                 return self._call_with_any(inputs)
-        runner = self._runners.get(tuple(key))
-        if runner is None and list(self._spelt(inputs)) != list(inputs):
-            return self._call_with_any(inputs)
-        return (runner or self.cached(self._runners, tuple(key), lambda: self._runner(inputs)))(inputs)
+        runner = self._by_signature.get(tuple(signature))
+        if runner is None:
+            if list(as_spelt_in(self.program, inputs)) != list(inputs):
+                return self._call_with_any(inputs)
+            arguments = self._accepted(self._numpy, inputs)
+            runner = self._cached(self._by_signature, tuple(signature), lambda: self._runner(self._numpy, arguments))
+        return runner(inputs)
 
-    def _call_with_any(self, inputs: dict[str, Any]) -> Any:
+    def _call_with_any(self, inputs: Mapping[str, Any]) -> Any:
         if "torch" in sys.modules and sys.modules["torch"].compiler.is_dynamo_compiling():
-            from .foreign.torch_dynamo import call_in_graph
+            from .libraries.torch_dynamo import call_in_graph
 
             return call_in_graph(self, inputs)
-        if any(arrays.is_foreign(value) for value in inputs.values()):
-            from . import foreign
+        return self.run(inputs)
 
-            return foreign.call(self, inputs)
-        tensors, sizes, formulas, callables = self.arguments(inputs)
-        tensors = {name: self._array(name, value) for name, value in tensors.items()}
-        kinds = [(name, np.shape(value), getattr(value, "dtype", None)) for name, value in tensors.items()]
-        key = (*kinds, *sizes.items(), *formulas.items(), *callables)
-        inputs = tensors | sizes | formulas | callables
-        return self.cached(self._runners, key, lambda: self._runner(inputs))(inputs)
+    def run(self, inputs: Mapping[str, Any], derive: bool = True) -> Any:
+        """A call with the arrays of any library. The results are that library's too.
+
+        A library's autodiff would multiply the zero adjoint of an excluded entry by that entry's derivative, which may
+        be infinite. So where there are conditions it is given the derived formulas instead, unless `derive` is off.
+        """
+        driver = driver_for(inputs) or self._numpy
+        tensors, sizes, formulas, callables = arguments = self._accepted(driver, inputs)
+        types = [(name, np.shape(value), driver.type_of(value)) for name, value in tensors.items()]
+        signature = (driver, *types, *sizes.items(), *formulas.items(), *callables)
+        runner = self._cached(self._by_signature, signature, lambda: self._runner(driver, arguments))
+        own = [value for value in tensors.values() if driver.owns(value)]
+        if runner.has_large_result and driver.is_on_host(own):
+            refuse_large_results(self.program, runner.job.plan, runner.dtype.itemsize)
+        if derive and not callables and driver.may_differentiate(own) and self.planner(formulas).excludes:
+            function = PositionalFunction(self, tuple(tensors), sizes | formulas)
+            arrays = [runner.converted(name, value) for name, value in tensors.items()]
+            results = driver.with_derived_gradients(function, arrays)
+            return results[0] if len(results) == 1 else tuple(results)
+        return runner(tensors | callables)
 
     def plan(self, /, **inputs: Any) -> Estimate:
         """The steps for these inputs, with their operation counts and peak memory. Nothing is computed.
 
         A tuple of whole numbers stands for an array of that shape.
         """
-        job, dtype = self._native(self.examples(inputs))
-        return Estimate(Accelerated(job.plan, dtype, self.backend).plan, dtype.itemsize, job.plan.steps)
+        examples = self.examples(inputs)
+        examples |= {
+            name: _stand_in(x.shape) for name, x in examples.items() if name in self._tensors and is_foreign(x)
+        }
+        job, dtype = self._job_and_dtype(self._numpy, self._accepted(self._numpy, examples))
+        return Estimate(self._numpy.optimised(job.plan, dtype).plan, dtype.itemsize, job.plan.steps)
 
     def examples(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords, with each shape that is given for a tensor as an array that takes no memory."""
-        found = self._spelt(inputs)
+        found = as_spelt_in(self.program, inputs)
         for name, value in found.items():
-            if name in self._tensors and isinstance(value, tuple) and all(type(n) is int and n >= 0 for n in value):
-                found[name] = np.broadcast_to(False, value) if len(value) == len(self.program.dims[name]) else value
+            is_shape = isinstance(value, tuple) and all(type(n) is int and n >= 0 for n in value)
+            if is_shape and name in self._tensors and len(value) == len(self.program.dims[name]):
+                found[name] = _stand_in(value)
         return found
 
     def arguments(self, inputs: Mapping[str, Any]) -> Arguments:
         """Sort the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
-        program, found = self.program, Arguments({}, {}, {}, {})
-        for name, value in self._spelt(inputs).items():
-            if name in self._tensors:
-                found.tensors[name] = value
-            elif name in program.sizes:
-                found.sizes[name] = self._size(name, value)
-            elif name not in program.functions or program.functions[name] is not None:
-                raise self._unknown(name)
-            elif isinstance(value, list | tuple) and value and all(map(callable, value)):
-                found.callables[name] = value
-            elif isinstance(value, str) or type(value).__module__.startswith("sympy"):
-                found.formulas[name] = value
-            elif callable(value):
-                found.callables[name] = [value]
-            else:
-                fix = "Give a built-in's name, a formula in one variable, a SymPy expression, or a list of callables."
-                raise TensorCalcError(f"{name} is a function, but was given something else", program.span(name), fix)
-        return found
-
-    def _spelt(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
-        return {self.program.names.spelling(name): value for name, value in inputs.items()}
-
-    def _size(self, name: str, value: Any) -> int:
-        try:
-            number = value.item() if getattr(value, "shape", None) == () else value
-        except TypeError:  # as JAX raises for a tracer
-            fix = f'Bind it before tracing, or pass static_argnames="{name}" to jit.'
-            raise TensorCalcError(f"{name} is a size, so it cannot be traced", self.program.span(name), fix) from None
-        if isinstance(number, bool) or not isinstance(number, numbers.Real) or number % 1 != 0 or number < 0:
-            fix = f"Pass a whole number that is not negative, such as {name}=3."
-            raise TensorCalcError(f"{name} is a size, so it cannot be {value!r:.40}", self.program.span(name), fix)
-        return int(number)  # type: ignore[call-overload, no-any-return]
-
-    def _unknown(self, name: str) -> TensorCalcError:
-        program = self.program
-        known = [*program.inputs, *program.sizes, *(f for f, formula in program.functions.items() if formula is None)]
-        if name in program.definitions or name in program.functions:
-            return TensorCalcError(
-                f"{name} is defined by the spec, so it is no input", program.span(name), "Leave it out."
-            )
-        listed = f"The inputs are {', '.join(known[:20])}{', ...' * (len(known) > 20)}." if known else "There are none."
-        close = nearest(name, known)
-        return program.names.constant_refusal(name) or TensorCalcError(
-            f"{name} is not an input of this spec", fix=f"Did you mean {close}?" if close else listed
-        )
+        return sort_arguments(self.program, inputs)
 
     def planner(self, formulas: Mapping[str, Any]) -> Planner:
+        """The planner for calls that bind the unknown functions to these formulas."""
         key = frozenset(formulas.items())
-        return self.cached(
+        return self._cached(
             self._planners, key, lambda: Planner(self.program, self.names, formulas, settings=self.settings)
         )
 
-    def job(self, shapes: Mapping[str, tuple[int, ...]], arguments: Arguments, native: bool = False) -> Job:
-        """The plan for tensors of these shapes, and the sizes and functions among the arguments."""
-        planner = self.planner(arguments.formulas)
-        require(planner, {*shapes, *arguments.callables})
-        key = (planner, frozenset(shapes.items()), frozenset(arguments.sizes.items()), native)
-        return self.cached(self._jobs, key, lambda: job_for(planner, shapes, arguments.sizes, native))
+    def jacobian_product(self, add: AddProduct, variables: tuple[str, ...]) -> tuple[Compiled, list[str]]:
+        """The function that `add_vjp` or `add_jvp` defines, and the names of its further inputs."""
 
-    def cached(self, cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
+        def make() -> tuple[Compiled, list[str]]:
+            new, seeds = add(self.program, self.names, variables)
+            return Compiled(new.extended(), new.names), seeds
+
+        return self._cached(self._products, (add, variables), make)
+
+    def _accepted(self, driver: Driver, inputs: Mapping[str, Any]) -> Arguments:
+        """The sorted keywords, with each tensor as the library's array, a NumPy array or a Python number."""
+        arguments = self.arguments(inputs)
+        for name, value in arguments.tensors.items():
+            arguments.tensors[name] = driver.accept(self.program, name, value)
+        return arguments
+
+    def _job_and_dtype(self, driver: Driver, arguments: Arguments) -> tuple[Job, Any]:
+        """The dtype follows the real arrays that the plan reads; or if it reads none, all that were passed."""
+        planner, sizes, native = self.planner(arguments.formulas), arguments.sizes, driver is self._numpy
+        shapes = {name: tuple(map(int, np.shape(value))) for name, value in arguments.tensors.items()}
+        require_inputs(planner, {*shapes, *arguments.callables})
+        key = (planner, frozenset(shapes.items()), frozenset(sizes.items()), native)
+        job = self._cached(self._jobs, key, lambda: job_for(planner, shapes, sizes, native))
+        reals = {
+            name: value
+            for name, value in arguments.tensors.items()
+            if name not in self.program.integers and driver.affects_dtype(value)
+        }
+        read = [value for name, value in reals.items() if name in job.plan.inputs]
+        return job, driver.dtype_for(read or list(reals.values()))
+
+    def _runner(self, driver: Driver, arguments: Arguments) -> Runner:
+        program, tensors = self.program, arguments.tensors
+        job, dtype = self._job_and_dtype(driver, arguments)
+        device = driver.device({name: value for name, value in tensors.items() if driver.owns(value)})
+        ready = frozenset(
+            name
+            for name, value in tensors.items()
+            if driver.is_ready(value, None if name in program.integers else dtype)
+        )
+        key = (id(job), driver, dtype, device, ready)  # the runner keeps the job alive, so its id is not reused
+        return self._cached(self._runners, key, lambda: Runner(driver, program, job, dtype, device, ready))
+
+    def _cached(self, cache: dict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
         with self._lock:
             if key not in cache:
                 cache[key] = make()
@@ -191,40 +195,56 @@ class Compiled:
                     del cache[next(iter(cache))]
             return cache[key]
 
-    def _array(self, name: str, value: Any) -> Any:
-        """The value as an array, unless it is a Python number, which takes the precision of the arrays."""
-        return value if type(value) in (float, int) else arrays.as_array(name, value, self.program.span(name))
 
-    def _native(self, inputs: Mapping[str, Any]) -> tuple[Job, np.dtype[Any]]:
-        arguments = self.arguments(inputs)
-        tensors = {name: x if arrays.is_foreign(x) else self._array(name, x) for name, x in arguments.tensors.items()}
-        job = self.job({name: tuple(np.shape(x)) for name, x in tensors.items()}, arguments, native=True)
-        reals = {
-            name: x.dtype
-            for name, x in tensors.items()
-            if isinstance(x, np.ndarray) and name not in self.program.integers
-        }
-        read = [dtype for name, dtype in reals.items() if name in job.plan.inputs and dtype.kind != "b"]
-        return job, arrays.common_dtype(read or reals.values())
+def _stand_in(shape: Iterable[int]) -> np.ndarray[Any, Any]:
+    """An array that takes no memory, and has no say in the dtype."""
+    return np.broadcast_to(False, tuple(shape))
 
-    def _runner(self, inputs: Mapping[str, Any]) -> Runner:
-        job, dtype = self._native(inputs)
-        self.refuse_large_results(job.plan, dtype.itemsize)
-        fast = Accelerated(job.plan, dtype, self.backend)
-        peak = Estimate(fast.plan, dtype.itemsize).peak_memory
-        self._refuse_beyond_memory(self.names[0], peak, None)
-        keep_freed_memory(peak)
-        return Runner(self.program, job, fast.load(), fast.functions, dtype, inputs)
 
-    def refuse_large_results(self, plan: Plan, itemsize: int) -> None:
-        for name, value in plan.outputs:
-            self._refuse_beyond_memory(name, size_in_bytes(plan, value, itemsize), plan.shape(value))
+@dataclass(frozen=True, eq=False)
+class PositionalFunction:
+    """A compiled function as a library's autodiff wants it: of arrays by position. See `Differentiable`.
 
-    def _refuse_beyond_memory(self, name: str, size: int, shape: tuple[int, ...] | None) -> None:
-        if size <= memory_limit():
-            return
-        room = f"{in_units(size)}, and this machine has {in_units(memory_limit())} of memory"
-        if shape is None:
-            raise TensorCalcError(f"computing {name} would take {room}", self.program.span(name), SMALLER)
-        fix = "Contract it with a vector, or ask for its diagonal: both are computed without forming it."
-        raise TensorCalcError(f"{name} has shape {shape}, so it would take {room}", self.program.span(name), fix)
+    `names` are the inputs that the arrays stand for, and `rest` has the other keywords of the call.
+    """
+
+    compiled: Compiled
+    names: tuple[str, ...]
+    rest: Mapping[str, Any]
+
+    def __call__(self, *arrays: Any) -> tuple[Any, ...]:
+        return as_tuple(self.compiled(**self._inputs(arrays)))
+
+    def primal(self, *arrays: Any) -> tuple[Any, ...]:
+        return as_tuple(self.compiled.run(self._inputs(arrays), derive=False)) if arrays else self()
+
+    def variables(self, wanted: Sequence[bool]) -> list[int]:
+        return [n for n, name in enumerate(self.names) if wanted[n] and name not in self.compiled.program.integers]
+
+    def vjp(self, variables: Sequence[int]) -> PositionalFunction:
+        return self._product(add_vjp, variables)
+
+    def jvp(self, variables: Sequence[int]) -> PositionalFunction:
+        return self._product(add_jvp, variables)
+
+    def _inputs(self, arrays: Sequence[Any]) -> dict[str, Any]:
+        return {**self.rest, **dict(zip(self.names, arrays))}
+
+    def _product(self, add: AddProduct, variables: Sequence[int]) -> PositionalFunction:
+        product, seeds = self.compiled.jacobian_product(add, tuple(self.names[n] for n in variables))
+        return PositionalFunction(product, (*self.names, *seeds), self.rest)
+
+
+def lookup_checker(
+    program: Program, names: Iterable[str], sizes: Mapping[Dim, int], given: Collection[str]
+) -> Callable[[Mapping[str, Any]], object]:
+    """A function of the integer inputs that are `given`, which refuses them just as a call for these tensors would.
+
+    It computes nothing else. Lookups that need another input, or a size that is not listed, go unchecked.
+    """
+    names = list(names)
+    lookups = [check for check in program.ranges.lookup_checks(names, sizes) if check.name in given]
+    entries = program.ranges.entry_checks(names, sizes, given)
+    counts = Planner(program, (), {}).plan(sizes, [check.reads_outside for check in entries])
+    runner = Runner(NumpyDriver(), program, Job(counts, lookups, entries), np.dtype(float), None)
+    return lambda inputs: runner({name: np.asarray(inputs[name]) for name in given})

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from ..errors import Span, TensorCalcError
-from ..planning.plan import Plan
+from ..errors import TensorCalcError
+from ..planning.plan import Factor, Fold, Map, Plan, Symmetric, every_step
 from ..planning.planner import Planner
-from ..syntax.sizes import LookupCheck
+from ..syntax.sizes.ranges import EntryCheck, LookupCheck
 
 
 class Job(NamedTuple):
@@ -19,10 +19,21 @@ class Job(NamedTuple):
 
     plan: Plan
     lookup_checks: list[LookupCheck]
-    entry_checks: list[tuple[str, Span | None]]
+    entry_checks: list[EntryCheck]
+
+    def checks_values(self) -> bool:
+        """Whether a call can be refused for its values: a lookup out of range, or a matrix of the wrong kind."""
+        checks_matrices = any(isinstance(step, Symmetric | Factor) for step in every_step(self.plan.steps))
+        return bool(self.lookup_checks or self.entry_checks or checks_matrices)
+
+    def locates_extremes(self) -> bool:
+        """Whether the plan may compare entries with their maximum or minimum, as the gradient of max does."""
+        steps = list(every_step(self.plan.steps))
+        compares = any(isinstance(step, Map) and step.op.jumps for step in steps)
+        return compares and any(isinstance(step, Fold) and step.op in ("max", "min") for step in steps)
 
 
-def require(planner: Planner, given: Collection[str]) -> None:
+def require_inputs(planner: Planner, given: Collection[str]) -> None:
     """Refuse a call that lacks an input or a function that the results depend on."""
     wanted = " and ".join(planner.names)
     if missing := planner.missing(given):
@@ -40,12 +51,12 @@ def require(planner: Planner, given: Collection[str]) -> None:
 def job_for(
     planner: Planner, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, int], native: bool = False
 ) -> Job:
-    """The plan for inputs of these shapes, and sizes given by name."""
+    """The job for inputs of these shapes, and sizes given by name. A `native` plan may use steps that only NumPy has."""
     program = planner.program
     sizes = program.shapes.resolve(shapes, given, planner.needs.dims)
     program.ranges.check(planner.names, sizes)
     counts = program.ranges.entry_checks(planner.names, sizes, shapes)
     lookups = [check for check in program.ranges.lookup_checks(planner.names, sizes) if check.name in shapes]
     sized = planner.without([cover for cover in planner.covers if cover.is_void(sizes)])
-    plan = sized.plan(sizes, [count for count, _, _ in counts], native=native)
-    return Job(plan, lookups, [(message, span) for _, message, span in counts])
+    plan = sized.plan(sizes, [check.reads_outside for check in counts], native=native)
+    return Job(plan, lookups, counts)

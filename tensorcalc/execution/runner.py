@@ -1,91 +1,115 @@
-"""One call of a planned function on NumPy: its casts, its checks, and its errors in the user's terms."""
+"""One call of a planned function, on any array library: its casts, its checks, and its errors in the user's terms."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Container, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from ..errors import TensorCalcError
 from ..planning import plan
-from ..runtime.checks import Refused
-from . import arrays
+from ..runtime.checks import Refused, truth, valid_positions
+from ..syntax import Program
+from ..syntax.sizes.ranges import LOOKUP_FIX, EntryCheck, LookupCheck
+from .arguments import as_positions
+from .codegen.emit import user_functions
 from .job import Job
-from .source.emit import load
-from .source.inplace import InPlaceEmitter
-from .source.numpy_library import NUMPY
-
-if TYPE_CHECKING:
-    from ..syntax import Program
-
-SMALLER = "Pass the data in smaller batches. fn.plan(...) shows the size of each step."
-_LARGEST_KEPT = 31 << 20
-
-
-def keep_freed_memory(size: int) -> None:
-    """Have the C library keep about this many freed bytes for the next call, rather than fault in new pages.
-
-    glibc hands back to the system all but twice the largest block, of up to 32 MB, that was ever freed: see
-    M_MMAP_THRESHOLD in mallopt(3). No page of this block is touched.
-    """
-    np.empty(min(size, _LARGEST_KEPT), np.uint8)
+from .libraries.driver import Driver, PlanFunction
+from .memory import SMALLER, has_large_result
 
 
 class Runner:
-    """Runs one plan on inputs of the types that it first saw."""
+    """Runs one job with one library, dtype and device. The inputs that are `ready` need no conversion."""
 
     def __init__(
-        self,
-        program: Program,
-        job: Job,
-        function: Callable[..., Any],
-        functions: Sequence[str],
-        dtype: np.dtype[Any],
-        example: Mapping[str, Any],
+        self, driver: Driver, program: Program, job: Job, dtype: Any, device: Any, ready: Container[str] = ()
     ) -> None:
-        self.program, self.job, self.dtype = program, job, dtype
-        self.function = np.errstate(all="ignore")(function)
-        self.parameters = [*job.plan.inputs, *functions]
-        self.count = len(job.plan.outputs) - len(job.entry_checks)
-        self.lookups = [name for name in example if name in program.integers]
-        reals = [name for name in job.plan.inputs if name not in program.integers]
-        self.casts = [name for name in reals if getattr(example[name], "dtype", None) is not dtype]
-        self.guarded = plan.is_guarded(job.plan)
+        self.driver, self.program, self.job, self.dtype, self.device = driver, program, job, dtype, device
+        self.has_large_result = has_large_result(job.plan, dtype.itemsize)
+
+        functions = user_functions(job.plan)
+        only_checked = [check.name for check in job.lookup_checks if check.name not in job.plan.inputs]
+        self._parameters = [*job.plan.inputs, *functions, *only_checked]
+        self._arity = len(job.plan.inputs) + len(functions)
+        self._lookups = [(self._parameters.index(check.name), check) for check in job.lookup_checks]
+        self._to_convert = [name for name in [*job.plan.inputs, *only_checked] if name not in ready]
+
+        self._function = self._loaded(job.plan)
+        if not functions:  # the caller's callables may do what no compiler can follow
+            self._function = driver.accelerated(self._function, self._with_checks, job, dtype, device)
+        compiler_may_give_nan = driver.jits and (job.checks_values() or job.locates_extremes())
+        self._reruns_on_nan = plan.is_guarded(job.plan) or compiler_may_give_nan
 
     def __call__(self, inputs: dict[str, Any]) -> Any:
+        """The result, or a tuple of several. This overwrites the entries of `inputs`."""
         try:
-            for name in self.casts:
-                inputs[name] = arrays.cast(name, inputs[name], self.dtype)
-            if self.lookups:
-                self._check_lookups(inputs)
-            arguments = [inputs[name] for name in self.parameters]
-            results = self.function(*arguments, self.dtype)
-            if self.guarded and any(np.isnan(result).any() for result in results):
-                self._refuse_singular(arguments)
+            for name in self._to_convert:
+                inputs[name] = self.converted(name, inputs[name])
+            arguments = [inputs[name] for name in self._parameters]
+            results = self._function(arguments)
+            if self._reruns_on_nan and self.driver.has_nan(results):
+                with self.driver.without_jit():
+                    results = self._strict(arguments)
         except Refused as error:
             raise TensorCalcError(str(error), self.program.span(error.args[1])) from None
         except MemoryError:
             name = self.job.plan.outputs[0][0]
             raise TensorCalcError(f"memory ran out while computing {name}", self.program.span(name), SMALLER) from None
-        for count, (message, span) in zip(results[self.count :], self.job.entry_checks):
-            if count:
-                raise TensorCalcError(message, span)
-        return results[0] if self.count == 1 else results[: self.count]
+        return results[0] if len(results) == 1 else tuple(results)
 
-    def _refuse_singular(self, arguments: Sequence[Any]) -> None:
-        """A NaN may be the inverse of a singular matrix that no condition excluded: run again, refusing them all."""
-        with np.errstate(all="ignore"):
-            load(InPlaceEmitter(plan.unguarded(self.job.plan), NUMPY))(*arguments, self.dtype)
+    def converted(self, name: str, value: Any) -> Any:
+        """An input as the library's array, on the device, and in the dtype unless it is used as a subscript."""
+        driver = self.driver
+        if name not in self.program.integers:
+            try:
+                return driver.convert(value, self.dtype, self.device)
+            except OverflowError:
+                raise TensorCalcError(f"{name} is too large for {self.dtype}", fix="Rescale it.") from None
+        if isinstance(value, np.ndarray | int | float):
+            value = as_positions(name, np.asarray(value), self.program.span(name))
+        return driver.convert(value, None, self.device)
 
-    def _check_lookups(self, inputs: dict[str, Any]) -> None:
-        for name in self.lookups:
-            if getattr(inputs[name], "dtype", None) != np.intp:
-                span = self.program.span(name)
-                inputs[name] = arrays.as_positions(name, arrays.as_array(name, inputs[name], span), span)
-        for name, low, high, message, span in self.job.lookup_checks:
-            entries = inputs[name]
-            if entries.size and (
-                (low is not None and entries.min() < low) or (high is not None and entries.max() > high)
-            ):
-                raise TensorCalcError(message, span)
+    @cached_property
+    def _strict(self) -> PlanFunction:
+        """The plan in which every check raises, to find out why a result holds a NaN.
+
+        It may stand for a check that failed under jit, or for a singular matrix that no condition excluded. Or a
+        compiler may have rounded a maximum otherwise than its entries, and then this gives the right result.
+        """
+        return self._loaded(plan.unguarded(self.job.plan))
+
+    def _loaded(self, steps: plan.Plan) -> PlanFunction:
+        return self._with_checks(self.driver.load(self.program, steps, self.dtype, self.device))
+
+    def _with_checks(self, function: PlanFunction) -> PlanFunction:
+        has_lookups = self.job.lookup_checks or self.job.entry_checks
+        return partial(self._run_checked, function) if has_lookups else function
+
+    def _run_checked(self, function: PlanFunction, arguments: Sequence[Any]) -> Sequence[Any]:
+        """Run the plan, and check its lookups. A check whose outcome is not yet known is attached to the results."""
+        xp, arguments = self.driver.xp, list(arguments)
+        pending = []
+        for position, lookup in self._lookups:
+            arguments[position], wrong = valid_positions(xp, arguments[position], lookup.low, lookup.high)
+            if wrong is not False:
+                pending += self._refuse_or_defer(wrong, lookup)
+        results = function(arguments[: self._arity])
+        if entry_checks := self.job.entry_checks:
+            results, counts = results[: -len(entry_checks)], results[-len(entry_checks) :]
+            for count, check in zip(counts, entry_checks):
+                pending += self._refuse_or_defer(count != 0, check)
+        for wrong, refusal in pending:
+            results = [self.driver.failing_if(result, wrong, refusal) for result in results]
+        return results
+
+    def _refuse_or_defer(self, wrong: Any, check: LookupCheck | EntryCheck) -> list[tuple[Any, TensorCalcError]]:
+        """Raise if the check has failed. If that cannot be known yet, return its flag and its refusal."""
+        failed = truth(self.driver.xp, wrong)
+        if failed is False:
+            return []
+        refusal = TensorCalcError(check.message, check.span, LOOKUP_FIX)
+        if failed:
+            raise refusal
+        return [(wrong, refusal)]

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.checks import checked, poisoned
+from ..runtime.checks import checked, nan_where
 from .record import Arrays, Layout, Op, Typeset
 from .symbolic import summed_like
 
@@ -24,9 +24,9 @@ lu = Op(
     public=False,
     noun="factors",
     arrays=Arrays(
-        "Factors(xp, {0}, {name}, {guarded}, linalg)",
-        numpy="Factors({0}, {symmetric}, {name}, {guarded})",
-        torch="Factors(xp, {0}, {name}, {guarded})",
+        "ScipyFactors(xp, {0}, {name}, {guarded}, linalg)",
+        numpy="LapackFactors(xp, {0}, {name}, {guarded}, {symmetric})",
+        torch="TorchFactors(xp, {0}, {name}, {guarded})",
         exported="{0}",
     ),
     cost=2 / 3,
@@ -124,7 +124,7 @@ def cholesky_or_nan(xp: Any, A: Any) -> Any:
 
 def torch_cholesky_or_nan(xp: Any, A: Any) -> Any:
     factor, failures = xp.linalg.cholesky_ex(A)
-    return poisoned(xp, factor, (failures != 0)[..., None, None])
+    return nan_where(xp, factor, (failures != 0)[..., None, None])
 
 
 def positive_definite(xp: Any, factor: Any, A: Any, name: str, guarded: bool) -> Any:
@@ -133,7 +133,7 @@ def positive_definite(xp: Any, factor: Any, A: Any, name: str, guarded: bool) ->
     if not guarded:
         message = f"{name or 'the matrix'} is not positive definite, so it has no Cholesky factor"
         factor = checked(xp, factor, is_finite & ~succeeded, message, name)
-    return poisoned(xp, factor, ~(is_finite & succeeded))
+    return nan_where(xp, factor, ~(is_finite & succeeded))
 
 
 cholesky = Op(
@@ -202,7 +202,7 @@ def eigendecomposition(xp: Any, A: Any) -> tuple[Any, Any]:
     values, vectors = xp.linalg.eigh(xp.where(is_finite, A, 0))
     ties = abs(vectors) >= (1 - xp.finfo(A.dtype).eps ** 0.5) * xp.amax(abs(vectors), -2)[..., None, :]
     signs = xp.where(ties & (ties.cumsum(-2) == 1), xp.sign(vectors), 0).sum(-2)[..., None, :]
-    return poisoned(xp, values, ~is_finite[..., 0]), poisoned(xp, vectors * signs, ~is_finite)
+    return nan_where(xp, values, ~is_finite[..., 0]), nan_where(xp, vectors * signs, ~is_finite)
 
 
 eigh = Op(

@@ -1,4 +1,4 @@
-"""Checks on values. `xp` is the array library; while it traces, a failed check gives NaN, since it cannot raise."""
+"""Checks on values. While a library traces the code, as under `jit` or `vmap`, a failed check gives NaN instead."""
 
 from __future__ import annotations
 
@@ -15,10 +15,14 @@ class Refused(ValueError):
 
 
 def truth(xp: Any, flag: Any) -> bool | None:
-    """The value of a flag, or None if it is being traced and has none yet."""
+    """The value of a boolean scalar, or None if it is traced or lazy, and so has none yet."""
+    if isinstance(flag, bool):
+        return flag
+    if xp.__name__ == "dask.array":
+        return None
     if xp.__name__ == "torch":
-        untestable = xp.compiler.is_compiling() or (flag.is_cuda and xp.cuda.is_current_stream_capturing())
-        if untestable:
+        is_recorded = xp.compiler.is_compiling() or (flag.is_cuda and xp.cuda.is_current_stream_capturing())
+        if is_recorded:
             return None
     try:
         return bool(flag)
@@ -28,13 +32,14 @@ def truth(xp: Any, flag: Any) -> bool | None:
 
 def checked(xp: Any, x: Any, wrong: Any, message: str, name: str = "") -> Any:
     """x, unless `wrong` holds anywhere: that raises, or under tracing makes x and its derivatives NaN."""
-    known = truth(xp, wrong.any())
+    known = wrong is not False and truth(xp, wrong.any())
     if known:
         raise Refused(message, name)
-    return x if known is False else poisoned(xp, x, wrong)
+    return x if known is False else nan_where(xp, x, wrong)
 
 
-def poisoned(xp: Any, x: Any, wrong: Any) -> Any:
+def nan_where(xp: Any, x: Any, wrong: Any) -> Any:
+    """x with NaN where `wrong` holds. It multiplies, so that the derivatives there are NaN too."""
     return x * xp.where(wrong, math.nan, xp.ones_like(wrong, dtype=x.dtype))
 
 
@@ -52,3 +57,29 @@ def branch(xp: Any, flag: Any, careful: Callable[[], Any], quick: Any) -> Any:
 def unless_nan(xp: Any, quick: Any, careful: Callable[[], Any]) -> Any:
     """`quick`, unless an infinite entry that a condition excludes may have leaked into it: then careful()."""
     return branch(xp, xp.isnan(quick).any(), careful, quick)
+
+
+def as_integers(xp: Any, x: Any) -> Any:
+    """x in the type of the library's indices. It is x itself if it has that type."""
+    if xp.__name__ == "torch":
+        return x.long()
+    return x.astype(int, copy=False)
+
+
+def valid_positions(xp: Any, entries: Any, low: int | None = None, high: int | None = None) -> tuple[Any, Any]:
+    """An input that is used as a subscript, as integers that are safe to index with; and whether it is wrong.
+
+    It is wrong unless every entry is a whole number from `low` to `high`, where None is no bound. The flag is
+    Python's False if all are known to be right, and otherwise a boolean scalar, which may be traced.
+    """
+    positions = as_integers(xp, entries)
+    if xp.__name__ == "torch":
+        entries = entries if entries.is_floating_point() else positions  # it cannot compare unsigned with signed
+    wrong = positions is not entries and (positions != entries).any()
+    if low is not None and 0 not in positions.shape:
+        wrong = (positions.min() < low) | wrong
+    if high is not None and 0 not in positions.shape:
+        wrong = (positions.max() > high) | wrong
+    if truth(xp, wrong) is False:
+        return positions, False
+    return positions if low is None and high is None else positions.clip(low, high), wrong

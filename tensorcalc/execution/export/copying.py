@@ -8,11 +8,11 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ..source.spelling import Library
+from ..codegen.library import Library
 from .dialects import Dialect
 
 _STANDARD = {"math": "import math"}
-_SWITCH = re.compile(r'^    if xp\.__name__ == "(\w+).*":\n((?:(?: {8}.*)?\n)+)', re.MULTILINE)
+_LIBRARY_BRANCH = re.compile(r'^    if xp\.__name__ == "(\w+).*":\n((?:(?: {8}.*)?\n)+)', re.MULTILINE)
 
 
 def names_in(source: str) -> list[str]:
@@ -31,16 +31,21 @@ def helpers_of(source: str, dialect: Dialect) -> list[str]:
             if name in runtime and name not in found and name not in local:
                 found[name] = _for_library(_without_annotations(inspect.getsource(runtime[name])), dialect)
                 pending.append(found[name])
-    return list(found.values())
+
+    def is_subclass(name: str) -> bool:
+        return any(base.__name__ in found for base in getattr(runtime[name], "__bases__", ()))
+
+    return [found[name] for name in sorted(found, key=is_subclass)]  # a class comes after its base
 
 
 def _for_library(source: str, dialect: Dialect) -> str:
     """A function of any library `xp` as a function of one: it loses that parameter, and the others' branches."""
-
-    def own(switch: re.Match[str]) -> str:
-        return textwrap.indent(textwrap.dedent(switch[2]), "    ") if switch[1] == dialect.library.name else ""
-
-    source = re.sub(r"(self\.)?\bxp, | +(self\.xp = xp|xp = self\.xp)\n", "", _SWITCH.sub(own, source))
+    while branch := _LIBRARY_BRANCH.search(source):
+        before, after = source[: branch.start()], source[branch.end() :]
+        body = textwrap.indent(textwrap.dedent(branch[2]), "    ") if branch[1] == dialect.library.name else ""
+        always_returns = re.search(r"^    return\b", body, re.MULTILINE)
+        source = before + body + ("" if always_returns else after)
+    source = re.sub(r"(self\.)?\bxp, | +(self\.xp = xp|xp = self\.xp)\n\n?", "", source)
     return re.sub(r"(self\.)?\bxp\b", dialect.library.xp, source)
 
 
@@ -53,7 +58,7 @@ def _without_annotations(source: str) -> str:
                 arg.annotation = None
         signature = f"{' ' * function.col_offset}def {function.name}({ast.unparse(function.args)}):\n"
         lines[function.lineno - 1 : function.body[0].lineno - 1] = [signature]
-    return "".join(lines)
+    return "".join(lines).replace(": Any = ", " = ")
 
 
 def imports_of(sources: Sequence[str], library: Library) -> str:

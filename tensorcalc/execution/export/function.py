@@ -18,7 +18,7 @@ from ...planning import plan
 from ...planning.extents import ZERO, linear
 from ...planning.planner import Planner
 from ...planning.subscripts import has_lookup
-from ..compiled import Arguments
+from ..arguments import Arguments
 from .dialects import Dialect
 from .naming import SQUARED, wish
 from .sizes import SizeLines, Sizes
@@ -182,22 +182,17 @@ class Function:
         return " or ".join([" < ".join(sides), *dict.fromkeys(f"not {self.emitter.size(dim)}" for dim in dims)])
 
     def _lookup(self, name: str) -> tuple[str, str]:
-        """Keep an integer input in range. Returns whether that changed it, and the refusal."""
+        """Write the line that makes an integer input safe to index with. Returns its fault."""
         emitter, variable = self.emitter, self.variables[name]
-        given, wrong = emitter.fresh(f"{name}_given"), emitter.fresh(f"{name}_wrong")
-        within = self.program.ranges.within.get(name, ())
-        limits = [emitter.size(dim) for dim in within if dim in self.typical]
-        limit = f"min({', '.join(limits)})" if limits[1:] else "".join(limits)
-        positions = emitter.spell("positions", given)
-        if within:
-            positions = emitter.spell(ops.clip, positions, 0, f"{limit} - 1" if limits else None)
-        emitter.line(f"{given} = {emitter.spell('array', variable)}")
-        emitter.line(f"{variable} = {positions}")
-        emitter.line(
-            f"{wrong} = (({variable} != {given}) | ({variable} < 0)).any()"
-            if limits
-            else f"{wrong} = ({variable} != {given}).any()"
-        )
+        wrong = emitter.fresh(f"{name}_wrong")
+        axes = self.program.ranges.within.get(name, ())
+        sizes = [emitter.size(dim) for dim in axes if dim in self.typical]
+        arguments = [emitter.spell("array", variable)]
+        if axes:
+            arguments.append("0")
+        if sizes:
+            arguments.append((f"min({', '.join(sizes)})" if len(sizes) > 1 else sizes[0]) + " - 1")
+        emitter.line(f"{variable}, {wrong} = {emitter.spell('positions', ', '.join(arguments))}")
         return wrong, f"{name} is used as a subscript, so it must hold whole numbers that are in range"
 
     def _head(self) -> list[str]:

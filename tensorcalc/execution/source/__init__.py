@@ -1,1 +1,1 @@
-"""From a plan to Python source, and the table and helpers with which NumPy runs it."""
+"""RENAMED: this is now codegen/."""

@@ -30,6 +30,14 @@ class LookupCheck(NamedTuple):
     span: Span | None
 
 
+class EntryCheck(NamedTuple):
+    """For a subscript such as k[n]+1: a scalar that counts its reads out of range, and the refusal if there are any."""
+
+    reads_outside: Expr
+    message: str
+    span: Span | None
+
+
 class _Use(NamedTuple):
     """A subscript that could leave its axis."""
 
@@ -181,16 +189,16 @@ class Ranges:
 
     def entry_checks(
         self, names: Iterable[str], sizes: Mapping[Dim, int] | None = None, given: Container[str] | None = None
-    ) -> list[tuple[Expr, str, Span | None]]:
+    ) -> list[EntryCheck]:
         """For each other use of a lookup, a scalar that counts its reads out of range, and what to say if any are.
 
         Those that need a size outside `sizes`, or an input outside `given`, are left out.
         """
         checks = [
-            (build.add(*[build.contract([], _all_indices(conds), conds) for conds in ends]), message, span)
+            EntryCheck(build.add(*[build.contract([], _all_indices(conds), conds) for conds in ends]), message, span)
             for ends, message, span in self._entries(names, sizes, given)
         ]
-        return [check for check in checks if check[0].coef]
+        return [check for check in checks if check.reads_outside.coef]
 
     def general_checks(
         self, names: Iterable[str], sizes: Container[Dim], given: Container[str]
@@ -202,6 +210,7 @@ class Ranges:
                 if _is_known([*indices, *(cond.form for cond in conds)], sizes, given):
                     yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
 
+    # RENAMED: use execution.lookup_checker. Then delete this, and the `arrays` of `_value`.
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
         """Run both kinds of check on NumPy arrays."""
         import numpy as np

@@ -8,16 +8,33 @@ from dataclasses import replace
 from ... import ops
 from ...algebra.indices import Index, Sub, indices_in
 from ...planning import plan
-from ...planning.plan import Operand, Value
-from ..source.inplace import FreeingEmitter
-from ..source.spelling import parenthesised
-from .emitters import PortableEmitter
+from ...planning.plan import Operand, Plan, Value
+from .emit import Emitter
+from .library import Library
+from .spelling import parenthesised
 
 
-class TorchEmitter(FreeingEmitter, PortableEmitter):
+class TorchEmitter(Emitter):
+    """With `overwrite`, a result takes the place of a dead temporary. That is only for tensors that nothing records."""
+
     context = ("dtype", "device")
 
+    def __init__(self, plan: Plan, library: Library, overwrite: bool = False) -> None:
+        super().__init__(plan, library)
+        self.overwrite = overwrite
+
+    def map(self, step: plan.Map) -> str | None:
+        donor = self.lifetimes.donor(step) if self.overwrite else None
+        if donor is None or step.out.value in self.compared:
+            return super().map(step)
+        template = self.library.in_place(step.op)
+        is_masked_fill = step.op is ops.where and donor is step.args[1].value and step.args[2].value.kind == "number"
+        if not template or (step.op is ops.where and not is_masked_fill):
+            return super().map(step)
+        return template.format(*(self.aligned(arg, step.out.labels) for arg in step.args), out=self.name(donor))
+
     def fold(self, step: plan.Fold) -> str:
+        """PyTorch's `prod` takes one axis at a time."""
         if step.op != "prod":
             return super().fold(step)
         (source,) = step.args
@@ -27,6 +44,7 @@ class TorchEmitter(FreeingEmitter, PortableEmitter):
         return text
 
     def pad(self, step: plan.Pad) -> str:
+        """PyTorch lists the widths from the last axis."""
         widths = parenthesised(self.form(width) for pair in step.widths[::-1] for width in pair)
         return self.spell("pad", self.name(step.args[0].value), widths)
 
@@ -59,19 +77,9 @@ class TorchEmitter(FreeingEmitter, PortableEmitter):
             self.line(f"{self.name(rows)} = {self.name(outer)}.unbind({axis})")
         super().loop(replace(step, slices=slices))
 
-
-class OverwritingEmitter(TorchEmitter):
-    """For tensors that nothing records: a result takes the place of a dead temporary, where there is one."""
-
-    def map(self, step: plan.Map) -> str | None:
-        donor, template = self.lifetimes.donor(step), self.library.in_place(step.op)
-        masks = step.op is ops.where and donor is step.args[1].value and step.args[2].value.kind == "number"
-        if donor is None or not template or step.out.value in self.gaps or (step.op is ops.where and not masks):
-            return super().map(step)
-        return template.format(*(self.aligned(arg, step.out.labels) for arg in step.args), out=self.name(donor))
-
     def by_slices(self, step: plan.Place, base: str, subs: Sequence[Sub], term: Operand) -> str:
-        if base == self.name(step.args[0].value) and not self.lifetimes.donor(step):
+        is_first_tap = base == self.name(step.args[0].value)  # a later one adds to the result of the first
+        if not self.overwrite or (is_first_tap and not self.lifetimes.donor(step)):
             return super().by_slices(step, base, subs, term)
         out, slices = self.name(step.out.value), ", ".join(self.slices(subs, step.out.value.dims) or ["..."])
         self.line(f"{out} = {base}")

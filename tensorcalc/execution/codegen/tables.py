@@ -1,10 +1,9 @@
-"""How PyTorch, JAX and CuPy spell the steps of a plan that are not calls. `xp` stands for the library."""
+"""How each array library spells the steps of a plan that are not calls. See `Library` for what a template may hold."""
 
 from collections.abc import Mapping
 
-from ..source.numpy_library import SOLVES
-from ..source.spelling import Library
-from . import portable
+from ...runtime import arrays, checks, linalg, numpy_only
+from .library import Library
 
 _COMMON = {
     "callable": "call(xp, {0}, {1}, {2}, {3})",
@@ -30,13 +29,39 @@ _COMMON = {
     "prod": "{0}.prod({1})",
     "max": "extreme(xp, {0}, {1})",
     "min": "extreme(xp, {0}, {1}, -1)",
-    "prefix_sum": "running(xp, {0}, {1})",
-    "prefix_prod": "running(xp, {0}, {1}, multiply=True)",
+    "prefix_sum": "prefix(xp, {0}, {1})",
+    "prefix_prod": "prefix(xp, {0}, {1}, multiply=True)",
     "matmul": "{0} @ {1}",
     "einsum": "xp.einsum({0}, {1})",
     # Matrices
     "symmetric": "symmetric(xp, {0}, {1})",
-    **SOLVES,
+    "solve": "{0}.solve({1})",
+    "solve_transposed": "{0}.solve({1}, transposed=True)",
+}
+
+_NUMPY = {
+    # Arrays
+    "empty": "np.empty({0}, dtype)",
+    "table": "table({0}, {1}, dtype)",
+    "broadcast": "np.full({1}, {0}, dtype)",
+    "scalar": "{0}[()]",
+    "strided": "strided({0}, {1}, {2}, {3})",
+    "pad": "pad({0}, {1})",
+    "take": "{0}.take({1}, axis=0)",
+    "scatter_into": "scatter_add({0}, {1}, {2})",
+    "add_overlapping": "add_overlapping({0}, {1}, {2}, {3})",
+    "has_nan": "np.isnan({0}).any()",
+    # Sums
+    "sum": "{0}.sum(axis={1})",
+    "prod": "{0}.prod(axis={1})",
+    "max": "{0}.max(axis={1}, initial=-np.inf)",
+    "min": "{0}.min(axis={1}, initial=np.inf)",
+    "few_max": "pairwise(np.maximum, {0}, {1})",
+    "few_min": "pairwise(np.minimum, {0}, {1})",
+    "small_matmul": "{0}.dot({1})",
+    "vecdot": "np.vecdot({0}, {1})",
+    "gram": "gram({0}, {1})",
+    "gram_over": "gram({0}, {1}, overwrite=True)",
 }
 
 _ON_DEVICE = "dtype=dtype, device=device"
@@ -71,9 +96,11 @@ _CUPY = {
 
 
 def _library(name: str, alias: str, imports: Mapping[str, str], own: Mapping[str, str]) -> Library:
-    return Library(name, alias, {"np": "import numpy as np", **imports}, {**_COMMON, **own}, portable)
+    runtime = (checks, arrays, linalg, numpy_only) if name == "numpy" else (checks, arrays, linalg)
+    return Library(name, alias, {"np": "import numpy as np", **imports}, {**_COMMON, **own}, runtime)
 
 
+NUMPY = _library("numpy", "np", {"special": "from scipy import special"}, _NUMPY)
 TORCH = _library("torch", "torch", {"torch": "import torch"}, _TORCH)
 JAX = _library(
     "jax",

@@ -1,4 +1,4 @@
-"""What an exported `evaluate` calls to take its inputs. The module holds copies of these."""
+"""How an exported `evaluate` takes its inputs: it converts them to one dtype, and reads the sizes off their shapes."""
 
 from __future__ import annotations
 

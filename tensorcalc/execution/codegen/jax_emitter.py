@@ -10,14 +10,23 @@ from ... import ops
 from ...algebra.indices import Sub, as_affine, indices_in
 from ...planning import plan
 from ...planning.builder import union
-from ...planning.plan import SHORT_ROW, Operand, Value
-from ..source.spelling import atom, parenthesised
-from .emitters import Point, PortableEmitter
+from ...planning.plan import SHORT_ROW, Operand, Step, Value
+from .emit import Emitter
+from .spelling import Point, atom, parenthesised
 
 FUSED_ENTRIES = 4096  # in a step, below which the plainest form does as well and compiles sooner
 
 
-class JaxEmitter(PortableEmitter):
+class JaxEmitter(Emitter):
+    def block(self, steps: Sequence[Step], results: Sequence[Value]) -> None:
+        """Nothing is deleted, since XLA manages the memory."""
+        for step in steps:
+            self.step(step)
+
+    def results(self) -> list[str]:
+        """Nothing is copied, since no array can be written to."""
+        return [self.name(value) for _, value in self.plan.outputs]
+
     def is_large(self, operands: Sequence[Operand]) -> bool:
         return not self.plan.general and self.volume(union(operands)) >= FUSED_ENTRIES
 
@@ -26,7 +35,7 @@ class JaxEmitter(PortableEmitter):
         """The steps that broadcast smaller arrays against each other, as x[a] - x[b] does, and the squares of those."""
         found: dict[Value, plan.Map] = {}
         for step in self.plan.steps:
-            if isinstance(step, plan.Map) and self.is_large([step.out]) and step.out.value not in self.gaps:
+            if isinstance(step, plan.Map) and self.is_large([step.out]) and step.out.value not in self.compared:
                 spreads = all(len(arg.labels) < len(step.out.labels) for arg in step.args)
                 if spreads or (step.op is ops.square and step.reads[0] in found):
                     found[step.out.value] = step
@@ -47,7 +56,10 @@ class JaxEmitter(PortableEmitter):
         return super().tied(step, a, b) if self.extremes.isdisjoint(step.reads) else self.spell("close", a, b)
 
     def recomputed(self, operand: Operand, point: Point) -> Operand:
-        """Like `at`, but an outer operation is done again on slices: XLA would form one that two sums read."""
+        """Like `at`, but an outer operation is done again on the slices.
+
+        If two sums read x[a] - x[b], XLA stores the whole of it. With a copy each, it fuses them.
+        """
         step, part = self.outer.get(operand.value), self.at(operand, point)
         if step and part is not operand:
             own = {mine: point[label] for mine, label in zip(step.out.labels, operand.labels) if label in point}
@@ -57,15 +69,19 @@ class JaxEmitter(PortableEmitter):
         return part
 
     def contract(self, step: plan.Contract) -> str:
-        """XLA forms both operands of a dot whole, which pays only in a product of matrices, or of arrays at hand."""
+        """A product with a smaller array as a multiplication and a sum, which XLA fuses with what comes before.
+
+        XLA stores both operands of a dot, which pays only for a product of matrices, or for arrays that exist already.
+        """
         small, large = sorted(step.args, key=lambda arg: len(arg.labels))
         if not self.is_large(step.args) or not set(small.labels) <= set(large.labels):
             return super().contract(step)
         kept = step.out.labels
         over = [label for label in large.labels if label not in kept]
-        if self.volume(over) <= SHORT_ROW:
+        if self.volume(over) <= SHORT_ROW:  # unroll the sum
             pairs = ([self.at(arg, point) for arg in step.args] for point in self.points(over))
             return " + ".join(" * ".join(self.aligned(arg, kept) for arg in pair) for pair in pairs)
+        # Unroll one short axis of the result, such as the d of a force[a,d].
         short = [label for label in kept if large.value in self.outer and self.volume([label]) <= SHORT_ROW][:1]
         if not short and set(small.labels).isdisjoint(kept):
             return super().contract(step)
@@ -77,14 +93,14 @@ class JaxEmitter(PortableEmitter):
         return self.transposed(text, [*short, *(label for label in labels if label in kept)], kept)
 
     def fallback(self, step: plan.Fallback) -> None:
-        """XLA forms whatever a branch reads, taken or not. So the branch does its outer operations for itself."""
+        """XLA stores whatever a branch reads, taken or not. So the branch repeats the outer operations it needs."""
         again = [self.outer[value] for value in plan.free_values(step.steps) if value in self.outer]
         super().fallback(replace(step, steps=[*sorted(again, key=self.plan.steps.index), *step.steps]))
 
     def by_slices(self, step: plan.Place, base: str, subs: Sequence[Sub], term: Operand) -> str:
-        """An update is a pass of its own, so one of much of an array is written as the addition of a padded term.
+        """An update of much of an array is written as the addition of a padded term, since XLA fuses no update.
 
-        So is one of all of it, however small: XLA aborts the process if that update is then reversed.
+        So is an update of all of it, however small: XLA aborts the process if that is then reversed.
         """
         labels = indices_in(subs)
         part, whole = self.volume(labels), self.volume(step.out.labels)
@@ -112,6 +128,8 @@ class JaxEmitter(PortableEmitter):
         return self.spell("scatter", self.name(base), index, self.signed(step.sign, self.aligned(term, labels)))
 
     def loop(self, step: plan.Loop) -> None:
+        """One `lax.scan`."""
+
         def names(values: Sequence[Value]) -> str:
             return parenthesised(map(self.name, values))
 

@@ -1,0 +1,44 @@
+"""CuPy, which runs a plan step by step on the device of its arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import cupy
+
+from ...planning.plan import Plan
+from ...syntax import Program
+from ..codegen.emit import Emitter, load
+from ..codegen.tables import CUPY
+from .driver import Driver, PlanFunction, one_device
+
+
+class CupyDriver(Driver):
+    title, xp = "CuPy", cupy
+
+    def type_of(self, value: Any) -> Hashable:
+        return (value.dtype, value.device.id) if self.owns(value) else super().type_of(value)
+
+    def device(self, arrays: Mapping[str, Any]) -> Any:
+        return one_device({name: f"cuda:{array.device.id}" for name, array in arrays.items()})
+
+    def convert(self, value: Any, dtype: Any, device: Any) -> Any:
+        with _on(device):
+            return super().convert(value, dtype, device)
+
+    def load(self, program: Program, plan: Plan, dtype: Any, device: Any) -> PlanFunction:
+        function = load(Emitter(plan, CUPY))
+
+        def on_device(arguments: Sequence[Any]) -> Any:
+            with _on(device):
+                return function(*arguments, dtype)
+
+        return on_device
+
+
+def _on(device: str) -> Any:
+    return cupy.cuda.Device(int(device.removeprefix("cuda:")))
+
+
+DRIVER = CupyDriver()
