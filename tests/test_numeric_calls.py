@@ -118,6 +118,15 @@ def test_threads_and_many_shapes():
     assert len(fn._runners) == len(fn._jobs) == compiled.KEPT
 
 
+def test_a_size_in_an_array_is_read_at_every_call():
+    fn = tc.parse("shape r[N]\nr[i] = a").compile("r")
+    assert [len(fn(a=1.0, N=np.array(n))) for n in (2, 3)] == [2, 3]
+
+
+def test_an_array_of_objects_is_converted_at_every_call():
+    assert [DOUBLE(x=np.array([1, 2.5], object)).dtype for _ in range(2)] == [np.float64] * 2
+
+
 def test_pickling():
     DOUBLE(x=[1.0])
     assert pickle.loads(pickle.dumps(DOUBLE))(x=[3]).tolist() == [6]

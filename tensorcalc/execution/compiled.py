@@ -70,7 +70,7 @@ class Compiled:
         signature = []
         for name, value in inputs.items():
             kind = type(value)
-            if kind is np.ndarray:
+            if kind is np.ndarray and name in self._tensors:
                 signature.append((name, value.shape, value.dtype))
             elif kind is float or kind is int or kind is str:
                 signature.append((name, kind, value if kind is str or name not in self._tensors else None))
@@ -78,9 +78,10 @@ class Compiled:
                 return self._call_with_any(inputs)
         runner = self._by_signature.get(tuple(signature))
         if runner is None:
-            if list(as_spelt_in(self.program, inputs)) != list(inputs):
-                return self._call_with_any(inputs)
             arguments = self._accepted(self._numpy, inputs)
+            is_respelt = list(as_spelt_in(self.program, inputs)) != list(inputs)
+            if is_respelt or any(value is not inputs[name] for name, value in arguments.tensors.items()):
+                return self.run(inputs)
             runner = self._cached(self._by_signature, tuple(signature), lambda: self._runner(self._numpy, arguments))
         return runner(inputs)
 
@@ -99,7 +100,7 @@ class Compiled:
         """
         driver = driver_for(inputs) or self._numpy
         tensors, sizes, formulas, callables = arguments = self._accepted(driver, inputs)
-        types = [(name, np.shape(value), driver.type_of(value)) for name, value in tensors.items()]
+        types = [(name, _shape(value), driver.type_of(value)) for name, value in tensors.items()]
         signature = (driver, *types, *sizes.items(), *formulas.items(), *callables)
         runner = self._cached(self._by_signature, signature, lambda: self._runner(driver, arguments))
         own = [value for value in tensors.values() if driver.owns(value)]
@@ -118,9 +119,9 @@ class Compiled:
         A tuple of whole numbers stands for an array of that shape.
         """
         examples = self.examples(inputs)
-        examples |= {
-            name: _stand_in(x.shape) for name, x in examples.items() if name in self._tensors and is_foreign(x)
-        }
+        for name in self._tensors & examples.keys():
+            if is_foreign(examples[name]):
+                examples[name] = _stand_in(examples[name].shape)
         job, dtype = self._job_and_dtype(self._numpy, self._accepted(self._numpy, examples))
         return Estimate(self._numpy.optimised(job.plan, dtype).plan, dtype.itemsize, job.plan.steps)
 
@@ -163,7 +164,7 @@ class Compiled:
     def _job_and_dtype(self, driver: Driver, arguments: Arguments) -> tuple[Job, Any]:
         """The dtype follows the real arrays that the plan reads; or if it reads none, all that were passed."""
         planner, sizes, native = self.planner(arguments.formulas), arguments.sizes, driver is self._numpy
-        shapes = {name: tuple(map(int, np.shape(value))) for name, value in arguments.tensors.items()}
+        shapes = {name: _shape(value) for name, value in arguments.tensors.items()}
         require_inputs(planner, {*shapes, *arguments.callables})
         key = (planner, frozenset(shapes.items()), frozenset(sizes.items()), native)
         job = self._cached(self._jobs, key, lambda: job_for(planner, shapes, sizes, native))
@@ -194,6 +195,11 @@ class Compiled:
                 if len(cache) > KEPT:
                     del cache[next(iter(cache))]
             return cache[key]
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    """In plain integers, also where a compiler has made the sizes symbolic."""
+    return value.shape if type(value) is np.ndarray else tuple(map(int, np.shape(value)))
 
 
 def _stand_in(shape: Iterable[int]) -> np.ndarray[Any, Any]:

@@ -51,7 +51,7 @@ def require_inputs(planner: Planner, given: Collection[str]) -> None:
 def job_for(
     planner: Planner, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, int], native: bool = False
 ) -> Job:
-    """The job for inputs of these shapes, and sizes given by name. A `native` plan may use steps that only NumPy has."""
+    """The job for inputs of these shapes, and sizes given by name. A `native` plan is for NumPy alone."""
     program = planner.program
     sizes = program.shapes.resolve(shapes, given, planner.needs.dims)
     program.ranges.check(planner.names, sizes)

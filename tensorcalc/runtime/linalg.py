@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from .arrays import extreme
 from .checks import branch, checked, nan_where, truth
 
 
@@ -107,7 +108,7 @@ class Factors:
     def sensitivity(self, inverse: Any) -> Any:
         """A condition number of each matrix that scaling its rows and columns does not change, times the precision."""
         rows = self.abs_diagonal(self.matrix, inverse)
-        return self.largest(rows)[..., None, None] * self.xp.finfo(rows.dtype).eps
+        return extreme(self.xp, rows, -1)[..., None, None] * self.xp.finfo(rows.dtype).eps
 
     def unless_singular(self, x: Any, singular: Any) -> Any:
         if truth(self.xp, singular.any()) is False:
@@ -133,9 +134,6 @@ class Factors:
     def abs_diagonal(self, a: Any, b: Any) -> Any:
         """The diagonal of |a| @ |b|."""
         return abs(a * b.swapaxes(-2, -1)).sum(-1)
-
-    def largest(self, rows: Any) -> Any:
-        return self.xp.amax(rows, -1) if rows.shape[-1] else rows.sum(-1)
 
     def pivots(self) -> Any:
         return self.lu.diagonal()
@@ -229,9 +227,6 @@ class LapackFactors(Factors):
 
     def abs_diagonal(self, a: Any, b: Any) -> Any:
         return self.xp.einsum("...ij,...ji->...i", abs(a), abs(b))
-
-    def largest(self, rows: Any) -> Any:
-        return rows.max(-1, initial=0)
 
     def pivots(self) -> Any:
         """With signs that make their product the determinant."""

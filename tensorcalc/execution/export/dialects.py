@@ -39,9 +39,8 @@ def _dialect(emitter: type[Emitter], library: Library, templates: Mapping[str, s
         exported=True,
         overrides={op: template for op, template in plain.items() if op.is_elementwise},
     )
-    return Dialect(
-        emitter, replace(guarded, templates={**guarded.templates, **_PLAIN_SOLVES}, overrides=plain), guarded
-    )
+    unguarded = replace(guarded, templates={**guarded.templates, **_PLAIN_SOLVES}, overrides=plain)
+    return Dialect(emitter, unguarded, guarded)
 
 
 _NUMPY = {"reals": "numpy_reals({0})", "array": "np.asarray({0})", "small_matmul": "{0} @ {1}"}

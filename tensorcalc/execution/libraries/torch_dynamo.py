@@ -16,7 +16,10 @@ from .driver import BY_ID
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _call(number: int, names: tuple[str, ...], from_host: tuple[str, ...], *values: Any) -> Any:
-    """Call the function whose id is `number`. Those `from_host` were NumPy arrays or numbers, and follow the tensors."""
+    """Call the function whose id is `number`.
+
+    The inputs `from_host` were NumPy arrays or numbers, so they take the dtype and device of the tensors.
+    """
     inputs: dict[str, Any] = {name: int(x) if isinstance(x, torch.SymInt) else x for name, x in zip(names, values)}
     own = [x for name, x in inputs.items() if isinstance(x, torch.Tensor) and name not in from_host]
     dtype = next((x.dtype for x in own if x.is_floating_point()), None)
