@@ -33,7 +33,7 @@ class Accelerated:
 
     def __init__(self, whole: Plan, dtype: np.dtype[Any], backend: str) -> None:
         self.dtype, self.backend, self._given = dtype, backend, whole
-        self.functions = _Emitter(whole, dtype).functions
+        self.functions = _RoutineEmitter(whole, dtype).functions
         unchecked = _without_fallbacks(whole)
         self.plan = self._improved(unchecked)
         if self.plan.steps is unchecked.steps:
@@ -109,10 +109,10 @@ def _alias(step: Step, value: Value) -> Step:
 
 def load_plan(whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ()) -> Callable[..., Any]:
     """A plan that may hold routines, as a function of its inputs, the unknown functions and the dtype."""
-    return _Emitter(whole, dtype, cut).load()
+    return _RoutineEmitter(whole, dtype, cut).load()
 
 
-class _Emitter(InPlaceEmitter):
+class _RoutineEmitter(InPlaceEmitter):
     """The source of a plan that has routines: blocks, segments and kernels.
 
     For the plan of a block, `cut` gives the axis along which each output is cut, if it is. Those outputs are written

@@ -17,8 +17,7 @@ from ...errors import Span, TensorCalcError
 from ...planning import plan
 from ...planning.plan import Operand, Plan, Step, Value
 from ..fast.grouping import Flow
-from .dask_kernels import Kernel, Port, is_local, is_zeros, kernel
-from .dask_stages import Stage, Task
+from .dask_tasks import ChunkedValue, ChunkStep, Stage, Task, chunk_step, is_local, is_zeros
 
 if TYPE_CHECKING:
     from ...syntax import Program
@@ -29,36 +28,40 @@ def _quietly(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
         return function(*args, **options)
 
 
-def _combined(chunk: Any, axis: tuple[int, ...], keepdims: bool, how: str) -> Any:
-    return _quietly(getattr(np, how).reduce, chunk, axis, keepdims=keepdims)
+def _combined(chunk: Any, axis: tuple[int, ...], keepdims: bool, combination: str) -> Any:
+    return _quietly(getattr(np, combination).reduce, chunk, axis, keepdims=keepdims)
 
 
 def _pick(results: tuple[Any, ...], position: int, extra: int) -> Any:
     return results[position][(..., *[None] * extra)]
 
 
-def _unless(chunk: Any, wrong: Any, cause: str, span: Span | None) -> Any:
+def _raising_if(chunk: Any, wrong: Any, cause: str, span: Span | None) -> Any:
     if wrong:
         raise TensorCalcError(cause, span)
     return chunk
 
 
 @lru_cache(maxsize=64)
-def _ruler(lengths: tuple[int, ...]) -> Any:
-    """An array that tells a task how long its chunk is. Dask takes long to name one."""
+def _chunk_lengths(lengths: tuple[int, ...]) -> Any:
+    """An array that tells a task how long its chunk is. It is cached, since Dask is slow to name an array."""
     return da.zeros(sum(lengths), dtype=bool, chunks=(lengths,))
 
 
-def guarded(array: Any, wrong: Any, refusal: TensorCalcError) -> Any:
+def failing_if(array: Any, wrong: Any, refusal: TensorCalcError) -> Any:
     """The array, but computing it raises if the scalar `wrong` is true."""
     axes = tuple(range(array.ndim))
     return da.blockwise(
-        _unless, axes, array, axes, wrong, (), refusal.cause, None, refusal.span, None, meta=array._meta
+        _raising_if, axes, array, axes, wrong, (), refusal.cause, None, refusal.span, None, meta=array._meta
     )
 
 
-class Graph:
-    """All the axes of one dim are chunked alike: as the largest input with such an axis has it."""
+class DaskGraph:
+    """Builds the Dask arrays for the results of a plan.
+
+    All the axes of one dim are chunked alike: as the largest input with such an axis has it. `open` has the stage of
+    each value that is not a Dask array yet, since more steps may join that stage.
+    """
 
     def __init__(
         self, program: Program, whole: Plan, dtype: Any, given: Mapping[str, Any], callables: Mapping[str, Any]
@@ -70,7 +73,7 @@ class Graph:
             self.chunks |= {d: c for d, c in zip(program.dims[name], given[name].chunks) if len(c) > 1}
         self.chunks = {dim: tuple(filter(None, chunks)) for dim, chunks in self.chunks.items() if sum(chunks)}
         self.flow = self._flow(whole.steps)
-        self.flow = self._flow([part for step in whole.steps for part in self._parts(step)])
+        self.flow = self._flow([part for step in whole.steps for part in self._summable(step)])
         checks = [s.name for s in plan.every_step(whole.steps) if isinstance(s, plan.Factor | plan.Symmetric)]
         self.spans = {name: program.span(name) for name in checks}
         self.open: dict[Value, Stage] = {}
@@ -78,18 +81,20 @@ class Graph:
     def _flow(self, steps: Sequence[Step]) -> Flow:
         return Flow(steps, [value for _, value in self.plan.outputs], self.plan.volume)
 
-    def _parts(self, step: Step) -> Iterator[Step]:
-        """Steps that do the same, and can sum over chunks."""
+    def _summable(self, step: Step) -> Iterator[Step]:
+        """Steps that do the work of this one, and whose sums can be taken a chunk at a time.
+
+        A fallback that sums over chunks always takes its exact steps. A scatter adds into zeros, so that its base is not
+        added once for each chunk.
+        """
         if isinstance(step, plan.Fallback) and any(
             dim in self.chunks and dim not in step.out.value.dims for value in step.reads for dim in value.dims
         ):
-            yield from (part for inner in step.steps for part in self._parts(inner))
+            yield from (part for inner in step.steps for part in self._summable(inner))
             yield plan.Fill(step.out, (Operand(step.result, step.out.labels),))
         elif isinstance(step, plan.Scatter) and not is_zeros(self.flow, step.args[0].value):
-            zero, (zeros, terms) = (
-                Operand(Value((), "number")),
-                (Operand(Value(step.out.value.dims), step.out.labels) for _ in "ab"),
-            )
+            zero = Operand(Value((), "number"))
+            zeros, terms = (Operand(Value(step.out.value.dims), step.out.labels) for _ in range(2))
             yield from (plan.Number(zero, (), 0.0), plan.Fill(zeros, (zero,)))
             yield replace(step, out=terms, args=(zeros, *step.args[1:]))
             yield plan.Map(step.out, (step.args[0], terms), ops.add)
@@ -104,7 +109,7 @@ class Graph:
             elif self._moves_chunks(step):
                 self._move(step)
             elif not is_local(self.flow, step.out.value):
-                self._add(kernel(self.plan, self.flow, step, self.chunks))
+                self._add(chunk_step(self.plan, self.flow, step, self.chunks))
         return [self._array(value) for _, value in self.plan.outputs]
 
     def _chunks(self, dim: Dim) -> tuple[int, ...]:
@@ -118,19 +123,18 @@ class Graph:
         if isinstance(step, plan.Pad):
             return any(i.dim in self.chunks and i not in step.out.labels for i in source.labels)
         used, moves = indices_in(step.subs), [as_affine(sub).terms for sub in step.subs]
-        if (
-            len(set(used)) < len(used)
-            or any(len(terms) > 1 for terms in moves)
-            or not all(self.plan.sizes[i.dim] for i in used)
-        ):
+        is_diagonal, is_window = len(set(used)) < len(used), any(len(terms) > 1 for terms in moves)
+        if is_diagonal or is_window or not all(self.plan.sizes[i.dim] for i in used):
             return False
-        if isinstance(step, plan.Place) and (
-            {*step.args[1].labels} != {*used} or any(t and t[0][1] != 1 for t in moves) or not used
-        ):
-            return False
+        if isinstance(step, plan.Place):  # which is done by padding the term
+            is_broadcast = {*step.args[1].labels} != {*used}
+            has_stride = any(a != 1 for terms in moves for _, a in terms)
+            if is_broadcast or has_stride or not used:
+                return False
         return any(i.dim in self.chunks and sub is not i for i, sub in zip(source.labels, step.subs))
 
     def _move(self, step: Any) -> None:
+        """A step that shifts a chunked axis, by Dask's own slicing and concatenation."""
         array = self._array(step.args[0].value)
         if isinstance(step, plan.Pad):
             array = _padded(array, [(before.const, after.const) for before, after in step.widths])
@@ -155,15 +159,16 @@ class Graph:
         stop = start + stride * self.plan.sizes[index.dim]
         return slice(start, stop if stop >= 0 else None, stride)
 
-    def _add(self, new: Kernel) -> None:
-        feeding = list(dict.fromkeys(self.open[port.value] for port in new.reads if port.value in self.open))
+    def _add(self, new: ChunkStep) -> None:
+        """Put a step in the longest stage that feeds it and that it fits, or in a new one. The others are closed."""
+        feeding = list(dict.fromkeys(self.open[chunked.value] for chunked in new.reads if chunked.value in self.open))
         fitting = {stage: placement for stage in feeding if (placement := stage.placement(new)) is not None}
         stage = max(fitting, key=lambda stage: len(stage.calls), default=Stage(new.grid))
         for other in feeding:
             if other is not stage:
                 self._close(other)
         stage.add(new, fitting.get(stage, range(len(new.grid))), self.callables)
-        self.open |= {port.value: stage for port in new.writes}
+        self.open |= {chunked.value: stage for chunked in new.writes}
 
     def _array(self, value: Value) -> Any:
         if value in self.open:
@@ -177,36 +182,46 @@ class Graph:
         grid, chunks = tuple(range(len(stage.grid))), list(map(self._chunks, stage.grid))
         arguments, serial = list[Any](), count()
         for axis, lengths in zip(grid, chunks):
-            arguments += [_ruler(lengths), (axis,)]
-        for port in stage.given:
-            array = self._array(port.value).rechunk(tuple(-1 if axis is None else chunks[axis] for axis in port.axes))
-            arguments += [array, tuple(-1 - next(serial) if axis is None else axis for axis in port.axes)]
-        ports = [(port, how) for port, how in stage.written.values() if self._escapes(port.value, stage)]
-        given, kept = [stage.slots[port] for port in stage.given], [stage.slots[port] for port, _ in ports]
+            arguments += [_chunk_lengths(lengths), (axis,)]
+        for chunked in stage.given:
+            array = self._array(chunked.value).rechunk(
+                tuple(-1 if axis is None else chunks[axis] for axis in chunked.axes)
+            )
+            arguments += [array, tuple(-1 - next(serial) if axis is None else axis for axis in chunked.axes)]
+        escaping = [
+            (chunked, combination)
+            for chunked, combination in stage.written.values()
+            if self._escapes(chunked.value, stage)
+        ]
+        given, kept = (
+            [stage.slots[chunked] for chunked in stage.given],
+            [stage.slots[chunked] for chunked, _ in escaping],
+        )
         task = Task(stage.calls, len(grid), given, kept, self.dtype, self.spans)
         meta = np.empty((0,) * len(grid), object)
         together = da.blockwise(task, grid, *arguments, concatenate=True, align_arrays=False, meta=meta, token="plan")
         for value in stage.written:
             del self.open[value]
-        for position, (port, how) in enumerate(ports):
-            self.arrays[port.value] = self._picked(together, position, port, how)
+        for position, (chunked, combination) in enumerate(escaping):
+            self.arrays[chunked.value] = self._picked(together, position, chunked, combination)
 
     def _escapes(self, value: Value, stage: Stage) -> bool:
         readers = self.flow.readers[value]
         return value in self.flow.results or any(step.writes[0] not in stage.written for step in readers)
 
-    def _picked(self, together: Any, position: int, port: Port, how: str) -> Any:
-        shape, grid = self.plan.shape(port.value), tuple(range(together.ndim))
-        axes = [-1 - k if axis is None else axis for k, axis in enumerate(port.axes)]
+    def _picked(self, together: Any, position: int, chunked: ChunkedValue, combination: str) -> Any:
+        """One result of a stage as a Dask array, with its parts combined along the axes of the grid that it lacks."""
+        shape, grid = self.plan.shape(chunked.value), tuple(range(together.ndim))
+        axes = [-1 - k if axis is None else axis for k, axis in enumerate(chunked.axes)]
         summed = [axis for axis in grid if axis not in axes]
-        dtype = {"integer": np.intp, "boolean": bool}.get(port.value.kind, self.dtype)
+        dtype = {"integer": np.intp, "boolean": bool}.get(chunked.value.kind, self.dtype)
         parts = da.blockwise(
             _pick, (*axes, *summed), together, grid, position, None, len(summed), None,
             new_axes={axis: size for axis, size in zip(axes, shape) if axis not in grid},
             adjust_chunks=dict.fromkeys(summed, 1),
             meta=np.empty((0,) * (len(axes) + len(summed)), dtype),
         )  # fmt: skip
-        combine, over = partial(_combined, how=how), tuple(range(len(axes), parts.ndim))
+        combine, over = partial(_combined, combination=combination), tuple(range(len(axes), parts.ndim))
         return da.reduction(parts, combine, combine, over, dtype=dtype) if summed else parts
 
 
@@ -227,3 +242,6 @@ def _padded(array: Any, widths: Sequence[tuple[int, int]]) -> Any:
         ]
         array = da.concatenate([part for part in (zeros[0], array, zeros[1]) if part.shape[axis]], axis)
     return array
+
+
+Graph, guarded = DaskGraph, failing_if  # RENAMED
