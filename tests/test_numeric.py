@@ -6,9 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view as windows
 
 import tensorcalc as tc
 from tensorcalc import ops
-from tensorcalc.execution.source.emit import load
-from tensorcalc.execution.source.inplace import InPlaceEmitter
-from tensorcalc.execution.source.numpy_library import NUMPY
+from tensorcalc.execution.codegen.emit import load
+from tensorcalc.execution.codegen.numpy_emitter import NumpyEmitter
+from tensorcalc.execution.codegen.tables import NUMPY
 from tensorcalc.planning import plan
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -165,7 +165,7 @@ def test_a_general_plan_serves_other_sizes(name):
     planner = fn.planner({})
     sizes = fn.program.shapes.resolve({k: x.shape for k, x in inputs.items()}, {}, planner.needs.dims)
     general = planner.plan({dim: dim.fixed or 1000 for dim in sizes}, general=True)
-    emitter = InPlaceEmitter(general, NUMPY)
+    emitter = NumpyEmitter(general, NUMPY)
     emitter.lines += [f"    {emitter.name(dim)} = {size}" for dim, size in sizes.items()]
     (result,) = load(emitter)(*[inputs[name] for name in general.inputs], np.dtype(float))
     np.testing.assert_allclose(result, expected(**inputs), rtol=1e-8, atol=1e-11)

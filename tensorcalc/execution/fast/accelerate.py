@@ -13,10 +13,10 @@ from ...planning import plan
 from ...planning.cost import size_in_bytes
 from ...planning.lifetimes import is_choice
 from ...planning.plan import LONG_SINGLE_SUM, Operand, Plan, Step, Value
-from ..source.emit import load
-from ..source.inplace import InPlaceEmitter
-from ..source.numpy_library import NUMPY
-from ..source.spelling import parenthesised
+from ..codegen.emit import load
+from ..codegen.numpy_emitter import NumpyEmitter
+from ..codegen.spelling import parenthesised
+from ..codegen.tables import NUMPY
 from . import threads
 from .bands import banded
 from .blocking import blocked
@@ -112,7 +112,7 @@ def load_plan(whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ())
     return _RoutineEmitter(whole, dtype, cut).load()
 
 
-class _RoutineEmitter(InPlaceEmitter):
+class _RoutineEmitter(NumpyEmitter):
     """The source of a plan that has routines: blocks, segments and kernels.
 
     For the plan of a block, `cut` gives the axis along which each output is cut, if it is. Those outputs are written

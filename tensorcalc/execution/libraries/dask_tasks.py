@@ -19,11 +19,11 @@ from ...errors import Span, TensorCalcError
 from ...planning import plan
 from ...planning.plan import Operand, Plan, Step, Value
 from ...runtime.checks import Refused
+from ..codegen.library import define
+from ..codegen.numpy_emitter import NumpyEmitter
+from ..codegen.tables import NUMPY
 from ..fast.cuts import Restriction, combination, cuts_of
 from ..fast.grouping import Flow
-from ..source.emit import define
-from ..source.inplace import InPlaceEmitter
-from ..source.numpy_library import NUMPY
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ def _local_steps(flow: Flow, steps: Sequence[Step], origins: dict[Value, Value])
         yield from making(value)
 
 
-class _ChunkEmitter(InPlaceEmitter):
+class _ChunkEmitter(NumpyEmitter):
     """The length of a chunk is a parameter, as chunks differ."""
 
     def __init__(self, part: Plan, lengths: Sequence[Dim]) -> None:
