@@ -122,7 +122,7 @@ def test_traversal_is_not_limited_by_the_stack():
     assert [node for node in graph.walk([changed.node]) if not node.children] == [y(i).node]
 
 
-def test_rewriting_a_recurrence_ties_a_new_one_only_if_it_changes():
+def test_rewriting_a_recurrence_makes_a_new_state_only_if_it_changes():
     state, [t] = State("h", (N,), 0, True), x(i).node.axes
     state.set_body(add(x(t), build.where([compare(t, ">", Affine(0))], build.read(state, [shifted(t, -1)]))))
     assert graph.rewrite([state.whole]) == [state.whole]

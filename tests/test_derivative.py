@@ -18,7 +18,7 @@ SOFTMAX = "y[k] = exp(x[k]) / sum[j](exp(x[j]))\nL = -v[k] * log(y[k])\n"
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        # A defined variable is nudged as it stands, whatever its body would simplify to.
+        # A defined variable is perturbed as it stands, whatever its body would simplify to.
         (SOFTMAX + "g[k] = diff(L, y[k])", -v / y),
         (SOFTMAX + "g[k,i] = diff(L, y[k], x[i])", (v / y**2)[:, None] * (np.diag(y) - np.outer(y, y))),
         (SOFTMAX + "d[i] = diff(L, x[i])\ng[k,i] = diff(d[i], y[k])", (v / y**2)[:, None] * (np.diag(y) - np.outer(y, y))),

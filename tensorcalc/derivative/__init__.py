@@ -1,4 +1,11 @@
-"""Derivatives: a local rule for each kind of node, sweeps that chain them, and the working out of each `diff`."""
+"""Differentiation.
+
+- `rules` says how each kind of node changes with one child; for a call, `records` reads that from its operation.
+- `sweeps` chains those rules in reverse or forward mode, and `accumulation` adds up what meets at a node.
+- `seeding` chooses the seed and the direction of a sweep.
+- `derivation` replaces each `diff` in a spec by its result.
+- `expansion` afterwards writes out the functions that have a formula.
+"""
 
 from .derivation import Derivation
 from .expansion import expand_functions, instantiate

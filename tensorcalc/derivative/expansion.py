@@ -30,17 +30,19 @@ def expand_functions(exprs: Iterable[Expr], formulas: Mapping[str, Expr] | None 
 
 
 def _derivative(formula: Expr, order: int) -> Expr:
+    """A derivative of a formula by its `ARGUMENT`."""
     for _ in range(order):
-        terms = Forward(ARGUMENT.node, [ONE], {}).signal(formula.node)
+        terms = Forward(ARGUMENT.node, [ONE], {}).derivative(formula.node)
         formula = graph.replaced(formula, {formula.node: build.add(*terms)})
     return formula
 
 
 def instantiate(formula: Expr, arg: Expr, order: int = 0) -> Expr:
-    """A derivative of a formula in `ARGUMENT`, at `arg`."""
+    """A formula in `ARGUMENT`, or its derivative of some order, at `arg`."""
     fresh = {index: Index(index.dim) for index in arg.indices}  # nothing inside the formula can capture these
 
     def rule(node: Node, children: list[Expr]) -> Expr | None:
+        # A helper that depends on the argument is written out, since it has no axes for the argument's indices.
         return children[0] if isinstance(node, Named) and children[0] != node.body else None
 
     [value] = graph.rewrite([_derivative(formula, order)], rule, {ARGUMENT.node: build.substitute(arg, fresh)})

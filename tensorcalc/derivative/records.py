@@ -1,9 +1,8 @@
-"""The formulas in an operation's record, as algebra."""
+"""Turning the formulas in an operation's record, its `partials` and its `definition`, into nodes of the graph."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 from .. import ops
@@ -12,6 +11,7 @@ from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Dim, Index, Sub
 from ..algebra.nodes import ZERO, Apply, Expr, Rational
 from ..algebra.powers import Factor
+from ..algebra.terms import Term
 from ..ops import Op, Symbolic
 
 
@@ -22,44 +22,39 @@ def partial(node: Apply, position: int) -> Expr:
         return ZERO
     assert op.partials, f"{op} has no derivative"
     found = op.partials(*map(_given, (node.whole, *node.children)))
-    return _Reader().value(found[position] if op.arity > 1 else found)
+    return _FormulaReader().value(found[position] if op.arity > 1 else found)
 
 
 def definition(op: Op, args: Sequence[Expr], expand: bool = False, limits: bool = True) -> Expr:
     """A call in terms of other operations.
 
-    With `expand`, so is each of those that array libraries lack. Without `limits`, `absorb` is a plain product.
+    With `expand`, those of them that array libraries lack are written out too.
+    Without `limits`, `absorb`, the product in which 0 * inf is 0, becomes a plain product.
     """
     assert op.definition, f"{op} has no definition"
-    return _Reader(expand, limits).value(op.definition(*map(_given, args)))
+    return _FormulaReader(expand, limits).value(op.definition(*map(_given, args)))
 
 
-@dataclass
-class ArrayPartial:
-    """One term of a derivative: Σ over `summed`, where `conds` hold, of the factors."""
-
-    factors: list[Factor] = field(default_factory=list)
-    conds: list[Cond] = field(default_factory=list)
-    summed: list[Index] = field(default_factory=list)
-
-
-def array_partials(node: Apply) -> list[ArrayPartial]:
-    """The derivative of a function of an array by the array's entry at `node.bound`."""
+def array_partials(node: Apply) -> list[Term]:
+    """The terms of the derivative of a function of an array by the array's entry at `node.bound`."""
     assert node.op.partials, f"{node.op} has no derivative"
     [body], _, bound, at = build.opened(node.whole)
     terms = []
     for formula in node.op.partials(Symbolic("given", (body, bound)), *map(_given, (*at, *node.bound))):
-        reader = _Reader()
-        terms.append(reader.term(formula))
-        terms[-1].summed += reader.summed.values()
+        reader = _FormulaReader()
+        factors, conds = reader.factors(formula)
+        terms.append(Term(1, {}, tuple(conds), tuple(reader.summed.values())).times(factors))
     return terms
 
 
 def _given(item: Expr | Sub) -> Symbolic:
+    """A piece of the graph as a leaf of a formula."""
     return Symbolic("given", (item,))
 
 
-class _Reader:
+class _FormulaReader:
+    """Reads a `Symbolic` formula. `summed` collects the indices that it sums over."""
+
     def __init__(self, expand: bool = False, limits: bool = True) -> None:
         self.expand, self.limits = expand, limits
         self.summed: dict[Symbolic, Index] = {}
@@ -73,8 +68,7 @@ class _Reader:
             case "+" | "-", _:
                 return build.add(*self._summands(formula))
             case "*" | "/" | "**", _:
-                term = self.term(formula)
-                return build.product(term.factors, term.conds)
+                return build.product(*self.factors(formula))
             case "[]", [array, *indices]:
                 return self._entry(array, [self._index(index) for index in indices])
             case Op() as op, _ if not op.is_elementwise:
@@ -97,9 +91,10 @@ class _Reader:
         left, right = formula.args
         return [*self._summands(left), build.scale(self.value(right), 1 if formula.head == "+" else -1)]
 
-    def term(self, formula: Any) -> ArrayPartial:
+    def factors(self, formula: Any) -> tuple[list[Factor], list[Cond]]:
         """The factors and conditions of a product, not yet multiplied."""
-        term = ArrayPartial()
+        factors: list[Factor] = []
+        conds: list[Cond] = []
         pending = [(formula, 1)]
         while pending:
             part, sign = pending.pop()
@@ -107,12 +102,12 @@ class _Reader:
             if head in ("*", "/"):
                 pending += [(args[1], sign if head == "*" else -sign), (args[0], sign)]
             elif head == "**":
-                term.factors.append((self.value(args[0]), sign * args[1]))
+                factors.append((self.value(args[0]), sign * args[1]))
             elif head in (">", "!="):
-                term.conds.append(compare(self._index(args[0]), head, self._index(args[1])))
+                conds.append(compare(self._index(args[0]), head, self._index(args[1])))
             else:
-                term.factors.append((self.value(part), sign))
-        return term
+                factors.append((self.value(part), sign))
+        return factors, conds
 
     def _index(self, formula: Symbolic) -> Index:
         if formula.head == "summed":

@@ -56,6 +56,7 @@ def symmetrised(expr: Expr, axes: Sequence[Index]) -> list[Expr]:
 
 
 def _reduction_weight(node: Reduce) -> Expr:
+    """The derivative of a reduction by the entry at `node.bound`. Entries that tie for a max or a min share it."""
     [body], conds, bound, _ = build.opened(node.whole)
     if node.op == "logsumexp":
         return build.softmax(body, bound, node.bound, conds)
@@ -63,6 +64,7 @@ def _reduction_weight(node: Reduce) -> Expr:
         return build.reduce("prod", body, bound, [*conds, compare(bound[0], "!=", node.bound[0])])
 
     def attains(entry: Expr) -> Expr:
+        """1 where the entry equals the extreme, and else 0."""
         gap = build.subtract(node.whole, build.share(entry))
         return build.subtract(ONE, build.apply(ops.exceeds, gap if node.op == "max" else build.scale(gap, -1)))
 
@@ -91,7 +93,8 @@ def _of_array(node: Apply) -> list[Partial]:
     changes = [node.body]
     if node.op.requires_symmetric and not build.is_symmetric(node.body, node.bound):
         changes = symmetrised(node.body, node.bound)
-    terms = records.array_partials(node)
     return [
-        Partial(change, term.factors, term.conds, [*node.bound, *term.summed]) for term in terms for change in changes
+        Partial(build.scale(change, term.coef), list(term.factors.items()), term.conds, [*node.bound, *term.bound])
+        for term in records.array_partials(node)
+        for change in changes
     ]

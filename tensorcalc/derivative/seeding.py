@@ -1,4 +1,8 @@
-"""Deciding how a `diff` inside a product is swept: what seeds it, and in which direction."""
+"""Choosing the seed and the direction of the sweep for a `diff` that stands in a product.
+
+The sides of diff(y[k], x[i]) are y[k] and x[i]. In `v[k] * diff(y[k], x[i])`, v is summed with the first side, so it
+seeds a reverse sweep, and the Jacobian is never formed. In `diff(y[k], x[i]) * v[i]` it seeds a forward sweep.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,10 @@ from ..algebra.powers import Factor
 
 @dataclass
 class Context:
-    """The factors, conditions and summed indices round a derivative, or the part of them that seeds one side."""
+    """The factors, conditions and summed indices round a derivative, or the part of them that seeds one side.
+
+    Unlike a `Term`, it never takes a factor apart: a derivative that has been worked out seeds the next as a whole.
+    """
 
     factors: list[Factor] = field(default_factory=list)
     conds: list[Cond] = field(default_factory=list)
@@ -26,13 +33,19 @@ class Context:
         return list(dict.fromkeys(index for item in items for index in item.indices if index not in self.bound))
 
     def seed(self, side: Expr, elsewhere: set[Index]) -> Context:
-        """All that is summed with this side alone, if taking it in leaves fewer open indices; else nothing."""
-        own = [index for index in side.indices if index in self.bound and index not in elsewhere]
-        found = Context(bound=own)
+        """All that is summed with this side alone, if taking it in leaves fewer open indices; else nothing.
+
+        An index that is used `elsewhere`, by another side or another diff, cannot be summed within the seed.
+        """
+
+        def summable(indices: list[Index]) -> list[Index]:
+            return [index for index in indices if index in self.bound and index not in elsewhere]
+
+        found = Context(bound=summable(side.indices))
         for index in found.bound:
             found.factors += [f for f in self.factors if index in f[0].indices and f not in found.factors]
             found.conds += [cond for cond in self.conds if index in cond.indices and cond not in found.conds]
-            found.bound += [i for i in found.open_indices(side) if i in self.bound and i not in elsewhere]
+            found.bound += summable(found.open_indices(side))
         return found if len(found.open_indices(side)) < len(side.indices) else Context()
 
     def remove(self, seed: Context) -> None:
@@ -41,6 +54,7 @@ class Context:
         self.bound = [index for index in self.bound if index not in seed.bound]
 
     def around(self, *inner: Expr) -> Expr:
+        """The whole product, with these as further factors."""
         return build.product([*((expr, 1) for expr in inner), *self.factors], self.conds, self.bound)
 
 
@@ -48,10 +62,16 @@ def indices_of(exprs: Sequence[Expr]) -> set[Index]:
     return {index for expr in exprs for index in expr.indices}
 
 
-def goes_forward(of: Sequence[Index], variable: Sequence[Index], seeded: bool) -> bool:
-    """Whether the variable's side is the small one, given the open indices of each side.
+def is_seeded(diff: Expr, context: Context, elsewhere: set[Index]) -> bool:
+    """Whether the context holds a seed for some side of the diff."""
+    sides = build.opened(diff).children
+    return any(context.seed(side, elsewhere | indices_of([s for s in sides if s is not side])).bound for side in sides)
 
-    An open time index is the worst: every step of a recurrence would carry it.
+
+def goes_forward(of: Sequence[Index], variable: Sequence[Index], seeded: bool) -> bool:
+    """Whether to sweep in forward mode, given the open indices of each side and whether the variable's is `seeded`.
+
+    A sweep starts from the side with fewer. An open time index is the worst: every step of a recurrence would carry it.
     """
     if any(index.dim.time for index in of) and not any(index.dim.time for index in variable):
         return True

@@ -1,4 +1,8 @@
-"""The chain rule: carry a seed through the graph, backwards or forwards, with one signal for each node."""
+"""The chain rule: carry a seed through the graph, in reverse or forward mode.
+
+A sweep gives each node a derivative: its adjoint in reverse mode, and its tangent in forward mode.
+`accumulation` describes the form that these take.
+"""
 
 from __future__ import annotations
 
@@ -11,26 +15,29 @@ from ..algebra.conditions import compare, in_range
 from ..algebra.indices import Index, Sub, combine, indices_in, rename
 from ..algebra.nodes import Expr, Named, Node, Product, State, Tensor
 from ..algebra.powers import Powers
-from . import rules, signals
+from . import rules
+from .accumulation import accumulate, is_long, is_open, times_inside_sums, with_helpers
 from .rules import Partial
 
 
-def pull(signal: Expr, partial: Partial, axes: Sequence[Index] = (), time: Index | None = None) -> Expr:
-    """What a signal over `axes` adds to the signal of the partial's child.
+def pull_back(adjoint: Expr, partial: Partial, axes: Sequence[Index] = (), time: Index | None = None) -> Expr:
+    """What the adjoint of a node with these `axes` adds to the adjoint of the partial's child, in the child's axes.
 
     Within a recurrence, the child's `time` axis is matched first, so that the result still steps along it.
     """
     child, conds = partial.child, list(partial.conds)
-    factors = [(signal, 1), *partial.weights]
+    factors = [(adjoint, 1), *partial.weights]
     summed = [*axes, *partial.bound]
     subs = child.subs
     if time is not None and not isinstance(subs[time.key], Index):
-        [step], now = indices_in([subs[time.key]]), Index(time.dim)
-        earlier = {step: combine([(now, 1), (step, 1), (subs[time.key], -1)])}
-        conds = [cond.renamed(earlier) for cond in conds] + in_range(earlier[step], step.dim)
-        factors = [(build.substitute(base, earlier), exponent) for base, exponent in factors]
-        subs = tuple(rename(sub, earlier) for sub in subs)
-        summed[summed.index(step)] = now
+        # The child is read as h[t-1]. Count in its own time s, and so read the adjoint at t = s + 1.
+        [parent_time], child_time = indices_in([subs[time.key]]), Index(time.dim)
+        shift = {parent_time: combine([(child_time, 1), (parent_time, 1), (subs[time.key], -1)])}
+        conds = [cond.renamed(shift) for cond in conds] + in_range(shift[parent_time], parent_time.dim)
+        factors = [(build.substitute(base, shift), exponent) for base, exponent in factors]
+        subs = tuple(rename(sub, shift) for sub in subs)
+        summed[summed.index(parent_time)] = child_time
+    # A plain subscript becomes the child's axis. Any other gives a delta: x[k+1] gives δ[axis, k+1].
     renaming: dict[Index, Sub] = {}
     for axis, sub in sorted(zip(child.node.axes, subs), key=lambda pair: pair[0] is not time):
         if isinstance(sub, Index) and sub in summed and sub.dim is axis.dim:
@@ -44,161 +51,192 @@ def pull(signal: Expr, partial: Partial, axes: Sequence[Index] = (), time: Index
     return build.scale(build.substitute(term, renaming), child.coef)
 
 
-def push(signal: Expr, partial: Partial) -> Expr:
-    """What the signal of the partial's child adds to its parent's."""
-    change = graph.replaced(partial.child, {partial.child.node: signal})
+def push_forward(tangent: Expr, partial: Partial) -> Expr:
+    """What the tangent of the partial's child adds to its parent's."""
+    change = graph.replaced(partial.child, {partial.child.node: tangent})
     if not (partial.weights or partial.conds or partial.bound):
         return change
     return build.product([(change, 1), *partial.weights], partial.conds, partial.bound)
 
 
-class Layout(NamedTuple):
-    """How a recurrence's signal depends on the open indices: `ties` equal an axis; `rest` need their own."""
+class StateShape(NamedTuple):
+    """How the derivative of a recurrent state depends on the open indices.
 
-    ties: dict[Index, Index]
-    rest: tuple[Index, ...]
+    For diff(y[m], …) through a batch of states h[t,n,i], it is δ[m,n] times a state of h's own shape: `deltas` maps
+    m to the axis n. Each open index that has no such delta is one of the `extra_axes`.
+    """
+
+    deltas: dict[Index, Index]
+    extra_axes: tuple[Index, ...]
 
 
 class Sweep(ABC):
-    """Signals are worked out when first asked for, and kept, so that all variables share them."""
+    """One pass from the node `start`, whose derivative is the `seed`.
 
-    reverses: bool
+    Derivatives are worked out when first asked for, and kept, so that all variables share them.
+    `hints` receives, for each helper that is made, the name of the tensor whose derivative it is.
+    """
+
+    is_reverse: bool
 
     def __init__(self, start: Node, seed: Sequence[Expr], hints: dict[Node, str]) -> None:
         self.start, self.seed, self.hints = start, seed, hints
-        self.signals: dict[Node, list[Expr]] = {}
-        self.sealed: dict[Node, list[Expr]] = {}
+        self._derivatives: dict[Node, list[Expr]] = {}
+        self._in_helpers: dict[Node, list[Expr]] = {}
 
     @abstractmethod
     def sources(self, node: Node) -> list[Node]:
-        """The nodes whose signals reach this one."""
+        """The nodes from whose derivatives this node's is made."""
 
     @abstractmethod
-    def arrivals(self, node: Node) -> list[Expr]:
-        """The terms that they bring."""
+    def contributions(self, node: Node) -> list[Expr]:
+        """The terms that they add to it."""
 
-    def signal(self, node: Node) -> list[Expr]:
-        for component in graph.components([node], self.sources, self.signals):
+    def derivative(self, node: Node) -> list[Expr]:
+        """The terms of the node's adjoint or tangent, in its own axes and the open indices."""
+        for component in graph.components([node], self.sources, self._derivatives):
             states = [member for member in component if isinstance(member, State)]
             if states and len(component) > 1:
-                self._loop(states, component[len(states) :])
+                self._visit_recurrence(states, component[len(states) :])
             else:
-                self._settle(component[0])
-        return self.signals[node]
+                self._visit(component[0])
+        return self._derivatives[node]
 
     def _terms(self, node: Node) -> list[Expr]:
-        terms = [*(self.seed if node is self.start else ()), *self.arrivals(node)]
+        terms = [*(self.seed if node is self.start else ()), *self.contributions(node)]
         return [term for term in terms if term.coef]
 
-    def _settle(self, node: Node) -> None:
-        contracts = isinstance(node, Product) and bool(node.bound)
-        terms = signals.collect(self._terms(node), apart=self.reverses and not contracts)
-        self.signals[node] = terms
-        self.sealed.pop(node, None)
-        if (isinstance(node, Named) and terms) or any(map(signals.is_long, terms)):
-            self.signals[node] = self._sealed(node)
+    def _store(self, node: Node, terms: list[Expr]) -> None:
+        self._derivatives[node] = terms
+        self._in_helpers.pop(node, None)
+
+    def _visit(self, node: Node) -> None:
+        """Work out a node's derivative. That of a definition, or a long one, goes into helpers."""
+        is_contraction = isinstance(node, Product) and bool(node.bound)
+        terms = accumulate(self._terms(node), keep_conds=self.is_reverse and not is_contraction)
+        self._store(node, terms)
+        if (isinstance(node, Named) and terms) or any(map(is_long, terms)):
+            self._derivatives[node] = self._with_helpers(node)
             if isinstance(node, Tensor) and node.name:
-                for term in self.signals[node]:
-                    for factor in term.node.children if isinstance(term.node, Product) else [term]:
-                        if isinstance(factor.node, Named) and not factor.node.name:
-                            self.hints.setdefault(factor.node, node.name)
+                self._suggest_name(node.name, self._derivatives[node])
 
-    def _sealed(self, node: Node) -> list[Expr]:
-        """The node's signal as it must be before a sum over indices, which would take its products apart."""
-        if node not in self.sealed:
-            self.sealed[node] = [signals.shared(term) for term in self.signals[node]]
-        return self.sealed[node]
+    def _suggest_name(self, name: str, terms: list[Expr]) -> None:
+        for term in terms:
+            for factor in term.node.children if isinstance(term.node, Product) else [term]:
+                if isinstance(factor.node, Named) and not factor.node.name:
+                    self.hints.setdefault(factor.node, name)
 
-    def _loop(self, states: list[State], others: list[Node]) -> None:
-        """The signal of a recurrence is a recurrence. Find the most deltas that survive a step, then tie it."""
-        layouts: dict[State, Layout] = {}
+    def _with_helpers(self, node: Node) -> list[Expr]:
+        """The node's derivative as it must enter a sum over indices, which would take a bare product apart."""
+        if node not in self._in_helpers:
+            self._in_helpers[node] = [with_helpers(term) for term in self._derivatives[node]]
+        return self._in_helpers[node]
+
+    def _visit_recurrence(self, states: list[State], others: list[Node]) -> None:
+        """The derivative of a recurrence is a recurrence, which in reverse mode runs the other way.
+
+        Its shape is a fixed point: go round the cycle, and drop each delta that does not survive, until none is lost.
+        """
+        shapes: dict[State, StateShape] = {}
         while True:
-            knots = {state: self._knot(state, layout) for state, layout in layouts.items()}
+            new_states = {state: self._new_state(state, shape) for state, shape in shapes.items()}
             for state in states:
-                self.signals[state] = [knots[state][1]] if state in knots else []
-                self.sealed.pop(state, None)
+                self._store(state, [_with_deltas(new_states[state], state, shapes[state])] if state in shapes else [])
             for node in others:
-                self._settle(node)
+                self._visit(node)
             equations = {state: terms for state in states if (terms := self._terms(state))}
-            found = layouts | {s: _layout(s, terms, layouts.get(s)) for s, terms in equations.items()}
-            if found == layouts:
+            found = shapes | {state: _shape(state, terms, shapes.get(state)) for state, terms in equations.items()}
+            if found == shapes:
                 break
-            layouts = found
-        for state, (knot, _) in knots.items():
-            ties, rest = layouts[state]
-            renaming = ties | dict(zip(rest, knot.axes[len(state.axes) :]))
-            terms = signals.collect(equations.get(state, []), apart=False)
-            knot.set_body(build.add(*[build.substitute(term, renaming) for term in terms]))
-            self.hints[knot] = state.name or self.hints.get(state, "")
+            shapes = found
+        for state, new in new_states.items():
+            deltas, extra_axes = shapes[state]
+            renaming = deltas | dict(zip(extra_axes, new.axes[len(state.axes) :]))
+            terms = accumulate(equations.get(state, []), keep_conds=False)
+            new.set_body(build.add(*[build.substitute(term, renaming) for term in terms]))
+            self.hints[new] = state.name or self.hints.get(state, "")
 
-    def _knot(self, state: State, layout: Layout) -> tuple[State, Expr]:
-        dims = (*state.dims, *(index.dim for index in layout.rest))
+    def _new_state(self, state: State, shape: StateShape) -> State:
+        """A state, as yet with no body, to hold this one's derivative."""
+        dims = (*state.dims, *(index.dim for index in shape.extra_axes))
         salt = hash((state.key, self.start.key, *(term.order for term in self.seed)))
-        knot = State("", dims, state.time, state.forward != self.reverses, salt)
-        deltas = [compare(index, "==", axis) for index, axis in layout.ties.items()]
-        return knot, build.where(deltas, build.read(knot, (*state.axes, *layout.rest)))
+        return State("", dims, state.time, state.forward != self.is_reverse, salt)
 
 
-def _layout(state: State, terms: list[Expr], before: Layout | None) -> Layout:
-    """The layout that holds these terms, and all that the earlier layout did."""
-    ties = None if before is None else before.ties
-    used = set() if before is None else {*before.ties, *before.rest}
+def _with_deltas(new: State, state: State, shape: StateShape) -> Expr:
+    """The derivative of a state, as a read of the `new` one that holds it."""
+    deltas = [compare(index, "==", axis) for index, axis in shape.deltas.items()]
+    return build.where(deltas, build.read(new, (*state.axes, *shape.extra_axes)))
+
+
+def _shape(state: State, terms: list[Expr], before: StateShape | None) -> StateShape:
+    """The shape that holds these terms, and all that the shape `before` did. It keeps the deltas that all have."""
+    deltas = None if before is None else before.deltas
+    used = set() if before is None else {*before.deltas, *before.extra_axes}
+    time = state.axes[state.time]
     for term in terms:
         pairs = [pair for cond in build.factors_of(term).conds if (pair := cond.pair)]
-        own = {j: i for i, j in pairs if signals.is_open(j) and i in state.axes and i is not state.axes[state.time]}
-        ties = own if ties is None else {index: axis for index, axis in ties.items() if own.get(index) is axis}
-        used.update(filter(signals.is_open, term.indices))
-    return Layout(ties or {}, tuple(sorted(used.difference(ties or ()), key=lambda index: index.key)))
+        own = {index: axis for axis, index in pairs if is_open(index) and axis in state.axes and axis is not time}
+        deltas = own if deltas is None else {index: axis for index, axis in deltas.items() if own.get(index) is axis}
+        used.update(filter(is_open, term.indices))
+    return StateShape(deltas or {}, tuple(sorted(used.difference(deltas or ()), key=lambda index: index.key)))
 
 
 class Reverse(Sweep):
-    """From a result towards what it is made of: each signal is the result's derivative by that node."""
+    """From a result towards what it is made of. A node's adjoint is the result's derivative by that node."""
 
-    reverses = True
+    is_reverse = True
 
     def __init__(self, start: Node, seed: Sequence[Expr], hints: dict[Node, str]) -> None:
         super().__init__(start, seed, hints)
-        self.uses: dict[Node, list[tuple[Node, int]]] = {}
-        self.times: dict[Node, dict[Node, Index]] = {}
+        self._uses: dict[Node, list[tuple[Node, int]]] = {}  # each parent, and the node's position among its children
+        self._time_axes: dict[Node, dict[Node, Index]] = {}  # for a node in a recurrence, those of all its members
         for component in reversed(list(graph.components([start]))):
             if len(component) > 1:
-                self.times.update(dict.fromkeys(component, graph.time_axes(component)))
+                self._time_axes.update(dict.fromkeys(component, graph.time_axes(component)))
             for parent in reversed(component):
                 for position, child in enumerate(parent.children):
-                    self.uses.setdefault(child.node, []).append((parent, position))
+                    self._uses.setdefault(child.node, []).append((parent, position))
 
     def sources(self, node: Node) -> list[Node]:
-        return [parent for parent, _ in self.uses.get(node, ())]
+        return [parent for parent, _ in self._uses.get(node, ())]
 
-    def arrivals(self, node: Node) -> list[Expr]:
+    def contributions(self, node: Node) -> list[Expr]:
         terms = []
-        for parent, position in self.uses.get(node, ()):
-            for partial in rules.partials(parent, position) if self.signals[parent] else ():
+        for parent, position in self._uses.get(node, ()):
+            if not self._derivatives[parent]:
+                continue
+            time = self._time_axes.get(parent, {}).get(node)
+            for partial in rules.partials(parent, position):
                 kept = partial.child.indices
-                sums = partial.bound or any(axis not in kept for axis in parent.axes)
-                signal = self._sealed(parent) if sums else self.signals[parent]
-                if not sums and any(
-                    base == partial.child.unit and p < 0 for base, p in Powers(partial.weights).factors
-                ):
-                    # The slope has a pole, which must go under the conditions that exclude it.
-                    slope, partial = partial.weights, partial._replace(weights=())
-                    signal = [piece for term in signal for piece in signals.times_within(term, slope)]
-                terms += [pull(term, partial, parent.axes, self.times.get(parent, {}).get(node)) for term in signal]
+                is_summed = partial.bound or any(axis not in kept for axis in parent.axes)
+                adjoint = self._with_helpers(parent) if is_summed else self._derivatives[parent]
+                if not is_summed and _has_pole(partial):
+                    adjoint = [piece for term in adjoint for piece in times_inside_sums(term, partial.weights)]
+                    partial = partial._replace(weights=())
+                terms += [pull_back(term, partial, parent.axes, time) for term in adjoint]
         return terms
 
 
-class Forward(Sweep):
-    """From a variable towards what is made of it: each signal is that node's change along the seed."""
+def _has_pole(partial: Partial) -> bool:
+    """Whether the slope divides by the child, as that of log(u) or sqrt(u) does."""
+    return any(base == partial.child.unit and exponent < 0 for base, exponent in Powers(partial.weights).factors)
 
-    reverses = False
+
+class Forward(Sweep):
+    """From a variable towards what is made of it. A node's tangent is its change when the variable's is the seed."""
+
+    is_reverse = False
 
     def sources(self, node: Node) -> list[Node]:
         return graph.below(node)
 
-    def arrivals(self, node: Node) -> list[Expr]:
+    def contributions(self, node: Node) -> list[Expr]:
         terms = []
         for position, child in enumerate(node.children):
-            for partial in rules.partials(node, position) if self.signals[child.node] else ():
-                signal = self._sealed(child.node) if partial.bound else self.signals[child.node]
-                terms += [push(term, partial) for term in signal]
+            if not self._derivatives[child.node]:
+                continue
+            for partial in rules.partials(node, position):
+                tangent = self._with_helpers(child.node) if partial.bound else self._derivatives[child.node]
+                terms += [push_forward(term, partial) for term in tangent]
         return terms
