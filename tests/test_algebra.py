@@ -1,5 +1,6 @@
 """The constructors: what they simplify, and that equal expressions are one object."""
 
+import math
 from fractions import Fraction
 
 import pytest
@@ -11,6 +12,7 @@ from tensorcalc.algebra import build, graph
 from tensorcalc.algebra.conditions import compare, conjunction, decide, in_range
 from tensorcalc.algebra.indices import Affine, Dim, Index, combine, last, shifted
 from tensorcalc.algebra.nodes import ONE, ZERO, Product, State
+from tensorcalc.algebra.terms import Term
 
 N, THREE = Dim("N"), Dim("three", fixed=3)
 i, j, k, m = (Index(N) for _ in range(4))
@@ -130,3 +132,26 @@ def test_rewriting_a_recurrence_makes_a_new_state_only_if_it_changes():
     reached = graph.walk([changed.node])
     assert y(t).node in reached
     assert state not in reached
+
+
+def test_a_term_is_flat():
+    expr = build.scale(mul(contract([A(i, j), x(j)], [j]), contract([y(k)], [k])), 2)
+    term = Term.of(expr)
+    assert (term.coef, len(term.factors), len(term.bound)) == (2, 3, 2)
+    assert term.expr() == expr
+
+
+@pytest.mark.parametrize(("exponent", "count"), [(1, 2), (2, 4), (Fraction(5, 2), 4), (-1, 1)])
+def test_a_bracket_is_multiplied_out_as_often_as_its_exponent_allows(exponent, count):
+    bracket = add(x(i), y(i))
+    term, brackets = Term(3, {bracket: exponent}), {bracket: [x(i), y(i)]}
+    terms = list(term.multiplied_out(brackets))
+    assert len(terms) == term.count_multiplied_out(brackets) == count
+    values = {x(i): 1, y(i): 3, bracket: 4}
+    total = sum(new.coef * math.prod(values[base] ** p for base, p in new.factors.items()) for new in terms)
+    assert total == 3 * 4**exponent
+
+
+def test_a_factor_that_equals_one_term_is_replaced_at_any_exponent():
+    [term] = Term(1, {x(i): -HALF}).multiplied_out({x(i): [y(i)]})
+    assert term.expr() == power(y(i), -HALF)

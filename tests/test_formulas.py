@@ -1,17 +1,19 @@
 """What `str(tensor)` prints: its exact form in worked examples, and that every form reads back to the same numbers."""
 
+import gc
 import os
 import re
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
 
 import tensorcalc as tc
 from tensorcalc.formula import formula, formulas
+from tensorcalc.syntax import Program, unparse
 from tensorcalc.syntax import tree as s
-from tensorcalc.syntax import unparse
 
 STEP = "function f; h[l] = f(p[l]); q[k] = U[k,j] * x[j] + W[k,l] * h[l] + b[k]"
 RNN = """function f; h[-1,i] = h0[i]; p[t,i] = U[i,j]*x[t,j] + W[i,j]*h[t-1,j] + b[i]; h[t,i] = f(p[t,i])
@@ -81,7 +83,7 @@ FORMS = {
         f"{RNN}; g[t,i] = diff(E, p[t,i])",
         "g[last+1,i] = 0; g[t,i] = f'(p[t,i]) * (h[t,i] - y[t,i] + W[k,i] * g[t+1,k])",
     ),
-    "an earlier signal": (f"{RNN}; e[t,i] = diff(E, p[t,i]); g[i,j] = diff(E, W[i,j])", "g[i,j] = e[t,i] * h[t-1,j]"),
+    "an earlier adjoint": (f"{RNN}; e[t,i] = diff(E, p[t,i]); g[i,j] = diff(E, W[i,j])", "g[i,j] = e[t,i] * h[t-1,j]"),
     "a prediction from the step before": (
         "h[-1,i] = h0[i]; h[t,i] = tanh(h[t-1,i] + x[t,i]); L = sum[t,k]((V[k,j] * h[t-1,j] - y[t,k])**2);"
         "g[k,j] = diff(L, V[k,j])",
@@ -268,7 +270,7 @@ def test_no_helper_looks_like_a_second_differential():
     assert str(tc.parse(text)["g"]).startswith("u1 = ")
 
 
-def test_signals_of_one_recurrence_read_back_together():
+def test_adjoints_of_one_recurrence_read_back_together():
     text = lines(f"{RNN}; e[t,i] = diff(E, p[t,i]); dh[t,i] = diff(E, h[t,i]); dW[i,j] = diff(E, W[i,j])")
     program = tc.parse(text).program
     printed = {name: unparse(statements) for name, statements in formulas(program, program.derivatives).items()}
@@ -283,7 +285,7 @@ def test_a_square_helper_has_time_first_as_the_users_tensors_do():
     assert "u1[t," in str(spec["g"])
 
 
-def test_layers_share_their_signals():
+def test_layers_share_their_adjoints():
     text = network(4, "a{k}[n,i] = W{k}[i,j] * h{j}[n,j]; h{k}[n,i] = tanh(a{k}[n,i])")
     program = tc.parse(text).program
     printed = {name: unparse(statements) for name, statements in formulas(program, program.derivatives).items()}
@@ -325,3 +327,12 @@ def test_the_hash_seed_changes_nothing():
         for seed in ("1", "2")
     }
     assert len(outputs) == 1
+
+
+def test_printing_keeps_neither_the_spec_nor_its_nodes_alive():
+    program = Program(tc.parse(f"{RNN}\ng[i,j] = diff(E, W[i,j])").program.source)
+    formula(program, "g")
+    references = [weakref.ref(program), *(weakref.ref(program.algebra.derived(name)) for name in ("h", "g"))]
+    del program
+    gc.collect()
+    assert [reference() for reference in references] == [None] * 3

@@ -136,8 +136,3 @@ def _connected(summed: list[Index], uses: list[set[Index]]) -> tuple[list[Index]
                 reach |= used
         own += [other for other in summed if other in reach and other not in own]
     return own, reach
-
-
-def open_contraction(powers: Powers, base: Expr, summed: list[Index]) -> None:  # RENAMED: use Term.of
-    powers.bound = summed
-    powers.open_contraction(base)

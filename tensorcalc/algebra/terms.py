@@ -15,7 +15,7 @@ from .nodes import Expr, Product, Rational
 from .powers import Factor, Powers
 from .reads import rational
 
-Brackets: TypeAlias = Mapping[Expr, Sequence[Expr]]
+Expansions: TypeAlias = Mapping[Expr, Sequence[Expr]]
 """The factors to multiply out, each with the terms whose sum it equals."""
 
 
@@ -79,7 +79,7 @@ class Term(NamedTuple):
         items: list[Expr | Cond] = [*self.factors, *self.conds]
         return any(build.touches(item, indices) for item in items)
 
-    def multiplied_out(self, brackets: Brackets) -> Iterator[Term]:
+    def multiplied_out(self, brackets: Expansions) -> Iterator[Term]:
         """The terms that this one becomes when some of its factors are multiplied out. Like terms are not merged.
 
         A bracket is multiplied out as often as its exponent allows: of (a + b) ** 2.5, the square root is left.
@@ -99,7 +99,7 @@ class Term(NamedTuple):
         rest = self._replace(factors=kept)
         return (rest.times(choice) for choice in itertools.product(*choices))
 
-    def count_multiplied_out(self, brackets: Brackets) -> int:
+    def count_multiplied_out(self, brackets: Expansions) -> int:
         """How many terms `multiplied_out` would give."""
         return math.prod(len(parts) ** _copies(self.factors[base]) for base, parts in brackets.items())
 

@@ -10,7 +10,6 @@ import contextlib
 import functools
 import itertools
 import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -22,7 +21,7 @@ from ..derivative import expand_functions
 from ..ops import Op
 from ..syntax import Program
 
-Closed: TypeAlias = Callable[[Node, bool], bool]
+StaysWhole: TypeAlias = Callable[[Node, bool], bool]
 """Whether a node stays whole, given whether it is in a recurrence. The fewer are opened, the shorter the proof."""
 
 _MOST_PRODUCTS = 1500
@@ -42,22 +41,26 @@ def proves(program: Program, left: str, right: str) -> bool:
             [build.subtract(*(program.algebra.derived(name).body for name in (left, right)))]
         )
     derivatives = {"", left, right, *program.derivatives}
-    policies: list[Closed] = [
-        lambda node, cyclic: cyclic or (isinstance(node, Named) and node.name not in derivatives),
-        lambda node, cyclic: isinstance(node, State) or (isinstance(node, Named) and node.name not in derivatives),
+
+    def is_forward_definition(node: Node) -> bool:
+        return isinstance(node, Named) and node.name not in derivatives
+
+    policies: list[StaysWhole] = [
+        lambda node, cyclic: cyclic or is_forward_definition(node),
+        lambda node, cyclic: isinstance(node, State) or is_forward_definition(node),
         lambda node, cyclic: cyclic,
     ]
     remainders = []
-    for closed in policies:
+    for stays_whole in policies:
         with contextlib.suppress(_TooLong):
-            remainders.append(_expanded(difference, closed))
+            remainders.append(_expanded(difference, stays_whole))
             if not remainders[-1].coef:
                 return True
     return any(map(_vanishes_as_scalars, dict.fromkeys(remainders)))
 
 
-def _expanded(expr: Expr, closed: Closed) -> Expr:
-    """The expression as a sorted sum of products."""
+def _expanded(expr: Expr, stays_whole: StaysWhole) -> Expr:
+    """The expression as a sorted sum of products, with its definitions written out but for those that stay whole."""
     budget = _MOST_PRODUCTS
 
     def rule(node: Node, children: list[Expr]) -> Expr | None:
@@ -83,7 +86,7 @@ def _expanded(expr: Expr, closed: Closed) -> Expr:
             node: node.whole
             for component in graph.components([expr.node])
             for node in component
-            if closed(node, len(component) > 1)
+            if stays_whole(node, len(component) > 1)
         }
         before, [expr] = expr, graph.rewrite([expr], rule, whole)
         if expr == before:
@@ -105,12 +108,14 @@ def _vanishes_as_scalars(expr: Expr) -> bool:
         return sympy.Dummy(real=True)
 
     @functools.cache
-    def shared(dim: Dim, number: int) -> Index:
+    def summed_index(dim: Dim, number: int) -> Index:
+        """What every term calls its first, second, … summed index of this size."""
         return Index(dim)
 
     visits = itertools.count()
 
     def scalar(expr: Expr) -> Any:
+        """One entry in SymPy. A read, a sum over indices or an unknown function becomes a symbol."""
         if next(visits) > 3 * _MOST_OPERATIONS:
             raise _TooLong
         node, coef = expr.node, sympy.Rational(expr.coef)
@@ -128,8 +133,8 @@ def _vanishes_as_scalars(expr: Expr) -> bool:
     groups: dict[frozenset[Index], Any] = {}
     try:
         for term in map(Term.of, build.summands(expr)):
-            seen = Counter[Dim]()
-            renaming = {index: shared(index.dim, seen.update([index.dim]) or seen[index.dim]) for index in term.bound}
+            dims = [index.dim for index in term.bound]
+            renaming = {i: summed_index(i.dim, dims[:at].count(i.dim)) for at, i in enumerate(term.bound)}
             factors = [
                 scalar(build.substitute(base, renaming)) ** sympy.Rational(p) for base, p in term.factors.items()
             ]
@@ -146,12 +151,12 @@ def _is_zero(sympy: Any, expr: Any) -> bool:
         return False
     expr = expr.replace(sympy.log, lambda arg: sympy.expand_log(sympy.log(sympy.factor(arg)), force=True))
     numerator = sympy.together(sympy.expand_power_exp(expr)).as_numer_denom()[0]
-    return _terms_of(numerator) <= _MOST_SCALAR_TERMS and sympy.expand(numerator) == 0
+    return _most_terms(numerator) <= _MOST_SCALAR_TERMS and sympy.expand(numerator) == 0
 
 
-def _terms_of(expr: Any) -> int:
+def _most_terms(expr: Any) -> int:
     """A bound on the number of terms that expanding makes."""
-    counts = [_terms_of(arg) for arg in expr.args]
+    counts = [_most_terms(arg) for arg in expr.args]
     if expr.is_Pow and expr.exp.is_Rational:
         return math.comb(counts[0] + int(abs(expr.exp)), counts[0] - 1)
     return sum(counts) if expr.is_Add else math.prod(counts)

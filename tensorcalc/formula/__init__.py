@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
 
 from ..syntax import Program
@@ -27,7 +26,9 @@ def formulas(program: Program, names: Iterable[str], explicit: bool = False) -> 
     """The statements of each tensor. A helper is defined once, with the first tensor that needs it."""
     names = tuple(dict.fromkeys(map(program.names.tensor_spelling, names)))
     derivatives = set(program.derivatives)
-    worked = _worked_out(program, tuple(name for name in names if name in derivatives))
+    roots = tuple(name for name in names if name in derivatives)
+    with program.algebra.lock:
+        worked = _FormulaCache.of(program).statements(roots) if roots else {}
     written: dict[str, list[s.Statement]] = {name: [] for name in names if name not in derivatives}
     for statement in (program.statements if explicit else program.source) if written else ():
         if isinstance(statement, s.Define) and statement.target.name in written:
@@ -37,25 +38,41 @@ def formulas(program: Program, names: Iterable[str], explicit: bool = False) -> 
     return {name: written[name] or [_itself(program, name)] for name in names}
 
 
-@functools.lru_cache(maxsize=8)
-def _worked_out(program: Program, roots: tuple[str, ...]) -> dict[str, list[s.Statement]]:
-    if not roots:
-        return {}
-    program, starts = _with_starts_named(program, roots)
-    worked = (*roots, *(name for name in starts.values() if name))
-    with program.algebra.lock:
-        definitions, habits, sizes = _studied(program)
-        sheet = Sheet(habits, sizes, drafts(definitions, worked))
-        return {root: _joined(sheet, root, starts) for root in roots}
+class _FormulaCache:
+    """The formulas of one program's derivatives, and what is learnt of the program to find them."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._definitions, self._habits, self._sizes = Definitions(program), Habits(program), Sizes(program)
+        self._known: dict[tuple[str, ...], dict[str, list[s.Statement]]] = {}
+
+    @classmethod
+    def of(cls, program: Program) -> _FormulaCache:
+        """It is kept on the program, as a cached property would be, so that the two are freed together."""
+        attributes = vars(program)
+        if "_formula_cache" not in attributes:
+            attributes["_formula_cache"] = cls(program)
+        cache: _FormulaCache = attributes["_formula_cache"]
+        return cache
+
+    def statements(self, roots: tuple[str, ...]) -> dict[str, list[s.Statement]]:
+        """The statements of some derivatives that are printed together, with every sum written."""
+        if roots not in self._known:
+            starts, defines = _outside_starts(self.program, roots)
+            source = _FormulaCache(self.program.extended(defines)) if defines else self
+            sheet = source._sheet((*roots, *(name for name in starts.values() if name)))
+            self._known[roots] = {root: _with_starts(sheet, root, starts) for root in roots}
+        return self._known[roots]
+
+    def _sheet(self, names: tuple[str, ...]) -> Sheet:
+        return Sheet(self._habits, self._sizes, drafts(self._definitions, names))
 
 
-@functools.lru_cache(maxsize=2)
-def _studied(program: Program) -> tuple[Definitions, Habits, Sizes]:
-    return Definitions(program), Habits(program), Sizes(program)
+def _outside_starts(program: Program, roots: tuple[str, ...]) -> tuple[dict[s.Define, str], list[s.Statement]]:
+    """The starts that the user gave outside the roots' ranges, such as e[last+1,i] = 0.
 
-
-def _with_starts_named(program: Program, roots: tuple[str, ...]) -> tuple[Program, dict[s.Define, str]]:
-    """The starts that the user gave outside the roots' ranges. Each that holds a diff becomes a definition too."""
+    A start that holds a diff needs a formula too. It comes with a fresh name, and the list has its definition.
+    """
     groups = [program.starts[root] for root in roots if root in program.starts]
     starts = {start: "" for group in groups for at, start in group.given.items() if group.is_outside(at)}
     defines: list[s.Statement] = []
@@ -64,28 +81,30 @@ def _with_starts_named(program: Program, roots: tuple[str, ...]) -> tuple[Progra
             starts[start] = program.names.fresh(f"start{len(defines)}")
             subs = tuple(sub for sub in start.target.subs if isinstance(sub, s.Index))
             defines.append(s.Define(s.Read(starts[start], subs), start.body))
-    return program.extended(defines) if defines else program, starts
+    return starts, defines
 
 
-def _joined(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s.Statement]:
+def _with_starts(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s.Statement]:
     """The root's statements with its outside starts, which are no part of its value, but which it may read."""
     lines = sheet.statements(root)
     first = next(at for at, line in enumerate(lines) if isinstance(line, s.Define) and line.target.name == root)
     before, own = lines[:first], lines[first:]
     for start, name in starts.items():
-        if start.target.name == root and name:
-            *helpers, define = sheet.statements(name)
-            assert isinstance(define, s.Define)
-            indices = iter(define.target.subs)
-            subs = tuple(next(indices) if isinstance(sub, s.Index) else sub for sub in start.target.subs)
-            before += [*helpers, s.Define(s.Read(root, subs), define.body)]
-        elif start.target.name == root:
+        if start.target.name != root:
+            continue
+        if not name:
             before.append(start)
+            continue
+        *helpers, define = sheet.statements(name)
+        assert isinstance(define, s.Define)
+        indices = iter(define.target.subs)
+        subs = tuple(next(indices) if isinstance(sub, s.Index) else sub for sub in start.target.subs)
+        before += [*helpers, s.Define(s.Read(root, subs), define.body)]
     return [*before, *own]
 
 
 def _as_text(program: Program, statement: s.Statement) -> s.Statement:
-    """The statement with its pairs summed by the rule, and with δ if `delta` is a name of the user's."""
+    """The statement without the sums that repeated indices imply, and with δ if `delta` is a name of the user's."""
 
     def respelt(node: s.Node) -> s.Node:
         return s.Read("δ", node.subs) if isinstance(node, s.Delta) else node.map(respelt)

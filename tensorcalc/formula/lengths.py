@@ -7,8 +7,9 @@ from fractions import Fraction
 
 from .. import ops
 from ..algebra.nodes import Apply, Node, Product, Sum, Tensor
+from ..algebra.terms import Term
 from .pieces import is_sum, printed_inside
-from .terms import Term, unpaired
+from .terms import unpaired
 
 _lengths: weakref.WeakKeyDictionary[Node, int] = weakref.WeakKeyDictionary()
 
@@ -27,11 +28,13 @@ def nesting(node: Node) -> int:
 
 
 def own_length(node: Node) -> int:
-    if is_sum(node) or (isinstance(node, Apply) and node.op.name == ops.power.name):
+    """The names that a node adds to its children's: a tensor's, a function's, or a delta, sqrt, sum or where."""
+    if is_sum(node) or (isinstance(node, Apply) and node.op is ops.power):
         return 0
     if not isinstance(node, Product):
         return 1
     deltas = sum(cond.op == "==" for cond in node.conds)
     term = Term(1, dict(node.factors), node.conds, node.bound)
     roots = sum(abs(exponent) == Fraction(1, 2) for exponent in node.op)
-    return deltas + roots + bool(len(node.conds) > deltas or (node.bound and unpaired(term)))
+    needs_sum_or_where = len(node.conds) > deltas or bool(node.bound and unpaired(term))
+    return deltas + roots + needs_sum_or_where

@@ -1,4 +1,8 @@
-"""What a formula is made of: helpers, brackets and reads."""
+"""What a formula is made of.
+
+A helper is a definition or a recurrent state with no name of the user's; it gets a line and a name of its own.
+A bracket is a definition that only keeps its body together as one factor; it is written out where it is read.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +40,7 @@ def bracket(expr: Expr) -> Expr:
 
 
 def enclosed(expr: Expr) -> Expr:
-    """The expression as a factor. A product would open a plain sum to get at its deltas."""
+    """The expression as a factor that stays whole. A product would open a bare sum such as A[i,j] + δ[i,j]."""
     has_conds = isinstance(expr.node, Sum) and any(term.node.conds for term in expr.node.children)
     return bracket(expr) if has_conds else expr
 
@@ -47,7 +51,7 @@ def body_of(expr: Expr) -> Expr:
 
 
 def unwrapped(base: Expr) -> Expr | None:
-    """What is in a bracket."""
+    """What is in a bracket; None for anything else."""
     return body_of(base) if is_bracket(base.node) else None
 
 

@@ -13,16 +13,24 @@ from ...algebra.conditions import Cond, in_range
 from ...algebra.indices import Affine, Index, Lookup, Sub, combine, indices_in, rename
 from ...algebra.nodes import Expr, Node, Rational, Tensor
 from ...algebra.reads import rational
+from ...algebra.sums import collected
+from ...algebra.terms import Term
 from ..pieces import is_constant, is_helper
 from ..subscripts import implied
-from ..terms import Term, collected, flat, magnitude, unpaired
+from ..terms import TermCache, magnitude, unpaired
 
 Binding = dict[Index, Sub]
+"""For each index of a pattern, the subscript that stands in its place in a term."""
+
 MOST_BINDINGS = 64
 
 
 class Pattern(NamedTuple):
-    """`value`, which reads the tensor `name`, equals the `anchor` plus the `others`."""
+    """`value`, which reads the tensor `name`, equals the `anchor` plus the `others`.
+
+    The anchor is the term to search for: the one with the most indices, so that finding it fixes them all.
+    For r[i] = A[i,j] * x[j] - b[i], it is A[i,j] * x[j], and -b[i] is the other.
+    """
 
     name: str
     value: Expr
@@ -30,13 +38,13 @@ class Pattern(NamedTuple):
     others: tuple[Expr, ...]
 
     @classmethod
-    def of(cls, name: str, value: Expr, terms: Sequence[Expr]) -> Pattern | None:
+    def of(cls, name: str, value: Expr, terms: Sequence[Expr], cache: TermCache) -> Pattern | None:
         """None if the name would only hide something as plain, such as a multiple of one tensor."""
         if not terms:
             return None
-        opened = [flat(term) for term in terms]
-        at = max(range(len(opened)), key=lambda at: (len(terms[at].indices), len(opened[at].factors)))
-        anchor, others = opened[at], (*terms[:at], *terms[at + 1 :])
+        flat = [cache.term(term) for term in terms]
+        at = max(range(len(terms)), key=lambda at: (len(terms[at].indices), len(flat[at].factors)))
+        anchor, others = flat[at], (*terms[:at], *terms[at + 1 :])
         varying = [(base.node, p) for base, p in anchor.factors.items() if not is_constant(base.node)]
         if len(varying) == 1 and not (others or anchor.bound):
             [(node, exponent)] = varying
@@ -51,46 +59,34 @@ class Pattern(NamedTuple):
 
     @property
     def is_single(self) -> bool:
-        """Whether it is a power of one factor."""
+        """Whether it is a power of one factor, as r = sqrt(s) is."""
         return len(self.nodes) == 1 and not self.others and not self.anchor.bound
 
 
 class Match(NamedTuple):
-    """The term `named`, which reads a name, equals the `target` plus the `others`."""
+    """The term `named`, which reads a name, equals the `target`, in which the anchor was found, plus the `others`."""
 
     named: Term
     target: Expr
     others: list[Term]
 
-    @property
-    def gain(self) -> int:
-        """How many factors the name saves."""
-        return sum(_count(flat(term)) for term in [self.target, *map(Term.expr, self.others)]) - _count(self.named)
-
-    def fits(self, terms: list[Expr]) -> bool:
-        left = set(terms) - {self.target}
-        for other in map(Term.expr, self.others):
-            if other not in left:
-                return False
-            left.remove(other)
-        return True
-
-    def applied(self, terms: list[Expr]) -> list[Expr]:
-        others = set(map(Term.expr, self.others))
-        return collected(self.named.expr() if term == self.target else term for term in terms if term not in others)
-
 
 class Matcher:
-    """`lookup` gives the patterns that may match a term with these nodes.
+    """Puts names into one list of terms. `lookup` gives the patterns that may match a term with these nodes.
 
-    A root is named where only whole powers of its radicand stand if it `is_real`: otherwise it could be NaN there.
+    r = sqrt(s) may be NaN where s is not. So it replaces s only if the terms have a root of s anyway, or if `is_real`
+    vouches for the name r.
     """
 
     def __init__(
-        self, terms: list[Expr], lookup: Callable[[list[Node]], Iterable[Pattern]], is_real: Callable[[str], bool]
+        self,
+        terms: list[Expr],
+        lookup: Callable[[list[Node]], Iterable[Pattern]],
+        is_real: Callable[[str], bool],
+        cache: TermCache,
     ) -> None:
-        self.terms, self.lookup, self.is_real = terms, lookup, is_real
-        self._rooted = {base for term in terms for base, p in flat(term).factors.items() if p.denominator > 1}
+        self.terms, self.lookup, self.is_real, self.cache = terms, lookup, is_real, cache
+        self._radicands = {base for term in terms for base, p in cache.term(term).factors.items() if p.denominator > 1}
         self._known: dict[tuple[Expr, bool], list[list[Match]]] = {}
 
     def namings(self) -> list[list[Expr]]:
@@ -98,23 +94,39 @@ class Matcher:
 
         In each, a single factor such as a root takes its name last.
         """
-        saving = self._named(self.terms, 1)
-        stages = dict.fromkeys(map(tuple, [saving, self._named(saving, 0), self.terms]))
-        return [self._named(list(stage), -math.inf, single=True) for stage in stages]
+        saving = self._named(self.terms, least_gain=1)
+        stages = dict.fromkeys(map(tuple, [saving, self._named(saving, least_gain=0), self.terms]))
+        return [self._named(list(stage), least_gain=-math.inf, single=True) for stage in stages]
 
     def _named(self, terms: list[Expr], least_gain: float, single: bool = False) -> list[Expr]:
+        """Put in the name that gains most, again and again. Only patterns that are `single`, or only others, count."""
         while True:
             choices = [matches for target in terms for matches in self._matches(target, single)]
-            firsts = [next((match for match in matches if match.fits(terms)), None) for matches in choices]
-            best = max(filter(None, firsts), key=lambda match: match.gain, default=None)
-            if best is None or best.gain < least_gain:
+            firsts = [next((match for match in matches if self._fits(match, terms)), None) for matches in choices]
+            best = max(filter(None, firsts), key=self._gain, default=None)
+            if best is None or self._gain(best) < least_gain:
                 return terms
-            terms = best.applied(terms)
+            named, others = self.cache.expr(best.named), set(map(self.cache.expr, best.others))
+            terms = collected(named if term == best.target else term for term in terms if term not in others)
+
+    def _fits(self, match: Match, terms: list[Expr]) -> bool:
+        """Whether the other terms that the name stands for are there too."""
+        left = set(terms) - {match.target}
+        for other in map(self.cache.expr, match.others):
+            if other not in left:
+                return False
+            left.remove(other)
+        return True
+
+    def _gain(self, match: Match) -> int:
+        """How many factors the name saves."""
+        replaced = [match.target, *map(self.cache.expr, match.others)]
+        return sum(_count(self.cache.term(term)) for term in replaced) - _count(match.named)
 
     def _matches(self, target: Expr, single: bool) -> list[list[Match]]:
         """For each pattern, the ways in which its anchor lies in the target. One is enough if that is all of it."""
         if (target, single) not in self._known:
-            term, found = flat(target), []
+            term, found = self.cache.term(target), []
             for pattern in self.lookup([base.node for base in term.factors]):
                 if pattern.is_single == single and len(pattern.others) < len(self.terms):
                     bindings = itertools.islice(_bindings(list(pattern.anchor.factors), term, {}), MOST_BINDINGS)
@@ -124,21 +136,23 @@ class Matcher:
         return self._known[target, single]
 
     def _match(self, target: Expr, term: Term, pattern: Pattern, binding: Binding) -> Match | None:
+        """The target, which flat is `term`, with the name in place of the anchor at these indices, if that is right."""
         anchor, axes = pattern.anchor, pattern.value.indices
         if any(index not in binding for index in (*axes, *anchor.bound)):
             return None
+        # Each index that the name sums must be one that the term sums, over the same axis.
         summed = [sub for i in anchor.bound if isinstance(sub := binding[i], Index) and sub.dim is i.dim]
         if len(set(summed) & set(term.bound)) < len(anchor.bound):
             return None
         piece = anchor.renamed(binding)
-        power = _power(piece, term, whole=bool(pattern.others or summed or piece.conds))
+        power = _dividing_power(piece, term, at_most_once=bool(pattern.others or summed or piece.conds))
         ranges = (cond for index in axes for cond in in_range(binding[index], index.dim))
         if not power or not all(implied(cond, term.conds) for cond in (*piece.conds, *ranges)):
             return None
-        rooted = [base for base, p in piece.factors.items() if p.denominator > 1 and not is_constant(base.node)]
-        if not self._rooted.issuperset(rooted) and not self.is_real(pattern.name):
+        radicands = [base for base, p in piece.factors.items() if p.denominator > 1 and not is_constant(base.node)]
+        if not self._radicands.issuperset(radicands) and not self.is_real(pattern.name):
             return None
-        conds = tuple(cond for cond in term.conds if not (cond in piece.conds and _goes_with(cond, summed)))
+        conds = tuple(cond for cond in term.conds if not (cond in piece.conds and _may_drop(cond, summed)))
         rest = term._replace(conds=conds, bound=tuple(index for index in term.bound if index not in summed))
         rest = rest.over([(b, p * power) for b, p in piece.factors.items()], Fraction(piece.coef) ** power)
         value = build.substitute(pattern.value, binding)
@@ -148,23 +162,24 @@ class Matcher:
         return Match(rest.times([(value, power)]), target, others)
 
 
-def _goes_with(cond: Cond, summed: list[Index]) -> bool:
-    """A condition of the name's own is dropped, unless it may still be keeping another factor finite."""
+def _may_drop(cond: Cond, summed: list[Index]) -> bool:
+    """Whether a condition that the name includes can go. One such as i != j may be keeping another factor finite."""
     return cond.op == "==" or build.touches(cond, summed)
 
 
 def _count(term: Term) -> int:
+    """The factors and conditions of a term, and its `sum` if that must be written."""
     return len(term.factors) + len(term.conds) + bool(unpaired(term))
 
 
-def _power(piece: Term, term: Term, whole: bool) -> int:
-    """The highest power of the piece that divides the term; at most the first if it must stay `whole`."""
-    needed = {base: p for base, p in piece.factors.items() if whole or not is_constant(base.node)}
+def _dividing_power(piece: Term, term: Term, at_most_once: bool) -> int:
+    """The highest power of the piece that divides the term, which is negative if the piece stands below the line."""
+    needed = {base: p for base, p in piece.factors.items() if at_most_once or not is_constant(base.node)}
     ratios: list[Rational] = [rational(Fraction(term.factors.get(base, 0)) / p) for base, p in needed.items()]
     if not ratios or not piece.coef or min(ratios) * max(ratios) <= 0:
         return 0
     power = int(min(ratios, key=magnitude))
-    return int(power > 0) if whole else power
+    return int(power > 0) if at_most_once else power
 
 
 def _bindings(bases: list[Expr], term: Term, binding: Binding) -> Iterator[Binding]:
@@ -191,8 +206,9 @@ def _unify(own: Sub, sub: Sub, binding: Binding) -> bool:
     if not unknown:
         return rename(own, binding) == sub
     a = dict(own.terms).get(unknown[0], 0)
-    if len(unknown) == 1 and abs(a) == 1:
-        binding[unknown[0]] = combine([(sub, a), (rename(combine([(own, 1), (unknown[0], -a)]), binding), -a)])
+    if len(unknown) == 1 and abs(a) == 1:  # a * unknown + rest == sub
+        rest = rename(combine([(own, 1), (unknown[0], -a)]), binding)
+        binding[unknown[0]] = combine([(sub, a), (rest, -a)])
         return True
     if not isinstance(sub, Affine):
         return False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from fractions import Fraction
 
 from ... import ops
@@ -12,26 +12,37 @@ from ...algebra.conditions import Cond, compare, in_range
 from ...algebra.indices import Affine, Lookup
 from ...algebra.nodes import ONE, Expr, Product
 from ...algebra.powers import Factor, Powers
-from ..terms import Term, collected, flat, magnitude
+from ...algebra.sums import collected
+from ...algebra.terms import Term
+from ..terms import TermCache, magnitude
 
 
-def joined(terms: list[Expr]) -> list[Expr]:
+def with_conds_merged(terms: list[Expr], cache: TermCache) -> list[Expr]:
     """Merge terms that differ only in a condition: [a < b] x + [a > b] x is [a != b] x."""
-    guarded = {expr: flat(expr) for expr in terms if flat(expr).conds}
+    guarded = {expr: term for expr in terms if (term := cache.term(expr)).conds}
+    if len(guarded) < 2:
+        return terms
     outlines = set(map(_outline, guarded.values()))
-    for expr, term in guarded.items() if len(guarded) > 1 else ():
-        for cond in term.conds:
-            rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
-            for other, union in _neighbours(cond):
-                if _outline(rest._replace(conds=(*rest.conds, other))) not in outlines:
-                    continue
-                solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
-                for spelling in [rest, *map(rest.renamed, solved)]:
-                    partner = spelling._replace(conds=(*rest.conds, other)).expr()
-                    if partner != expr and partner in terms:
-                        merged = rest._replace(conds=(*rest.conds, *union)).expr()
-                        return joined(collected([merged, *(t for t in terms if t not in (expr, partner))]))
+    for expr, term in guarded.items():
+        for partner, merged in _partners(term, outlines):
+            other = cache.expr(partner)
+            if other != expr and other in terms:
+                rest = [kept for kept in terms if kept not in (expr, other)]
+                return with_conds_merged(collected([cache.expr(merged), *rest]), cache)
     return terms
+
+
+def _partners(term: Term, outlines: set[Hashable]) -> Iterator[tuple[Term, Term]]:
+    """The terms with one of these outlines that this one could merge with, each with the sum of the two."""
+    for cond in term.conds:
+        rest = term._replace(conds=tuple(other for other in term.conds if other != cond))
+        for other, either in _neighbours(cond):
+            if _outline(rest._replace(conds=(*rest.conds, other))) not in outlines:
+                continue
+            # Under an equation, the partner's factors may be written in either of its indices.
+            solved = [{i: value} for i in other.indices if i not in term.bound and (value := other.solve(i))]
+            for spelling in [rest, *map(rest.renamed, solved)]:
+                yield spelling._replace(conds=(*rest.conds, other)), rest._replace(conds=(*rest.conds, *either))
 
 
 def _outline(term: Term) -> Hashable:
@@ -47,7 +58,7 @@ def _outline(term: Term) -> Hashable:
 
 
 def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:
-    """Conditions that exclude this one, each with what says that either holds."""
+    """Conditions that exclude this one, each with the conditions under which one of the two holds."""
     form, zero, below = cond.form, Affine(0), Affine(-1)
     if cond.op != ">=":
         return [(compare(form, "==", zero), [])] if cond.op == "!=" else []
@@ -60,7 +71,7 @@ def _neighbours(cond: Cond) -> list[tuple[Cond, list[Cond]]]:
 
 def with_powers_merged(term: Term) -> Term:
     """The term with each power as an author would write it."""
-    return _absorbing(_merged_ratios(_merged_exponents(term)))
+    return _merged_bases(_merged_ratios(_merged_exponents(term)))
 
 
 def _merged_exponents(term: Term) -> Term:
@@ -78,7 +89,7 @@ def _merged_exponents(term: Term) -> Term:
     return term
 
 
-def _absorbing(term: Term) -> Term:
+def _merged_bases(term: Term) -> Term:
     """x * x**(p - 1) is x**p."""
     for base in [base for base, p in term.factors.items() if p == 1 and base.coef == 1 and base.node.op is ops.power]:
         x, exponent = build.opened(base).children
@@ -103,10 +114,10 @@ def _merged_ratios(term: Term) -> Term:
     return term
 
 
-def gathered(term: Term) -> Term:
+def as_gather(term: Term) -> Term:
     """Turn a scatter into a gather: Σ δ[m, i+k] w[k] e[i] is Σ w[k] e[m-k], wherever m-k is in range.
 
-    The index that goes is the one over positions, whose size follows from others, and the short one stays.
+    The index that goes is one whose size follows from others, as that of i does here, and the kernel's index stays.
     """
     for cond in term.conds:
         solutions = [(index, value) for index in term.bound if (value := cond.solve(index)) is not None]
@@ -114,5 +125,5 @@ def gathered(term: Term) -> Term:
             index, value = max(solutions, key=lambda found: (bool(found[0].dim.facts), found[0].dim.fixed is None))
             others = tuple(other for other in term.conds if other != cond)
             term = term._replace(conds=others).renamed({index: value})
-            return gathered(term._replace(conds=(*term.conds, *in_range(value, index.dim))))
+            return as_gather(term._replace(conds=(*term.conds, *in_range(value, index.dim))))
     return term
