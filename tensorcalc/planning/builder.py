@@ -47,7 +47,7 @@ def union(operands: Iterable[Operand]) -> list[Index]:
     return list(dict.fromkeys([label for operand in operands for label in operand.labels]))
 
 
-class Builder:
+class PlanBuilder:
     """Its methods add steps to `steps`, and return their results. `source` gives the step that wrote a value.
 
     While a `loop` is open, `time` is its label. The values in `per_pass` are computed in each pass, so they have no

@@ -13,7 +13,7 @@ from .. import ops
 from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import Builder, Scaled, is_exact, union
+from .builder import PlanBuilder, Scaled, is_exact, union
 from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .plan import LONG_ROW, SHORT_ROW, Operand
 
@@ -37,7 +37,7 @@ class Multiplier(NamedTuple):
 
 
 def contract(
-    builder: Builder,
+    builder: PlanBuilder,
     scale: Rational,
     multipliers: Sequence[Multiplier],
     kept: Sequence[Index],
@@ -82,7 +82,7 @@ def contract(
 
 
 def _split_scalars(
-    builder: Builder, scale: Rational, multipliers: Sequence[Multiplier]
+    builder: PlanBuilder, scale: Rational, multipliers: Sequence[Multiplier]
 ) -> tuple[Rational, list[Multiplier], list[Multiplier]]:
     """The scale, the multipliers with no labels (their constants gathered in one), and the others."""
     coef = 1.0
@@ -102,7 +102,7 @@ def _split_scalars(
     return scale, scalars, arrays
 
 
-def _scaled(builder: Builder, scale: Rational, scalars: Sequence[Multiplier]) -> Scaled:
+def _scaled(builder: PlanBuilder, scale: Rational, scalars: Sequence[Multiplier]) -> Scaled:
     if not scalars:
         return Scaled(1, builder.number(scale))
     product = reduce(lambda a, b: _multiply(builder, a, b), scalars)
@@ -111,12 +111,12 @@ def _scaled(builder: Builder, scale: Rational, scalars: Sequence[Multiplier]) ->
     return Scaled(scale, product.operand) if is_exact(scale) else Scaled(1, builder.times(scale, product.operand))
 
 
-def as_factor(builder: Builder, multiplier: Multiplier) -> Operand:
+def as_factor(builder: PlanBuilder, multiplier: Multiplier) -> Operand:
     """The operand to multiply by: the reciprocal, for a divisor."""
     return builder.map(ops.divide, builder.number(1), multiplier.operand) if multiplier.divides else multiplier.operand
 
 
-def _cost_labels(builder: Builder, multiplier: Multiplier) -> list[Index]:
+def _cost_labels(builder: PlanBuilder, multiplier: Multiplier) -> list[Index]:
     """The labels of a multiplier, counting the time that a value inside a loop is repeated over."""
     return [
         *multiplier.labels,
@@ -124,7 +124,7 @@ def _cost_labels(builder: Builder, multiplier: Multiplier) -> list[Index]:
     ]
 
 
-def _merged(builder: Builder, multipliers: Sequence[Multiplier], keep: Sequence[Index]) -> list[Multiplier]:
+def _merged(builder: PlanBuilder, multipliers: Sequence[Multiplier], keep: Sequence[Index]) -> list[Multiplier]:
     """Multiply together the multipliers that have the same labels, and sum each label that only one of them has."""
     groups: dict[frozenset[Index], list[Multiplier]] = {}
     uses: dict[Index, int] = dict.fromkeys(keep, 2)
@@ -147,7 +147,7 @@ def _merged(builder: Builder, multipliers: Sequence[Multiplier], keep: Sequence[
     return merged if len(merged) == len(multipliers) else _merged(builder, merged, keep)
 
 
-def _path(builder: Builder, shapes: Sequence[frozenset[Index]], keep: Sequence[Index]) -> Sequence[tuple[int, ...]]:
+def _path(builder: PlanBuilder, shapes: Sequence[frozenset[Index]], keep: Sequence[Index]) -> Sequence[tuple[int, ...]]:
     """Which two multipliers to multiply, again and again. Their product goes to the end of the list."""
     if len(shapes) < 3:
         return [(0, 1)] * (len(shapes) - 1)
@@ -179,7 +179,7 @@ def _search(
 
 
 def _sizes(
-    builder: Builder, shapes: Sequence[frozenset[Index]], path: Sequence[tuple[int, ...]], keep: Sequence[Index]
+    builder: PlanBuilder, shapes: Sequence[frozenset[Index]], path: Sequence[tuple[int, ...]], keep: Sequence[Index]
 ) -> list[int]:
     """The number of entries in each multiplier, then in each product along the path."""
     every, pending = list(shapes), list(shapes)
@@ -190,12 +190,12 @@ def _sizes(
     return [builder.extents.volume(shape) for shape in every]
 
 
-def _summed(builder: Builder, multiplier: Multiplier, needed: Collection[Index]) -> Multiplier:
+def _summed(builder: PlanBuilder, multiplier: Multiplier, needed: Collection[Index]) -> Multiplier:
     over = [label for label in multiplier.labels if label not in needed]
     return Multiplier(builder.fold("sum", as_factor(builder, multiplier), over)) if over else multiplier
 
 
-def _multiply(builder: Builder, a: Multiplier, b: Multiplier) -> Multiplier:
+def _multiply(builder: PlanBuilder, a: Multiplier, b: Multiplier) -> Multiplier:
     if a.divides != b.divides:
         top, bottom = (b, a) if a.divides else (a, b)
         return Multiplier(builder.map(ops.divide, top.operand, bottom.operand))
@@ -205,7 +205,7 @@ def _multiply(builder: Builder, a: Multiplier, b: Multiplier) -> Multiplier:
 
 
 def _pair(
-    builder: Builder, a: Multiplier, b: Multiplier, needed: Sequence[Index], preferred: Sequence[Index] = ()
+    builder: PlanBuilder, a: Multiplier, b: Multiplier, needed: Sequence[Index], preferred: Sequence[Index] = ()
 ) -> Multiplier:
     """The product of two multipliers, summed over the labels that are not needed."""
     a, b = _summed(builder, a, [*needed, *b.labels]), _summed(builder, b, [*needed, *a.labels])
@@ -222,7 +222,9 @@ def _pair(
     return Multiplier(special or builder.emit(plan.Contract, labels, (x, y)))
 
 
-def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], preferred: Sequence[Index]) -> list[Index]:
+def _layout(
+    builder: PlanBuilder, a: Operand, b: Operand, over: Sequence[Index], preferred: Sequence[Index]
+) -> list[Index]:
     """An order for a contraction's labels that matmul can write without copying its larger operand."""
     volume = builder.extents.volume
     big, small = (a, b) if volume(a.labels) >= volume(b.labels) else (b, a)
@@ -245,7 +247,7 @@ def _layout(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], pre
     return batch + (own + others if own_first else others + own)
 
 
-def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
+def _solve(builder: PlanBuilder, inverse: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
     """inv(A) @ B as a solve with the factorisation of A; or None, if the first operand is no inverse."""
     step = builder.source.get(inverse.value)
     if not (isinstance(step, plan.Call) and step.op is ops.inv and len(inverse.labels) == 2 and len(over) == 1):
@@ -259,7 +261,9 @@ def _solve(builder: Builder, inverse: Operand, other: Operand, over: Sequence[In
     return builder.emit(plan.Solve, labels, (factors, other), free is not row)
 
 
-def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], labels: Sequence[Index]) -> Operand | None:
+def _gram(
+    builder: PlanBuilder, a: Operand, b: Operand, over: Sequence[Index], labels: Sequence[Index]
+) -> Operand | None:
     """The contraction as Z.T @ diag(w) @ Z; or None, unless the operands differ only by weights on the summed labels.
 
     The Hessian X[n,i] * p[n] * X[n,j] of a regression is the usual case.
@@ -301,7 +305,7 @@ def _gram(builder: Builder, a: Operand, b: Operand, over: Sequence[Index], label
     return builder.emit(plan.Gram, order, (*sides, weight))
 
 
-def _parts(builder: Builder, operand: Operand, over: Sequence[Index]) -> tuple[list[Multiplier], list[Multiplier]]:
+def _parts(builder: PlanBuilder, operand: Operand, over: Sequence[Index]) -> tuple[list[Multiplier], list[Multiplier]]:
     """What an operand is the product of: the factors that have a label of their own, and the weights."""
     parts, weights, pending = [], [], [(Multiplier(operand), 0)]
     for multiplier, depth in pending:
@@ -321,5 +325,5 @@ def _has_no_weight(factors: Sequence[tuple[Operand, bool]], over: Sequence[Index
     return all(any(label not in over for label in operand.labels) for operand, _ in factors)
 
 
-def _product(builder: Builder, multipliers: Sequence[Multiplier]) -> Operand:
+def _product(builder: PlanBuilder, multipliers: Sequence[Multiplier]) -> Operand:
     return as_factor(builder, reduce(lambda a, b: _multiply(builder, a, b), multipliers))

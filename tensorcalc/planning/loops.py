@@ -12,7 +12,7 @@ from ..algebra.graph import rewrite, time_axes, walk
 from ..algebra.indices import Index, Sub, as_affine, last
 from ..algebra.nodes import Expr, Named, Node, Product, State
 from . import plan
-from .builder import Builder, Scaled
+from .builder import PlanBuilder, Scaled
 from .extents import ZERO
 from .plan import NOTHING, Operand, Value
 from .subscripts import mask
@@ -48,7 +48,7 @@ def _time_subs(expr: Expr) -> list[Sub]:
 class ScanBuilder:
     """Opens a loop in the builder for the nodes of one recurrence. Plan them in `order`, then `close` it."""
 
-    def __init__(self, builder: Builder, group: Sequence[Node], orders: Mapping[Node, Sequence[Index]]) -> None:
+    def __init__(self, builder: PlanBuilder, group: Sequence[Node], orders: Mapping[Node, Sequence[Index]]) -> None:
         self.builder, self.group, self.orders = builder, group, orders
         states = [node for node in group if isinstance(node, State)]
         self.time = time_axes(group)

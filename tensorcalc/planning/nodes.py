@@ -15,7 +15,7 @@ from ..algebra.graph import below, components, walk
 from ..algebra.indices import Affine, Dim, Index, Renaming, rename
 from ..algebra.nodes import Expr, Node
 from . import plan
-from .builder import Builder, Scaled, is_exact, magnitude, pruned
+from .builder import PlanBuilder, Scaled, is_exact, magnitude, pruned
 from .extents import Extents
 from .layouts import preferred_orders
 from .loops import ScanBuilder
@@ -52,7 +52,7 @@ def plan_graph(
     A value that happens to be one of the `known` tensors gets its name.
     """
     extents = Extents(sizes, general, assumed)
-    builder = Builder(extents, integers, settings)
+    builder = PlanBuilder(extents, integers, settings)
     groups = list(components([expr.node for _, expr, _ in outputs]))
     planner = _NodePlanner(builder, [node for group in groups for node in group], outputs, native)
     for group in groups:
@@ -74,7 +74,7 @@ def plan_graph(
 class _NodePlanner:
     """`done` has the value of each node that is planned. The method for a node is named after its class."""
 
-    def __init__(self, builder: Builder, order: Sequence[Node], outputs: Sequence[Output], native: bool) -> None:
+    def __init__(self, builder: PlanBuilder, order: Sequence[Node], outputs: Sequence[Output], native: bool) -> None:
         self.builder, self.native = builder, native
         self.done: dict[Node, Scaled] = {}
         self.scan: ScanBuilder | None = None

@@ -13,7 +13,7 @@ from ..algebra.conditions import Cond
 from ..algebra.indices import Index, Sub, indices_in
 from ..algebra.nodes import Rational
 from . import plan
-from .builder import Builder, Scaled, magnitude, real_power, to_float, union
+from .builder import PlanBuilder, Scaled, magnitude, real_power, to_float, union
 from .contraction import Multiplier, as_factor, contract
 from .plan import SHORT_ROW, Operand, Value
 from .regions import Region
@@ -43,7 +43,7 @@ class PlannedTerm(NamedTuple):
 
 
 def product(
-    builder: Builder,
+    builder: PlanBuilder,
     scale: Rational,
     factors: Sequence[PlannedFactor],
     conds: Sequence[Cond],
@@ -78,7 +78,7 @@ def product(
 
 
 def _read_factors(
-    builder: Builder, region: Region, scale: Rational, factors: Sequence[PlannedFactor]
+    builder: PlanBuilder, region: Region, scale: Rational, factors: Sequence[PlannedFactor]
 ) -> tuple[Rational, list[Multiplier], list[Cond]]:
     """The new scale, the factors as multipliers over the region, and the conditions that padding already enforces."""
     multipliers, padded = [], []
@@ -103,7 +103,7 @@ def _read_factors(
     return scale, multipliers, padded
 
 
-def _with_positive_zero(builder: Builder, factor: PlannedFactor) -> PlannedFactor:
+def _with_positive_zero(builder: PlanBuilder, factor: PlannedFactor) -> PlannedFactor:
     """A divisor -(b - a) as a - b, which is +0 and not -0 where they are equal: exp(-1 / (a - b)) is then 0."""
     step = builder.source.get(factor.value)
     is_negated_divisor = factor.exponent < 0 and factor.scale < 0
@@ -115,7 +115,7 @@ def _with_positive_zero(builder: Builder, factor: PlannedFactor) -> PlannedFacto
 
 
 def _window_indices(
-    builder: Builder, factors: Sequence[PlannedFactor], conds: Sequence[Cond], bound: Sequence[Index]
+    builder: PlanBuilder, factors: Sequence[PlannedFactor], conds: Sequence[Cond], bound: Sequence[Index]
 ) -> list[Index]:
     """The summed indices to eliminate so that a long convolution reads a sliding window.
 
@@ -132,7 +132,7 @@ def _window_indices(
     return found
 
 
-def _as_ratios(builder: Builder, powers: list[tuple[Operand, Rational]]) -> list[tuple[Operand, Rational]]:
+def _as_ratios(builder: PlanBuilder, powers: list[tuple[Operand, Rational]]) -> list[tuple[Operand, Rational]]:
     """a**p / b**p as (a / b)**p, where that is no larger an array: sinh(x)**2 / cosh(x)**2 would overflow."""
     for (a, p), (b, q) in itertools.permutations(powers, 2):
         if p == -q > 0 and p.denominator == 1 and a.labels and set(a.labels) == set(b.labels):
@@ -143,7 +143,7 @@ def _as_ratios(builder: Builder, powers: list[tuple[Operand, Rational]]) -> list
     return powers
 
 
-def _power(builder: Builder, base: Operand, exponent: Rational) -> list[Multiplier]:
+def _power(builder: PlanBuilder, base: Operand, exponent: Rational) -> list[Multiplier]:
     """Multipliers whose product is the power. A square is left as two, since a sum over both is one step."""
     step = builder.source.get(base.value)
     if isinstance(step, plan.Number):
@@ -165,7 +165,7 @@ def _power(builder: Builder, base: Operand, exponent: Rational) -> list[Multipli
 
 
 def _masked(
-    builder: Builder,
+    builder: PlanBuilder,
     scale: Rational,
     multipliers: Sequence[Multiplier],
     conds: Sequence[Cond],
@@ -212,11 +212,11 @@ def _masked(
     return Scaled(1, builder.fallback(builder.times(*fast), exactly))
 
 
-def _where(builder: Builder, conds: Sequence[Cond], operand: Operand) -> Operand:
+def _where(builder: PlanBuilder, conds: Sequence[Cond], operand: Operand) -> Operand:
     return builder.map(ops.where, mask(builder, conds), operand, builder.number(0))
 
 
-def _is_masked(builder: Builder, operand: Operand, conds: Sequence[Cond]) -> bool:
+def _is_masked(builder: PlanBuilder, operand: Operand, conds: Sequence[Cond]) -> bool:
     """Whether the operand, or a factor of it, was already made zero wherever a condition fails."""
     candidates = [operand, *builder.arguments(operand, ops.multiply)]
     choices = [args[::2] for x in candidates if (args := builder.arguments(x, ops.where))]
@@ -224,7 +224,7 @@ def _is_masked(builder: Builder, operand: Operand, conds: Sequence[Cond]) -> boo
 
 
 def _zeroed(
-    builder: Builder, multipliers: Sequence[Multiplier], labels: frozenset[Index], conds: Sequence[Cond]
+    builder: PlanBuilder, multipliers: Sequence[Multiplier], labels: frozenset[Index], conds: Sequence[Cond]
 ) -> list[Multiplier]:
     """The multipliers, with zeros where a condition on these labels fails. The smallest that can take them does."""
     with_labels = [multiplier for multiplier in multipliers if labels.issubset(multiplier.labels)]
@@ -243,7 +243,7 @@ def _zeroed(
 
 
 def _running_sums(
-    builder: Builder, multipliers: Sequence[Multiplier], conds: Sequence[Cond], summed: Sequence[Index]
+    builder: PlanBuilder, multipliers: Sequence[Multiplier], conds: Sequence[Cond], summed: Sequence[Index]
 ) -> tuple[Sequence[Multiplier], Sequence[Cond], Sequence[Index]]:
     """Turn each sum over j <= i, j >= i or j != i into a running sum, if no multiplier has both i and j.
 

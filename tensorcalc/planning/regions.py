@@ -10,7 +10,7 @@ from itertools import combinations
 
 from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
-from .builder import Builder
+from .builder import PlanBuilder
 from .extents import ZERO, linear
 
 
@@ -21,7 +21,7 @@ class Region:
     indices in terms of the present ones.
     """
 
-    def __init__(self, builder: Builder, indices: Sequence[Index], conds: Sequence[Cond]) -> None:
+    def __init__(self, builder: PlanBuilder, indices: Sequence[Index], conds: Sequence[Cond]) -> None:
         self.extents, self.time = builder.extents, builder.time
         self.indices = list(indices)
         self.moved: dict[Index, Sub] = {index: index for index in indices}

@@ -34,7 +34,7 @@ def restructure(
     outputs: Sequence[Expr], written: Sequence[Expr], sizes: Mapping[Dim, int], settings: Settings
 ) -> list[Expr]:
     """The same values, with what is not worth forming opened. `written` has the parts that the user wrote."""
-    search, exprs = _Search(outputs, AccuracyRules(written), sizes, settings), list(outputs)
+    search, exprs = _OpeningSearch(outputs, AccuracyRules(written), sizes, settings), list(outputs)
     for _ in range(MOST_PASSES):
         exprs, before = graph.rewrite(exprs, search.rule), exprs
         if exprs == before:
@@ -42,7 +42,7 @@ def restructure(
     return exprs
 
 
-class _Search:
+class _OpeningSearch:
     """A rule for `graph.rewrite` that opens the wasteful reads of each node.
 
     `unavoidable` is the size of the largest tensor that cannot be opened. `formed` has the nodes that are computed

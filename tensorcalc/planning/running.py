@@ -9,7 +9,7 @@ from .. import ops
 from ..algebra.conditions import Cond
 from ..algebra.indices import Index, Sub, combine, indices_in
 from . import plan
-from .builder import Builder
+from .builder import PlanBuilder
 from .extents import linear
 from .plan import Operand
 from .subscripts import clip, has_lookup, positions, read
@@ -27,7 +27,7 @@ def is_running_cond(cond: Cond, j: Index, labels: Collection[Index]) -> bool:
     return cond.op != "==" and alone and not any(index in labels for index in uses if index is not j)
 
 
-def running(builder: Builder, op: str, operand: Operand, j: Index, cond: Cond) -> Operand:
+def running(builder: PlanBuilder, op: str, operand: Operand, j: Index, cond: Cond) -> Operand:
     """The sum or product over the j that meet a condition, in time linear in its length."""
     extents = builder.extents
     operand = builder.spread(operand, [j])
@@ -55,7 +55,7 @@ def running(builder: Builder, op: str, operand: Operand, j: Index, cond: Cond) -
 
 
 def running_exponentials(
-    builder: Builder, body: Operand, j: Index, cond: Cond, empty: int
+    builder: PlanBuilder, body: Operand, j: Index, cond: Cond, empty: int
 ) -> tuple[Operand, Operand, Operand]:
     """For a running softmax or logsumexp: a shift, exp(body - shift), and the running total of that.
 

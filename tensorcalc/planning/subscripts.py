@@ -9,7 +9,7 @@ from .. import ops
 from ..algebra.conditions import Cond
 from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, combine, indices_in, rename
 from . import plan
-from .builder import Builder, union
+from .builder import PlanBuilder, union
 from .extents import ZERO, linear
 from .plan import Operand, Value
 
@@ -30,7 +30,7 @@ def _axis_labels(subs: Sequence[Sub], dims: Sequence[Dim], time: Index | None) -
     )
 
 
-def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
+def read(builder: PlanBuilder, value: Value, subs: Sequence[Sub]) -> Operand:
     """value[subs]. Out of range, an affine subscript reads zero, and a lookup reads some other entry."""
     extents = builder.extents
     subs = [extents.settle(sub) for sub in subs]
@@ -69,7 +69,7 @@ def read(builder: Builder, value: Value, subs: Sequence[Sub]) -> Operand:
     return builder.emit(plan.Gather, labels, (Operand(view.value, renamed), *places), axes, kind=value.kind)
 
 
-def _cropped(builder: Builder, value: Value, subs: Sequence[Sub], labels: Sequence[Index]) -> Operand | None:
+def _cropped(builder: PlanBuilder, value: Value, subs: Sequence[Sub], labels: Sequence[Index]) -> Operand | None:
     """A slice of a value that comes from a padded array, computed from slices of its arguments.
 
     The slice i < last of pad(x[i+1]) - x[i] then needs no padding. None if the slice itself reaches out of range.
@@ -93,7 +93,7 @@ def _cropped(builder: Builder, value: Value, subs: Sequence[Sub], labels: Sequen
     return builder.crops[key]
 
 
-def _placeholder(builder: Builder, labels: Sequence[Index], like: Value) -> Operand:
+def _placeholder(builder: PlanBuilder, labels: Sequence[Index], like: Value) -> Operand:
     """What is read from an empty array, or at no position."""
     if like.kind == "real":
         return builder.zeros(labels)
@@ -102,7 +102,7 @@ def _placeholder(builder: Builder, labels: Sequence[Index], like: Value) -> Oper
     )
 
 
-def _view(builder: Builder, source: Operand, subs: Sequence[Sub]) -> Operand:
+def _view(builder: PlanBuilder, source: Operand, subs: Sequence[Sub]) -> Operand:
     """source[subs] for affine subscripts, with the source padded first if they reach past its ends."""
     if list(source.labels) == list(subs):
         return source
@@ -115,7 +115,7 @@ def _view(builder: Builder, source: Operand, subs: Sequence[Sub]) -> Operand:
     return builder.emit(plan.View, list(dict.fromkeys(labels)), (source,), tuple(subs), kind=kind)
 
 
-def _widened(builder: Builder, labels: Sequence[Index], widths: Sequence[tuple[Affine, Affine]]) -> list[Index]:
+def _widened(builder: PlanBuilder, labels: Sequence[Index], widths: Sequence[tuple[Affine, Affine]]) -> list[Index]:
     """The labels of an array after padding."""
     extents = builder.extents
     return [
@@ -126,12 +126,12 @@ def _widened(builder: Builder, labels: Sequence[Index], widths: Sequence[tuple[A
     ]
 
 
-def is_strided(builder: Builder, subs: Sequence[Sub]) -> bool:
+def is_strided(builder: PlanBuilder, subs: Sequence[Sub]) -> bool:
     """Whether `place` writes at these subscripts through a view."""
     return not any(map(has_lookup, subs)) and builder.time not in indices_in(subs)
 
 
-def place(builder: Builder, base: Operand, sign: int, term: Operand, subs: Sequence[Sub]) -> Operand:
+def place(builder: PlanBuilder, base: Operand, sign: int, term: Operand, subs: Sequence[Sub]) -> Operand:
     """The base with sign * term added at [subs].
 
     What falls out of range is dropped if `is_strided` holds of the subs; otherwise the term must be zero there.
@@ -162,12 +162,12 @@ def place(builder: Builder, base: Operand, sign: int, term: Operand, subs: Seque
     return kept if is_zero(builder, base) else builder.map(ops.add, base, kept)
 
 
-def is_zero(builder: Builder, operand: Operand) -> bool:
+def is_zero(builder: PlanBuilder, operand: Operand) -> bool:
     step = builder.source.get(operand.value)
     return isinstance(step, plan.Fill) and step.args[0] == builder.number(0)
 
 
-def positions(builder: Builder, sub: Sub) -> Operand:
+def positions(builder: PlanBuilder, sub: Sub) -> Operand:
     """The values of a subscript, as integers."""
     const, terms = as_affine(builder.extents.settle(sub))
     offset = Affine(const, tuple((atom, a) for atom, a in terms if isinstance(atom, Dim)))
@@ -185,17 +185,17 @@ def positions(builder: Builder, sub: Sub) -> Operand:
     return reduce(lambda a, b: builder.map(ops.add, a, b, kind="integer"), parts)
 
 
-def clip(builder: Builder, places: Operand, dim: Dim) -> Operand:
+def clip(builder: PlanBuilder, places: Operand, dim: Dim) -> Operand:
     last = linear((builder.extents.size(dim), 1), const=-1)
     return builder.map(ops.clip, places, builder.count(ZERO), builder.count(last), kind="integer")
 
 
-def _clipped(builder: Builder, sub: Sub, dim: Dim) -> Operand:
+def _clipped(builder: PlanBuilder, sub: Sub, dim: Dim) -> Operand:
     places = positions(builder, sub)
     return clip(builder, places, dim) if builder.extents.in_range(sub, dim) else places
 
 
-def mask(builder: Builder, conds: Sequence[Cond]) -> Operand:
+def mask(builder: PlanBuilder, conds: Sequence[Cond]) -> Operand:
     """True where all the conditions hold."""
     tests = []
     for op, (const, terms) in conds:

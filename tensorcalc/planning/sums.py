@@ -10,7 +10,7 @@ from .. import ops
 from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Affine, Index, Sub
 from . import plan
-from .builder import Builder, Scaled, is_exact, magnitude
+from .builder import PlanBuilder, Scaled, is_exact, magnitude
 from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .extents import ZERO, linear
 from .loops import ScanBuilder
@@ -20,7 +20,7 @@ from .subscripts import place
 
 
 def added(
-    builder: Builder,
+    builder: PlanBuilder,
     scan: ScanBuilder | None,
     terms: Iterable[PlannedTerm],
     axes: Sequence[Index],
@@ -53,7 +53,7 @@ def added(
     return Scaled(1, builder.times(*total))
 
 
-def _plus(builder: Builder, a: Scaled, b: Scaled, private: bool = False) -> Scaled:
+def _plus(builder: PlanBuilder, a: Scaled, b: Scaled, private: bool = False) -> Scaled:
     if private and (merged := _one_contraction(builder, a, b)):
         return merged
     common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and is_exact(a.scale) else 1
@@ -63,7 +63,7 @@ def _plus(builder: Builder, a: Scaled, b: Scaled, private: bool = False) -> Scal
     return Scaled(common, builder.map(ops.subtract, *((x, y) if a.scale > 0 else (y, x))))
 
 
-def _one_contraction(builder: Builder, a: Scaled, b: Scaled) -> Scaled | None:
+def _one_contraction(builder: PlanBuilder, a: Scaled, b: Scaled) -> Scaled | None:
     """A @ X + B @ X as (A + B) @ X, if adding is cheaper than the product that it saves."""
     volume = builder.extents.volume
     first, second = (builder.arguments(term.operand, plan.Contract) for term in (a, b))
@@ -82,7 +82,7 @@ def _one_contraction(builder: Builder, a: Scaled, b: Scaled) -> Scaled | None:
 
 
 def _placed(
-    builder: Builder, total: Scaled, term: Scaled, subs: Mapping[Index, Sub], layout: Sequence[Index]
+    builder: PlanBuilder, total: Scaled, term: Scaled, subs: Mapping[Index, Sub], layout: Sequence[Index]
 ) -> Scaled:
     """The total with a term added at some subscripts, which are given for each of its axes."""
     scale, base = total if is_exact(total.scale) else Scaled(1, builder.times(*total))
@@ -93,7 +93,7 @@ def _placed(
     return Scaled(scale, place(builder, base, 1 if ratio > 0 else -1, operand, [subs[i] for i in base.labels]))
 
 
-def _never_together(builder: Builder, first: Sequence[Cond], second: Sequence[Cond]) -> bool:
+def _never_together(builder: PlanBuilder, first: Sequence[Cond], second: Sequence[Cond]) -> bool:
     """Whether two sets of conditions are known to exclude each other."""
 
     def inequalities(conds: Sequence[Cond]) -> list[Affine]:

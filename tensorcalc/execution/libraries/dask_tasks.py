@@ -224,17 +224,21 @@ class Stage:
 
         It can if it reads what the stage writes in the very chunks in which that is written.
         """
-        pairs = set()
+        onto: dict[int, int] = {}
         for part in new.reads:
-            if part.value in self.written:
-                own = self.written[part.value][0].axes
-                if sum(axis is not None for axis in own) < len(self.grid):  # a partial result
+            if part.value not in self.written:
+                continue
+            written = self.written[part.value][0].axes
+            is_partial = sum(axis is not None for axis in written) < len(self.grid)
+            if is_partial:
+                return None
+            for theirs, ours in zip(part.axes, written):
+                if theirs is None and ours is None:
+                    continue
+                if theirs is None or ours is None or onto.setdefault(theirs, ours) != ours:
                     return None
-                pairs |= set(zip(part.axes, own)) - {(None, None)}
-        onto = dict(pairs)
-        if not len(pairs) == len(self.grid) == len(new.grid) or {*onto} != {*onto.values()} or None in onto:
-            return None
-        return [onto[axis] for axis in range(len(onto))] if len(onto) == len(pairs) else None  # type: ignore[misc]
+        is_one_to_one = len(onto) == len({*onto.values()}) == len(self.grid) == len(new.grid)
+        return [onto[axis] for axis in range(len(onto))] if is_one_to_one else None
 
     def add(self, new: ChunkStep, placement: Sequence[int], callables: Mapping[str, Any]) -> None:
         def placed(part: ChunkedValue) -> ChunkedValue:
