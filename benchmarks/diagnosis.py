@@ -142,7 +142,7 @@ def verdict(spec, claim):
     return run(tc.parse(f"{spec}\n{claim}").program, {}, names=[]).claims[0]
 
 
-def is_mended(spec, result):
+def is_corrected(spec, result):
     found = re.search(r"; write\n(.*)", "\n".join(result.diagnosis))
     try:
         return bool(found) and verdict(spec, found[1]).holds
@@ -167,11 +167,11 @@ def measure(count, seed=0):
         result = verdict(spec, claim)
         if result.verdict == "proved":
             continue
-        mended = is_mended(spec, result)
+        corrected = is_corrected(spec, result)
         made[kind] += 1
         refuted[kind] += result.verdict == "refuted"
-        diagnosed[kind] += mended
-        if not mended:
+        diagnosed[kind] += corrected
+        if not corrected:
             missed.append(f"{result.verdict} ({kind}): {claim}")
     return made, refuted, diagnosed, missed
 

@@ -11,7 +11,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .errors import TensorCalcError
-from .spec import Spec, Tensor, einsum, load, parse, parse_latex
+from .loading import einsum, load, parse, parse_latex
+from .spec import Spec, Tensor
 
 if TYPE_CHECKING:
     from . import strategies, testing
@@ -34,13 +35,13 @@ __all__ = [
     "testing",
 ]
 
-_HOMES = {"as_jax": "adapters", "as_scipy": "adapters", "as_torch": "adapters", "load_ipython_extension": "magic"}
+_MODULE_OF = {"as_jax": "adapters", "as_scipy": "adapters", "as_torch": "adapters", "load_ipython_extension": "magic"}
 
 
 def __getattr__(name: str) -> Any:
     """Load on first use whatever needs Hypothesis or an optional library."""
-    if name in _HOMES:
-        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f".{_MODULE_OF[name]}", __name__), name)
     if name in __all__:
         return importlib.import_module(f".{name}", __name__)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -61,7 +61,10 @@ class Span(NamedTuple):
 
 
 class TensorCalcError(ValueError):
-    """A refusal: its `cause` in the user's names, the `span` of text at fault if there is one, and the `fix`."""
+    """What tensorcalc raises for any bad input. Printed, it shows the line at fault, the cause and the fix.
+
+    It also has those as `cause`, `span` (or None, if no text is at fault) and `fix`.
+    """
 
     def __init__(self, cause: str, span: Span | None = None, fix: str = "") -> None:
         if span and span.reword:
@@ -86,12 +89,12 @@ class TensorCalcError(ValueError):
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is most likely a slip for, if any is close."""
+    """The known name that `name` is most likely a typo for, if any is close."""
     import difflib
 
     by_case = {other.lower(): other for other in known}
     close = difflib.get_close_matches(name.lower(), by_case, n=5)
-    close.sort(key=lambda other: sorted(other) != sorted(name.lower()))  # swapped letters are the likeliest slip
+    close.sort(key=lambda other: sorted(other) != sorted(name.lower()))  # swapped letters are the likeliest typo
     return by_case[close[0]] if close else None
 
 

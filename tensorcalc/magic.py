@@ -7,9 +7,10 @@ from typing import Any
 
 from .errors import TensorCalcError
 from .formula import formulas
+from .loading import parse, parse_latex
 from .render.latex import latex
 from .render.matrix.form import of_statements
-from .spec import Spec, parse, parse_latex
+from .spec import Spec
 from .syntax import unparse
 from .syntax.summation import implicit
 from .syntax.tree import Declare
@@ -39,6 +40,7 @@ def load_ipython_extension(ipython: Any) -> None:
 
 
 def _show(spec: Spec) -> None:
+    """Each derivative in index and matrix form, side by side if they are short; then the check of any claims."""
     from IPython.display import display
 
     if not spec.derivatives:

@@ -23,8 +23,8 @@ PAIRS = "r[a,b] = sqrt(sum[d]((X[a,d] - X[b,d])**2))\nE = sum[a,b: a<b](r[a,b])\
 SCAN = "h[-1] = 0\nh[t] = tanh(w * h[t-1] + x[t])\nL = h[last]\ne[t] = diff(L, x[t])\ndw = diff(L, w)"
 
 
-def claim(spec, text, **narrowed):
-    return run(tc.parse(f"{spec}\nclaim {text}").program, narrowed, names=[]).claims[0]
+def claim(spec, text, **constraints):
+    return run(tc.parse(f"{spec}\nclaim {text}").program, constraints, names=[]).claims[0]
 
 
 @pytest.mark.parametrize(
@@ -120,14 +120,14 @@ def test_errors_that_hide_in_a_corner_are_found(spec, text):
 @pytest.mark.parametrize("scale", ["1e-8", "1", "1e8"])
 def test_one_part_in_ten_thousand_at_any_scale(scale):
     x = float(scale) * np.array([1, 2.3, 3.1])
-    for spec, text, narrowed in [
+    for spec, text, constraints in [
         (f"L = {scale} * sum[i](x[i]**3 + sin(x[i]))", f"{scale} * (3 x[i]**2 + C cos(x[i]))", {}),
         (f"L = sum[i](tanh({scale} x[i]))", f"{scale} * (1 - C tanh({scale} x[i])**2)", {}),
         (f"L = {scale} + sum[i](exp(x[i]))", "C exp(x[i])", {}),
         ("L = sum[i](x[i]**3 * log(x[i]))", "3 x[i]**2 * log(x[i]) + C x[i]**2", {"x": x}),
     ]:
-        assert claim(spec, "diff(L, x[i]) == " + text.replace("C", "1"), **narrowed).holds
-        assert claim(spec, "diff(L, x[i]) == " + text.replace("C", "1.0001"), **narrowed).verdict == "refuted"
+        assert claim(spec, "diff(L, x[i]) == " + text.replace("C", "1"), **constraints).holds
+        assert claim(spec, "diff(L, x[i]) == " + text.replace("C", "1.0001"), **constraints).verdict == "refuted"
 
 
 def test_a_bound_beyond_the_sizes_tried_is_noted():
@@ -135,15 +135,15 @@ def test_a_bound_beyond_the_sizes_tried_is_noted():
 
 
 @pytest.mark.parametrize(
-    ("spec", "text", "narrowed"),
+    ("spec", "text", "constraints"),
     [
         ("y = 0.1 + 0.2 - 0.3", "y == 0", {}),
         ("y = 1e8 + x - 1e8", "y == x", {}),
         ("y[i] = exp(x[i]) / (1 + exp(x[i]))**2", "y[i] == sigmoid(x[i]) * sigmoid(-x[i])", {"x": [1, 400]}),
     ],
 )
-def test_the_limits_of_float64_are_no_refutation(spec, text, narrowed):
-    assert claim(spec, text, **narrowed).holds
+def test_the_limits_of_float64_are_no_refutation(spec, text, constraints):
+    assert claim(spec, text, **constraints).holds
 
 
 def test_rounding_in_a_saturated_function_is_no_refutation():
@@ -163,7 +163,7 @@ def test_rounding_in_a_saturated_function_is_no_refutation():
         (r"$V = k(x)^2$ $\frac{dV}{dx} = k'(x)$", None),
     ],
 )
-def test_notes_on_likely_slips(text, words):
+def test_notes_on_likely_typos(text, words):
     for result in (tc.parse_latex if "$" in text else tc.parse)(text).check().results:
         assert words in "\n".join(result.notes) if words else not result.notes
 
@@ -222,11 +222,11 @@ def test_no_valid_input_is_undecided(text):
         lambda shape: arrays(float, shape, elements=st.floats(0.1, 1)).map(lambda t: t / t.sum()),
     ],
 )
-def test_narrowing_makes_a_special_case_hold(t):
+def test_a_constraint_makes_a_special_case_hold(t):
     assert claim(SOFTMAX, "dz[k] == y[k] - t[k]", t=t).verdict == "holds"
 
 
-def test_narrowing_by_elements_sizes_and_functions():
+def test_constraints_on_elements_sizes_and_functions():
     assert claim("y[i] = abs(x[i])", "y[i] == x[i]", x=st.floats(0.1, 5)).holds
     assert claim(BATCH, "d[n,k] == -t[n,k] / y[n,k]", N=1).holds
     assert claim("function f\ny = f(x)", "diff(y, x) == 1 - y**2", f="tanh").holds
@@ -251,16 +251,16 @@ def test_bad_options_are_refused(options, words):
 
 
 @pytest.mark.parametrize(
-    ("text", "narrowed", "words"),
+    ("text", "constraints", "words"),
     [
         ("L = sum[n](z[n,label[n]])", {"z": np.ones((2, 3)), "label": [0, 3]}, "label .* from 0 to 2"),
         ("symmetric S\nL = logdet(S)", {"S": [[1, 2], [3, 4]]}, "declared symmetric"),
         (BATCH, {"N": -1}, "N is a size"),
     ],
 )
-def test_values_that_the_spec_forbids_are_refused(text, narrowed, words):
+def test_values_that_the_spec_forbids_are_refused(text, constraints, words):
     with pytest.raises(tc.TensorCalcError, match=words):
-        tc.parse(text).check(**narrowed)
+        tc.parse(text).check(**constraints)
 
 
 def test_an_input_of_one_claim_does_not_disturb_another():
@@ -272,7 +272,7 @@ def test_a_wrong_callable_is_blamed():
     assert (result.verdict, "callable given for f" in result.notes[0]) == ("refuted", True)
 
 
-def test_a_mended_claim_has_only_the_specs_names():
+def test_a_corrected_claim_has_only_the_specs_names():
     result = claim(SCAN + "\nM = h[t] * h[t]", "diff(M, x[t]) == 2 h[t] * (1 - h[t]**2)")
     assert result.diagnosis == ["it holds only at size 1"]
 

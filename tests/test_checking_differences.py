@@ -55,15 +55,15 @@ def test_overflow_is_no_refutation():
     assert tc.parse("d = diff(cosh(x)**(-0.5), x)").check(x=800).derivatives["d"].verdict != "refuted"
 
 
-def assert_refuted(text, **narrowed):
-    result = tc.parse(text).check(**narrowed).derivatives["d"]
+def assert_refuted(text, **constraints):
+    result = tc.parse(text).check(**constraints).derivatives["d"]
     assert result.verdict == "refuted", result
     assert result.counterexample.left != result.counterexample.right
 
 
 @pytest.fixture
 def unshrunk(monkeypatch):
-    monkeypatch.setattr("tensorcalc.checking.derivatives.shrunk", lambda space, judge, mismatch: mismatch)
+    monkeypatch.setattr("tensorcalc.checking.derivatives.shrunk", lambda comparison, mismatch: mismatch)
 
 
 # sqrt becomes a power as it is built, so the rule for products covers it.

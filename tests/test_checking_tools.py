@@ -48,7 +48,7 @@ def test_drawn_sizes_differ_and_reach_one():
 
 @QUIET
 @given(tc.strategies.inputs(REGRESSION, Y=tc.strategies.simplex, N=4))
-def test_drawn_inputs_can_be_narrowed(inputs):
+def test_drawn_inputs_can_be_constrained(inputs):
     assert inputs["Y"].sum(axis=1) == pytest.approx([1, 1, 1, 1])
 
 

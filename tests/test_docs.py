@@ -1,6 +1,8 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import doctest
+import importlib
+import inspect
 import re
 import shutil
 from pathlib import Path
@@ -38,6 +40,23 @@ def test_examples(page, tmp_path, monkeypatch):
 
 def test_the_package_docstring():
     assert doctest.testmod(tensorcalc) == (0, 2)
+
+
+@pytest.mark.parametrize("name", ["loading", "spec", "testing", "strategies", "checking.inputs.kinds"])
+def test_the_examples_in_docstrings(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = importlib.import_module(f"tensorcalc.{name}")
+    failed, tried = doctest.testmod(module, optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    assert tried and not failed
+
+
+def test_each_public_name_has_an_example():
+    public = {name: getattr(tensorcalc, name) for name in ("parse", "parse_latex", "load", "einsum", "Spec", "Tensor")}
+    for owner in (tensorcalc.Spec, tensorcalc.Tensor):
+        public |= {f"{owner.__name__}.{name}": member for name, member in vars(owner).items() if name[0] != "_"}
+    for module in (tensorcalc.testing, tensorcalc.strategies):
+        public |= {name: getattr(module, name) for name in module.__all__}
+    assert [name for name, value in public.items() if ">>>" not in (inspect.getdoc(value) or "")] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

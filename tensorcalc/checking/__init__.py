@@ -1,10 +1,17 @@
 """Checks: derivatives against finite differences of the spec as written, and claims proved, tested or refuted.
 
-`reference` evaluates the spec, `inputs` finds where to, and `diagnosis` explains a mismatch. A *judge* compares two
-things at one sample: there is one each for `derivatives`, `claims` and a user's `implementation`.
+A check goes through these stages, which `runner` starts for a whole spec:
+
+1. `inputs` chooses sizes and values at which the spec is defined.
+2. `reference` evaluates the spec there as it is written, with none of the algebra that is being checked.
+3. `comparison` compares two things at those samples, with allowance for rounding. The two things are set out by
+   `derivatives` (a formula and finite differences), `claims` (two sides) and `implementation` (a user's function).
+4. `proof` tries to prove a claim that held, for all sizes.
+5. `diagnosis` explains a mismatch: its simplest example, and the edit that corrects it.
+6. `report` presents the verdicts.
 """
 
 from .report import Counterexample, Report, Result
-from .runner import check, run
+from .runner import run
 
-__all__ = ["Counterexample", "Report", "Result", "check", "run"]
+__all__ = ["Counterexample", "Report", "Result", "run"]

@@ -23,7 +23,7 @@ class Counterexample:
     """Inputs at which two things differ: `left` and `right` are their values at `entry`.
 
     The inputs can be passed to any tensor that they suffice for. `entry` is None where the two differ in shape, or
-    were compared only along a random direction. The `idle` inputs affect neither side, and are not printed.
+    were compared only along a random direction. The `irrelevant` inputs affect neither side, and are not printed.
     """
 
     inputs: dict[str, Any]
@@ -33,27 +33,30 @@ class Counterexample:
     right: Any
     indices: tuple[str, ...] = ()
     sides: tuple[str, str] = ("the left side", "the right side")
-    idle: tuple[str, ...] = ()
+    irrelevant: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         place = ", ".join(f"{index}={position}" for index, position in zip(self.indices, self.entry or ()))
-        left, right = _told_apart(self.left, self.right)
+        left, right = _with_enough_digits(self.left, self.right)
         lines = [f"{f'at {place}, ' if place else ''}{self.sides[0]} is {left} but {self.sides[1]} is {right}"]
         for name, value in self.inputs.items():
-            if name not in self.idle:
-                lines.append(f"  {name}{'(u)' if isinstance(value, tuple) else ''} = {_shown(value)}")
+            if name not in self.irrelevant:
+                lines.append(f"  {name}{'(u)' if isinstance(value, tuple) else ''} = {_as_text(value)}")
         return "\n".join(lines)
 
     __repr__ = __str__
 
     def to_dict(self) -> dict[str, Any]:
-        parts = {"inputs": self.inputs, "sizes": self.sizes, "entry": self.entry, "left": self.left}
-        return {name: _plain(value) for name, value in (parts | {"right": self.right}).items()}
+        return {name: _as_json(getattr(self, name)) for name in ("inputs", "sizes", "entry", "left", "right")}
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
-    """The verdict on one derivative or claim, and the `reason` for it."""
+    """The verdict on one derivative or claim, and the `reason` for it. It is true if it `holds`.
+
+    `examples` counts the inputs that were compared. A refuted result has a `counterexample`, and may have a `diagnosis`
+    of the mistake and the correct `formula`.
+    """
 
     label: str
     verdict: Verdict
@@ -66,12 +69,13 @@ class Result:
 
     @property
     def holds(self) -> bool:
+        """Whether the verdict is "proved" or "holds"."""
         return self.verdict in ("proved", "holds")
 
     def __bool__(self) -> bool:
         return self.holds
 
-    def noting(self, *notes: str) -> Result:
+    def with_notes(self, *notes: str) -> Result:
         return replace(self, notes=[*self.notes, *notes])
 
     @property
@@ -93,7 +97,7 @@ class Result:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return _table([self])
+        return _html_table([self])
 
     def to_dict(self) -> dict[str, Any]:
         counterexample = self.counterexample.to_dict() if self.counterexample else None
@@ -114,6 +118,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether every result holds. It is also the truth value of the report."""
         return all(self.results)
 
     def __bool__(self) -> bool:
@@ -134,7 +139,7 @@ class Report:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return f"{_table(self.results)}<p><b>{html.escape(self.summary)}</b></p>"
+        return f"{_html_table(self.results)}<p><b>{html.escape(self.summary)}</b></p>"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -148,7 +153,7 @@ class Report:
         return json.dumps(self.to_dict(), indent=2, ensure_ascii=False, allow_nan=False)
 
 
-def _table(results: list[Result]) -> str:
+def _html_table(results: list[Result]) -> str:
     cell = '<td style="text-align:left;vertical-align:top">'
     rows = [
         f'<tr>{cell}<b style="color:{_COLOURS[result.verdict]}">{result.verdict}</b></td>'
@@ -160,7 +165,7 @@ def _table(results: list[Result]) -> str:
     return f'<table class="tex2jax_ignore mathjax_ignore">{"".join(rows)}</table>'
 
 
-def _told_apart(left: Any, right: Any) -> tuple[str, str]:
+def _with_enough_digits(left: Any, right: Any) -> tuple[str, str]:
     """Both values, to enough digits to show how they differ."""
     if not isinstance(left, float) or not isinstance(right, float):
         return str(left), str(right)
@@ -169,21 +174,21 @@ def _told_apart(left: Any, right: Any) -> tuple[str, str]:
     return first, second
 
 
-def _shown(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if not isinstance(value, np.ndarray):
         return str(value)
     if value.size > _MOST_SHOWN:
         return f"an array of shape {value.shape}"
-    return f"[{', '.join(_shown(np.asarray(row)) for row in value)}]" if value.ndim else f"{value.item() + 0:.6g}"
+    return f"[{', '.join(_as_text(np.asarray(row)) for row in value)}]" if value.ndim else f"{value.item() + 0:.6g}"
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: Any) -> Any:
     """The value in JSON's terms, where a function, and a number that is not finite, are text."""
     if isinstance(value, dict):
-        return {name: _plain(item) for name, item in value.items()}
+        return {name: _as_json(item) for name, item in value.items()}
     if isinstance(value, np.ndarray):
-        return _plain(value.tolist())
+        return _as_json(value.tolist())
     if type(value) in (list, tuple):
-        return [_plain(item) for item in value]
-    exact = value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-    return value if exact else str(value)
+        return [_as_json(item) for item in value]
+    is_json = value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    return value if is_json else str(value)

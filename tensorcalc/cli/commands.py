@@ -15,7 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import TensorCalcError, nearest
-from ..spec import Spec, load
+from ..loading import load
+from ..spec import Spec
 from ..syntax import unparse
 from . import files
 
@@ -31,24 +32,24 @@ def derive(args: Namespace) -> bool:
     from ..formula import formulas
 
     spec = _load(args.file)
-    program, (given,) = spec.program, _given(args, [spec])
+    program, [given] = spec.program, _given_values(args, [spec])
     names = [spec[name].name for name in dict.fromkeys(args.names)] or list(program.derivatives)
     if not names and not program.claims:
         fix = "Add a line such as dW[i,j] = diff(L, W[i,j]), or name the tensors to print."
         raise TensorCalcError("the spec has no derivative", fix=fix)
     report = None if args.no_check else _check(args, spec, given, names=names, claims=[] if args.names else None)
     parts = []
-    usual = formulas(program, names)
+    implicit = formulas(program, names)
     for name, explicit in formulas(program, names, explicit=True).items():
-        lines = list(_derivation(spec, name, usual[name], explicit, args))
+        lines = list(_derivation(spec, name, implicit[name], explicit, args))
         if report is not None and name in report.derivatives:
             result = report.derivatives[name]
-            lines.append(_remark("check", _verdict(result), args.latex))
+            lines.append(_comment("check", _verdict(result), args.latex))
         parts.append("\n".join(lines))
     if not names:
         parts.append(spec.latex() if args.latex else str(spec))
     if report is not None and report.claims:
-        parts.append(_remark("check", "\n".join([*map(str, report.claims), report.summary]), args.latex))
+        parts.append(_comment("check", "\n".join([*map(str, report.claims), report.summary]), args.latex))
     print(*parts, sep="\n\n")
     return report is None or report.ok
 
@@ -56,7 +57,7 @@ def derive(args: Namespace) -> bool:
 def check(args: Namespace) -> bool:
     """check every derivative and claim; exit 0 if all hold, 1 if not"""
     specs = [_load(file) for file in args.files]
-    reports = [_check(args, spec, given) for spec, given in zip(specs, _given(args, specs))]
+    reports = [_check(args, spec, given) for spec, given in zip(specs, _given_values(args, specs))]
     for file, report in zip(args.files, reports):
         if args.json:
             print(json.dumps({"file": file} | report.to_dict()))
@@ -68,7 +69,8 @@ def check(args: Namespace) -> bool:
 def evaluate(args: Namespace) -> bool:
     """compute tensors from the arrays in an .npz file"""
     spec = _load(args.file)
-    names, (given,) = [spec[name].name for name in dict.fromkeys(args.names)], _given(args, [spec])
+    names = [spec[name].name for name in dict.fromkeys(args.names)]
+    [given] = _given_values(args, [spec])
     compiled = spec.compile(*names, backend=args.backend)
     if missing := compiled.planner(compiled.arguments(given).formulas).missing(given):
         saved = ", ".join(f"{name}={name}" for name in missing)
@@ -90,7 +92,7 @@ def evaluate(args: Namespace) -> bool:
 def code(args: Namespace) -> bool:
     """write a Python module that computes tensors and needs no tensorcalc"""
     spec = _load(args.file)
-    source = spec.code(*args.names, backend=args.backend, **_given(args, [spec])[0])
+    source = spec.code(*args.names, backend=args.backend, **_given_values(args, [spec])[0])
     if args.out:
         with files.replacing(args.out) as file:
             file.write(source.encode())
@@ -110,33 +112,36 @@ def _check(args: Namespace, spec: Spec, given: dict[str, Any], **which: Any) -> 
 
 
 def _derivation(
-    spec: Spec, name: str, usual: list[Statement], explicit: list[Statement], args: Namespace
+    spec: Spec, name: str, implicit: list[Statement], explicit: list[Statement], args: Namespace
 ) -> Iterator[str]:
-    """A tensor's formula, its matrix form if it has one, and its steps if they were asked for."""
+    """A tensor's formula, its matrix form if it has one, and its steps if they were asked for.
+
+    The formula is given twice: with its sums `implicit`, as it is printed, and `explicit`, as it is typeset.
+    """
     from ..render.latex import latex
     from ..render.matrix.form import of_statements
 
-    yield rf"\[ {latex(explicit)} \]" if args.latex else unparse(usual)
+    yield rf"\[ {latex(explicit)} \]" if args.latex else unparse(implicit)
     with suppress(TensorCalcError):
         form = of_statements(spec.program, name, explicit)
-        yield _remark("matrix", form.latex() if args.latex else form.equations(), args.latex)
+        yield _comment("matrix", form.latex() if args.latex else form.equations(), args.latex)
     if args.steps and name in spec.program.derivatives:
         steps = spec[name].steps()
-        yield rf"\[ {steps.latex()} \]" if args.latex else _remark("steps", str(steps), False)
+        yield rf"\[ {steps.latex()} \]" if args.latex else _comment("steps", str(steps), False)
 
 
 def _verdict(result: Result) -> str:
     return f"{result.summary}\n{result.details}" if result.holds else str(result)
 
 
-def _remark(title: str, text: str, in_latex: bool) -> str:
+def _comment(title: str, text: str, in_latex: bool) -> str:
     """Text under a formula, as a comment of its language, so that the output can be pasted whole."""
     first, *rest = text.splitlines()
     lines = [f"{title + ':':8}{first}", *(" " * 8 + line for line in rest)]
     return "\n".join(f"{'%' if in_latex else '  #'} {line}".rstrip() for line in lines)
 
 
-def _given(args: Namespace, specs: Sequence[Spec]) -> list[dict[str, Any]]:
+def _given_values(args: Namespace, specs: Sequence[Spec]) -> list[dict[str, Any]]:
     """For each spec, the values from --inputs and --set that it has a name for."""
     accepted = [dict.fromkeys([*s.program.inputs, *s.program.functions, *s.program.sizes]) for s in specs]
     known = {name: None for names in accepted for name in names}
@@ -146,7 +151,7 @@ def _given(args: Namespace, specs: Sequence[Spec]) -> list[dict[str, Any]]:
         values |= arrays
         if others:
             _note(f"ignoring {', '.join(map(repr, others))} in {path}: the spec has no such input")
-    values = {
+    values = {  # a whole number may be a size, and a string a function
         name: array.item() if array.shape == () and array.dtype.kind in "iuU" else array
         for name, array in values.items()
     }

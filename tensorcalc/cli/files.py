@@ -82,7 +82,7 @@ def print_source(source: str) -> None:
 
 def prepare_streams() -> None:
     """Make a closed standard stream an empty one, and have the others write in ASCII what their encoding lacks."""
-    codecs.register_error("tensorcalc.spell", _spell)
+    codecs.register_error("tensorcalc.spell", _spell_in_ascii)
     sys.stdin = sys.stdin or io.TextIOWrapper(io.BytesIO())
     sys.stdout, sys.stderr = (stream or io.StringIO() for stream in (sys.stdout, sys.stderr))
     for stream in (sys.stdout, sys.stderr):
@@ -90,8 +90,8 @@ def prepare_streams() -> None:
             stream.reconfigure(errors="tensorcalc.spell")
 
 
-def _spell(error: UnicodeError) -> tuple[str, int]:
-    """Wᵀ as W^T, β as beta."""
+def _spell_in_ascii(error: UnicodeError) -> tuple[str, int]:
+    """The codec error handler that writes Wᵀ as W^T and β as beta, one character at a time."""
     assert isinstance(error, UnicodeEncodeError)
     char, previous = error.object[error.start], error.object[error.start - 1] if error.start else " "
     plain, words = unicodedata.normalize("NFKD", char)[0], unicodedata.name(char, "").split()
@@ -108,4 +108,5 @@ def _spell(error: UnicodeError) -> tuple[str, int]:
 
 
 def _script(char: str) -> str:
+    """The mark that starts a superscript or a subscript, if the character is one."""
     return {"<super>": "^", "<sub>": "_"}.get(unicodedata.decomposition(char).partition(" ")[0], "")

@@ -1,4 +1,7 @@
-"""Small changes to a formula, each of which undoes a common mistake, the likeliest first."""
+"""Small changes to a formula, each of which undoes a common mistake.
+
+Each kind of edit is a function of one `Subexpression`. It yields the mistake, in words, and what to put in that place.
+"""
 
 from __future__ import annotations
 
@@ -6,23 +9,24 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias, TypeGuard
+from typing import Any, NamedTuple, TypeAlias
 
 from ...ops import BUILTINS
 from ...syntax import tree as s
 from ...syntax import unparse
+from ...syntax.arithmetic import free_index_nodes, multiplied, negated, number, plus, product, renamed
 
-Scope: TypeAlias = tuple[s.Index, ...]
+Changes: TypeAlias = Iterable[tuple[str, s.Node]]
 
-_SIMILAR = [name for name, op in BUILTINS.items() if op.signature == "()->()" and not op.family]
+_UNARY_FUNCTIONS = [name for name, op in BUILTINS.items() if op.signature == "()->()" and not op.family]
 
 
-class Site(NamedTuple):
-    """A part of a formula, the indices that may be used there, and how to put something else in its place."""
+class Subexpression(NamedTuple):
+    """A part of a formula, and where it stands."""
 
     node: Any
-    scope: Scope
-    put: Callable[[s.Node], s.Node]
+    indices: tuple[s.Index, ...]  # those that may be used here
+    replaced_by: Callable[[s.Node], s.Node]  # gives the whole formula, with another node in this place
     parent: Any = None
     in_subscript: bool = False
 
@@ -34,100 +38,56 @@ class Site(NamedTuple):
 
 class Edit(NamedTuple):
     mistake: str
-    site: Site
+    part: Subexpression
     new: s.Node
 
+    def applied(self) -> s.Node:
+        """The whole formula after the edit."""
+        return self.part.replaced_by(self.new)
 
-def sites(node: s.Node, scope: Scope, put: Callable[[s.Node], s.Node] = lambda node: node) -> Iterator[Site]:
-    """Every part of a formula, the outermost first."""
-    queue = [Site(node, scope, put)]
-    for site in queue:
-        yield site
-        node, scope = site.node, site.scope
+
+def subexpressions(formula: s.Node, indices: tuple[s.Index, ...]) -> Iterator[Subexpression]:
+    """Every part of a formula whose free indices are these, the outermost first."""
+    queue = [Subexpression(formula, indices, lambda node: node)]
+    for part in queue:
+        yield part
+        node, indices = part.node, part.indices
         if isinstance(node, s.Reduce):
-            scope = (*(index for index in scope if index not in node.indices), *node.indices)
-        inside = site.in_subscript or _has_subscripts(node)
-        binders = len(node.indices) if isinstance(node, s.Reduce | s.Softmax) else 0
-        for place, child in list(enumerate(node.children()))[binders:]:
-            subscript = inside or isinstance(child, s.Compare) or (isinstance(node, s.Diff) and place > 0)
-            queue.append(Site(child, scope, functools.partial(_put_child, site, place), node, subscript))
+            indices = (*(index for index in indices if index not in node.indices), *node.indices)
+        holds_subscripts = part.in_subscript or _holds_only_subscripts(node)
+        skipped = len(node.indices) if isinstance(node, s.Reduce | s.Softmax) else 0  # the k of sum[k](…)
+        for position, child in list(enumerate(node.children()))[skipped:]:
+            is_variable = isinstance(node, s.Diff) and position > 0
+            in_subscript = holds_subscripts or is_variable or isinstance(child, s.Compare)
+            replaced_by = functools.partial(_with_child, part, position)
+            queue.append(Subexpression(child, indices, replaced_by, node, in_subscript))
 
 
-def _has_subscripts(node: s.Node) -> bool:
-    """Whether all that is inside the node is subscripts."""
+def _holds_only_subscripts(node: s.Node) -> bool:
     return isinstance(node, s.Read | s.Delta | s.LeviCivita | s.Compare) or s.is_array_call(node)
 
 
-def _put_child(site: Site, place: int, new: s.Node) -> s.Node:
-    places = itertools.count()
-    return site.put(site.node.map(lambda child: new if next(places) == place else child))
+def _with_child(part: Subexpression, position: int, new: s.Node) -> s.Node:
+    """The whole formula, with one child of the part replaced."""
+    positions = itertools.count()
+    return part.replaced_by(part.node.map(lambda child: new if next(positions) == position else child))
 
 
-def free_indices(node: s.Node) -> list[s.Index]:
-    if isinstance(node, s.Index):
-        return [node]
-    bound = node.indices if isinstance(node, s.Reduce) else ()
-    return list(dict.fromkeys(i for child in node.children() for i in free_indices(child) if i not in bound))
+def without(items: Sequence[Any], position: int) -> tuple[Any, ...]:
+    return (*items[:position], *items[position + 1 :])
 
 
-def renamed(node: s.Node, names: dict[s.Index, s.Index]) -> s.Node:
-    """The formula with its free indices replaced, all at once."""
-    if isinstance(node, s.Index):
-        return names.get(node, node)
-    if isinstance(node, s.Reduce):
-        taken = {part.name for part in (*node.walk(), *names.values()) if isinstance(part, s.Index)}
-        spare = (s.Index(name) for name in [*"kmlnjabcrs", *(f"k{n}" for n in range(99))] if name not in taken)
-        captors = [index for index in node.indices if index in names.values()]
-        names = {old: new for old, new in names.items() if old not in node.indices}
-        names |= {index: next(spare).replace(dim=index.dim) for index in captors}
-    return node.map(lambda child: renamed(child, names))
+def _is_sum_or_mean(node: s.Node) -> bool:
+    return isinstance(node, s.Reduce) and node.op in ("sum", "mean")
 
 
-def negated(node: s.Node) -> s.Node:
-    return node.body if isinstance(node, s.Neg) else s.Neg(node)
+def _with_two_indices_exchanged(node: s.Node) -> Iterator[tuple[str, s.Node]]:
+    for a, b in itertools.combinations(free_index_nodes(node), 2):
+        yield f"{a.name} and {b.name}", renamed(node, {a: b, b: a})
 
 
-def number(value: int | Fraction) -> s.Node:
-    return s.Neg(s.Number(-value)) if value < 0 else s.Number(value)
-
-
-def is_contraction(node: s.Node) -> TypeGuard[s.Reduce]:
-    """Whether the node is a sum of a product, which is usually written without `sum`."""
-    return isinstance(node, s.Reduce) and node.op == "sum" and isinstance(node.body, s.Mul) and not node.conds
-
-
-def times(node: s.Node, factors: Sequence[s.Node] = (), divisors: Sequence[s.Node] = ()) -> s.Node:
-    if isinstance(node, s.Neg):
-        return s.Neg(times(node.body, factors, divisors))
-    if is_contraction(node) and set(node.indices).isdisjoint(free_indices(s.Mul((*factors, *divisors)))):
-        return node.replace(body=times(node.body, factors, divisors))
-    own = node if isinstance(node, s.Mul) else s.Mul((node,))
-    return _product([*factors, *own.factors], [*own.divisors, *divisors])
-
-
-def plus(node: s.Node, other: s.Node) -> s.Node:
-    return s.Add(tuple(term for part in (node, other) for term in (part.terms if isinstance(part, s.Add) else [part])))
-
-
-def _product(factors: Sequence[s.Node], divisors: Sequence[s.Node]) -> s.Node:
-    factors = [factor for factor in factors if factor != s.Number(1)] or [s.Number(1)]
-    return s.Mul(tuple(factors), tuple(divisors)) if len(factors) + len(divisors) > 1 else factors[0]
-
-
-def _less(parts: Sequence[Any], place: int) -> tuple[Any, ...]:
-    return (*parts[:place], *parts[place + 1 :])
-
-
-def _exchanges(site: Site) -> Iterator[tuple[str, s.Node]]:
-    for a, b in itertools.combinations(free_indices(site.node), 2):
-        yield f"{a.name} and {b.name}", renamed(site.node, {a: b, b: a})
-
-
-Changes: TypeAlias = Iterable[tuple[str, s.Node]]
-
-
-def _transposes(site: Site) -> Changes:
-    node = site.node
+def _transposes(part: Subexpression) -> Changes:
+    node = part.node
     if isinstance(node, s.Read | s.Call | s.LeviCivita):
         name = node.name if isinstance(node, s.Read) else unparse(node).rpartition("[")[0]
         for a, b in itertools.combinations(range(len(node.subs)), 2):
@@ -137,152 +97,163 @@ def _transposes(site: Site) -> Changes:
             yield mistake, node.replace(subs=tuple(subs))
 
 
-def _transposes_throughout(site: Site) -> Changes:
-    def matrix(node: s.Node) -> str | None:
+def _transposes_throughout(part: Subexpression) -> Changes:
+    def matrix_name(node: s.Node) -> str | None:
         if isinstance(node, s.Read | s.Call) and len(node.subs) == 2 and s.Colon() not in node.subs:
             return node.name if isinstance(node, s.Read) else f"{node.name}({node.array.name})"
         return None
 
     def transposed(name: str, node: Any) -> Any:
-        return (
-            node.replace(subs=node.subs[::-1])
-            if matrix(node) == name
-            else node.map(functools.partial(transposed, name))
-        )
+        if matrix_name(node) == name:
+            return node.replace(subs=node.subs[::-1])
+        return node.map(functools.partial(transposed, name))
 
-    for name in dict.fromkeys(filter(None, map(matrix, site.node.walk()))) if site.parent is None else ():
-        yield f"a missing transpose of {name}, throughout", transposed(name, site.node)
-
-
-def _signs(site: Site) -> Changes:
-    if site.is_term or (isinstance(site.parent, s.Add) and site.in_subscript):
-        yield "a wrong sign", negated(site.node)
+    if part.parent is None:
+        for name in dict.fromkeys(filter(None, map(matrix_name, part.node.walk()))):
+            yield f"a missing transpose of {name}, throughout", transposed(name, part.node)
 
 
-def _functions(site: Site) -> Changes:
-    if isinstance(node := site.node, s.Call) and len(node.args) == 1 and not s.is_array_call(node):
+def _signs(part: Subexpression) -> Changes:
+    if part.is_term or (isinstance(part.parent, s.Add) and part.in_subscript):
+        yield "a wrong sign", negated(part.node)
+
+
+def _functions(part: Subexpression) -> Changes:
+    node = part.node
+    if isinstance(node, s.Call) and len(node.args) == 1 and not s.is_array_call(node):
         written = node.name + "'" * node.primes
-        for primes in (node.primes + 1, node.primes - 1)[: 1 + bool(node.primes)]:
-            yield f"{written} for {node.name}" + "'" * primes, node.replace(primes=primes)
-        for name in _SIMILAR:
+        for primes in (node.primes + 1, node.primes - 1):
+            if primes >= 0:
+                yield f"{written} for {node.name}" + "'" * primes, node.replace(primes=primes)
+        for name in _UNARY_FUNCTIONS:
             yield f"{written} for {name}", s.Call(name, node.args)
         yield f"an extra {written}", node.args[0]
 
 
-def _wrong_indices(site: Site) -> Changes:
-    node = site.node
-    if _has_subscripts(node):
-        for inner in sites(node, site.scope):
+def _wrong_indices(part: Subexpression) -> Changes:
+    if _holds_only_subscripts(part.node):
+        for inner in subexpressions(part.node, part.indices):
             if isinstance(inner.node, s.Index):
-                yield from (("a wrong index", inner.put(other)) for other in site.scope)
+                yield from (("a wrong index", inner.replaced_by(other)) for other in part.indices)
 
 
-def _swapped_indices(site: Site) -> Changes:
-    if site.is_term or isinstance(site.node, s.Add):
-        yield from ((f"swapped indices {pair}", new) for pair, new in _exchanges(site))
+def _swapped_indices(part: Subexpression) -> Changes:
+    if part.is_term or isinstance(part.node, s.Add):
+        yield from ((f"swapped indices {pair}", new) for pair, new in _with_two_indices_exchanged(part.node))
 
 
-def _sums(site: Site) -> Changes:
-    node = site.node
-    if isinstance(node, s.Reduce) and node.op in ("sum", "mean"):
+def _sums(part: Subexpression) -> Changes:
+    node = part.node
+    if _is_sum_or_mean(node):
         other = "mean" if node.op == "sum" else "sum"
         yield f"a {node.op} for a {other}", node.replace(op=other)
-        for place, index in enumerate(node.indices):
-            rest = node.replace(indices=_less(node.indices, place)) if len(node.indices) > 1 else node.body
-            for free in site.scope:
+        for position, index in enumerate(node.indices):
+            rest = node.replace(indices=without(node.indices, position)) if len(node.indices) > 1 else node.body
+            for free in part.indices:
                 yield f"an extra {node.op} over {index.name}", renamed(rest, {index: free})
-    if not site.in_subscript and not isinstance(site.parent, s.Pad):
-        for index, op in itertools.product(free_indices(node), ("sum", "mean")):
-            reduction = s.Reduce(op, (index,), node)
-            yield f"a missing {op} over {index.name}", renamed(reduction, dict(zip(site.scope, site.scope)))
+    if not part.in_subscript and not isinstance(part.parent, s.Pad):
+        outer = {index: index for index in part.indices}  # renaming these gives the new sum a letter of its own
+        for index, op in itertools.product(free_index_nodes(node), ("sum", "mean")):
+            yield f"a missing {op} over {index.name}", renamed(s.Reduce(op, (index,), node), outer)
 
 
-def _misplaced_factors(site: Site) -> Changes:
-    """A factor on the wrong side of a sum, where it has the wrong index."""
-    node = site.node
-    total = node if isinstance(node, s.Reduce) and node.op in ("sum", "mean") else None
-    if total and isinstance(total.body, s.Mul):
-        for (place, factor), index, free in itertools.product(enumerate(total.body.factors), total.indices, site.scope):
+def _factors_out_of_sums(part: Subexpression) -> Changes:
+    """`w[i] * sum[j](x[j])` for `sum[j](w[j] * x[j])`."""
+    total = part.node
+    if _is_sum_or_mean(total) and isinstance(total.body, s.Mul):
+        factors, divisors = total.body.factors, total.body.divisors
+        for (position, factor), index, free in itertools.product(enumerate(factors), total.indices, part.indices):
             outside = renamed(factor, {index: free})
-            if set(total.indices).isdisjoint(free_indices(outside)):
-                rest = total.replace(body=_product(_less(total.body.factors, place), total.body.divisors))
+            if set(total.indices).isdisjoint(free_index_nodes(outside)):
+                rest = total.replace(body=product(without(factors, position), divisors))
                 yield f"{unparse(factor)} belongs outside the {total.op}", s.Mul((outside, rest))
-    for (place, factor), (_, total) in itertools.permutations(enumerate(getattr(node, "factors", ())), 2):
-        if isinstance(total, s.Reduce) and total.op in ("sum", "mean"):
-            for free, index in itertools.product(free_indices(factor), total.indices):
-                grown = total.replace(body=times(total.body, [renamed(factor, {free: index})]))
-                factors = [grown if other is total else other for other in _less(node.factors, place)]
-                yield f"{unparse(factor)} belongs inside the {total.op}", _product(factors, node.divisors)
 
 
-def _extras(site: Site) -> Changes:
-    node = site.node
-    if isinstance(node, s.Add) and not site.in_subscript:
-        for place, term in enumerate(node.terms):
-            rest = _less(node.terms, place)
+def _factors_into_sums(part: Subexpression) -> Changes:
+    """`sum[j](w[j] * x[j])` for `w[i] * sum[j](x[j])`."""
+    node = part.node
+    for (position, factor), (_, total) in itertools.permutations(enumerate(getattr(node, "factors", ())), 2):
+        if _is_sum_or_mean(total):
+            for free, index in itertools.product(free_index_nodes(factor), total.indices):
+                grown = total.replace(body=multiplied(total.body, [renamed(factor, {free: index})]))
+                factors = [grown if other is total else other for other in without(node.factors, position)]
+                yield f"{unparse(factor)} belongs inside the {total.op}", product(factors, node.divisors)
+
+
+def _misplaced_factors(part: Subexpression) -> Changes:
+    return itertools.chain(_factors_out_of_sums(part), _factors_into_sums(part))
+
+
+def _extra_terms_and_factors(part: Subexpression) -> Changes:
+    node = part.node
+    if isinstance(node, s.Add) and not part.in_subscript:
+        for position, term in enumerate(node.terms):
+            rest = without(node.terms, position)
             yield f"an extra term {unparse(term)}", s.Add(rest) if len(rest) > 1 else rest[0]
-    if isinstance(node, s.Mul) and not site.in_subscript:
-        for place, factor in enumerate(node.factors):
-            rest = _less(node.factors, place)
-            yield f"an extra factor of {unparse(factor)}", _product(rest, node.divisors)
-            yield f"a factor of {unparse(factor)} for a divisor", _product(rest, [*node.divisors, factor])
-        for place, divisor in enumerate(node.divisors):
-            rest = _less(node.divisors, place)
-            yield f"an extra division by {unparse(divisor)}", _product(node.factors, rest)
-            yield f"a division by {unparse(divisor)} for a factor", _product([*node.factors, divisor], rest)
+    if isinstance(node, s.Mul) and not part.in_subscript:
+        for position, factor in enumerate(node.factors):
+            rest = without(node.factors, position)
+            yield f"an extra factor of {unparse(factor)}", product(rest, node.divisors)
+            yield f"a factor of {unparse(factor)} for a divisor", product(rest, [*node.divisors, factor])
+        for position, divisor in enumerate(node.divisors):
+            rest = without(node.divisors, position)
+            yield f"an extra division by {unparse(divisor)}", product(node.factors, rest)
+            yield f"a division by {unparse(divisor)} for a factor", product([*node.factors, divisor], rest)
 
 
-def _symmetrisations(site: Site) -> Changes:
-    is_read = isinstance(site.node, s.Read) or s.is_array_call(site.node)
-    if site.is_term or (is_read and not site.in_subscript):
-        for pair, new in _exchanges(site):
-            both = plus(site.node, new)
-            yield f"a missing symmetrisation in {pair}", times(both, divisors=[s.Number(2)])
+def _symmetrisations(part: Subexpression) -> Changes:
+    is_read = isinstance(part.node, s.Read) or s.is_array_call(part.node)
+    if part.is_term or (is_read and not part.in_subscript):
+        for pair, exchanged in _with_two_indices_exchanged(part.node):
+            both = plus([part.node, exchanged])
+            yield f"a missing symmetrisation in {pair}", multiplied(both, divisors=[s.Number(2)])
             yield f"a missing term, with {pair} exchanged", both
 
 
-def _numbers(site: Site) -> Changes:
-    node = site.node
+def _numbers_and_powers(part: Subexpression) -> Changes:
+    node = part.node
     if isinstance(node, s.Pow):
         yield "an extra power", node.base
     if isinstance(node, s.Number):
-        what = "subscript" if site.in_subscript else "exponent" if isinstance(site.parent, s.Pow) else "constant"
+        what = "subscript" if part.in_subscript else "exponent" if isinstance(part.parent, s.Pow) else "constant"
         for value in (node.value + 1, node.value - 1, node.value * 2, Fraction(node.value, 2), node.value + 2):
-            if not site.in_subscript or value.denominator == 1:
+            if not part.in_subscript or value.denominator == 1:
                 yield f"a wrong {what}", number(value)
-    elif isinstance(site.parent, s.Mul) and not site.in_subscript:
+    elif isinstance(part.parent, s.Mul) and not part.in_subscript:
         yield from (("a missing power", s.Pow(node, s.Number(exponent))) for exponent in (2, 3))
         yield "a missing square root", s.Call("sqrt", (node,))
 
 
-def _offsets(site: Site) -> Changes:
-    node = site.node
-    if isinstance(node, s.Read) and not s.is_array_call(site.parent):
-        for place, sub in enumerate(node.subs):
-            options = [plus(sub, number(by)) for by in (-1, 1)] if isinstance(sub, s.Index) else free_indices(sub)
+def _offsets(part: Subexpression) -> Changes:
+    """`h[t-1]` or `h[t+1]` for `h[t]`, and `h[t]` for `h[t-1]`."""
+    node = part.node
+    if isinstance(node, s.Read) and not s.is_array_call(part.parent):
+        for position, sub in enumerate(node.subs):
+            options = [plus([sub, number(by)]) for by in (-1, 1)] if isinstance(sub, s.Index) else free_index_nodes(sub)
             for new in options:
-                yield "a wrong offset", node.replace(subs=(*node.subs[:place], new, *node.subs[place + 1 :]))
+                yield "a wrong offset", node.replace(subs=(*node.subs[:position], new, *node.subs[position + 1 :]))
 
 
-def _conditions(site: Site) -> Changes:
-    node = site.node
+def _conditions(part: Subexpression) -> Changes:
+    node = part.node
     if isinstance(node, s.Compare):
         yield from (("a wrong condition", node.replace(op=op)) for op in ("!=", "<", "<=", ">", ">=", "=="))
     if isinstance(node, s.Reduce | s.Softmax | s.Where):
-        for place in range(len(node.conds)):
-            yield "an extra condition", node.replace(conds=_less(node.conds, place))
+        for position in range(len(node.conds)):
+            yield "an extra condition", node.replace(conds=without(node.conds, position))
     if isinstance(node, s.Reduce | s.Softmax):
-        for index, other, op in itertools.product(node.indices, [*site.scope, s.Number(0)], ("!=", "<=", ">=")):
+        for index, other, op in itertools.product(node.indices, [*part.indices, s.Number(0)], ("!=", "<=", ">=")):
             yield "a missing condition", node.replace(conds=(*node.conds, s.Compare(op, index, other)))
 
 
 LIKELY = (
-    _transposes, _transposes_throughout, _signs, _functions, _wrong_indices, _swapped_indices, _extras, _sums,
-    _symmetrisations,
+    _transposes, _transposes_throughout, _signs, _functions, _wrong_indices, _swapped_indices, _extra_terms_and_factors,
+    _sums, _symmetrisations,
 )  # fmt: skip
-UNLIKELY = (_misplaced_factors, _numbers, _offsets, _conditions)
+UNLIKELY = (_misplaced_factors, _numbers_and_powers, _offsets, _conditions)
 
 
-def edits(kinds: Iterable[Callable[[Site], Changes]], places: Sequence[Site]) -> Iterator[Edit]:
-    for kind, site in itertools.product(kinds, places):
-        yield from (Edit(mistake, site, new) for mistake, new in kind(site) if new != site.node)
+def edits(kinds: Iterable[Callable[[Subexpression], Changes]], parts: Sequence[Subexpression]) -> Iterator[Edit]:
+    """Each kind of edit in turn, at every part where it changes something."""
+    for kind, part in itertools.product(kinds, parts):
+        yield from (Edit(mistake, part, new) for mistake, new in kind(part) if new != part.node)

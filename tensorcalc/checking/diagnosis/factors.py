@@ -1,4 +1,4 @@
-"""The constant, or the function of a size, by which a result is off."""
+"""Recognises the factor by which a result is off: a constant, perhaps times N, sqrt(N) or N / (N - 1) for a size N."""
 
 from __future__ import annotations
 
@@ -10,104 +10,98 @@ from typing import NamedTuple
 import numpy as np
 
 from ...algebra.indices import Dim
+from ...syntax import Program, unparse
 from ...syntax import tree as s
-from ...syntax import unparse
-from ..inputs.space import Sample, Space
-from ..reference.fields import Array, largest
-from .edits import is_contraction, negated, number, times
+from ...syntax.arithmetic import is_contraction, negated, number, product
+from ..comparison import is_close
+from ..inputs.sampler import Sample, Sampler
+from ..reference.arrays import Array
+
+_LARGEST_DENOMINATOR = 64  # of a constant that is shown as a fraction
 
 
-def close(a: Array, b: Array, rtol: float = 1e-7) -> bool:
-    """Whether b is a, wherever a is defined; by default, as nearly as a diagnosis needs."""
-    if a.shape != b.shape:
-        return False
-    defined = np.isfinite(a)
-    a, b = a[defined], b[defined]
-    return bool(np.all(np.abs(a - b) <= rtol * (np.abs(a) + (largest(a) or 1e-3) / 100)))
+def ratio(expected: Array, found: Array) -> float | None:
+    """The c for which expected = c * found, if there is one."""
+    defined = np.isfinite(expected) & np.isfinite(found)
+    c = np.sum(expected * found, where=defined) / np.sum(found * found, where=defined)
+    return float(c) if np.isfinite(c) and c and is_close(expected, c * found) else None
 
 
-def ratio(wanted: Array, given: Array) -> float | None:
-    """The c for which wanted = c * given, if there is one."""
-    defined = np.isfinite(wanted) & np.isfinite(given)
-    c = np.sum(wanted * given, where=defined) / np.sum(given * given, where=defined)
-    return float(c) if np.isfinite(c) and c and close(wanted, c * given) else None
-
-
-class Factor(NamedTuple):
-    """A constant times some sizes, and divided by others. `legend` explains a size that the spec has not named."""
+class MissingFactor(NamedTuple):
+    """A constant times some functions of a size, and divided by others."""
 
     constant: Fraction
     above: tuple[s.Node, ...] = ()
     below: tuple[s.Node, ...] = ()
-    legend: str = ""
+    explanation: str = ""  # ", where N is …", if the spec has not named the size
 
-    def of(self, node: s.Node) -> s.Node:
-        """The node times this factor, with constants merged and sizes cancelled."""
+    def times(self, node: s.Node) -> s.Node:
+        """The node times this factor, with constants merged and sizes cancelled: 2 / N times `N * x / 4` is `x / 2`."""
         if isinstance(node, s.Neg):
-            return negated(self.of(node.body))
+            return negated(self.times(node.body))
+        if self.constant < 0:
+            return negated(self._replace(constant=-self.constant).times(node))
         if is_contraction(node):
-            inner = self._replace(constant=abs(self.constant)).of(node.body)
-            return negated(node.replace(body=inner)) if self.constant < 0 else node.replace(body=inner)
+            return node.replace(body=self.times(node.body))
         own = node if isinstance(node, s.Mul) else s.Mul((node,))
-        above, below, size = [*self.above, *own.factors], [*own.divisors, *self.below], abs(self.constant)
-        for parts, others, power in ((above, below, 1), (below, above, -1)):
+        above, below, constant = [*self.above, *own.factors], [*own.divisors, *self.below], self.constant
+        for parts, opposite, power in ((above, below, 1), (below, above, -1)):
             for part in list(parts):
                 if isinstance(part, s.Number) and part.value:
                     parts.remove(part)
-                    size *= Fraction(part.value) ** power
-                elif part in others:
+                    constant *= Fraction(part.value) ** power
+                elif part in opposite:
                     parts.remove(part)
-                    others.remove(part)
-        size = _snapped(float(size))
-        top, bottom = (size.numerator, size.denominator) if size.denominator <= 64 else (size, 1)
-        result = times(s.Mul((number(top), *above)), divisors=[*[number(bottom)] * (bottom != 1), *below])
-        return negated(result) if self.constant < 0 else result
+                    opposite.remove(part)
+        constant = _simplest_number(float(constant))
+        if 1 < constant.denominator <= _LARGEST_DENOMINATOR:
+            return product([number(constant.numerator), *above], [number(constant.denominator), *below])
+        return product([number(constant), *above], below)
 
     def __str__(self) -> str:
-        return unparse(self.of(s.Number(1)))
+        return unparse(self.times(s.Number(1)))
 
     @property
     def mistake(self) -> str:
         """The mistake of leaving this factor out, or "" if that is none."""
-        return {"1": "", "-1": "a wrong sign"}.get(str(self), f"a missing factor of {self}{self.legend}")
+        return {"1": "", "-1": "a wrong sign"}.get(str(self), f"a missing factor of {self}{self.explanation}")
 
 
-def factor(space: Space, samples: Sequence[Sample], ratios: Sequence[float]) -> Factor | None:
-    """The constant, or the simple function of a size, that has these values at the samples."""
-    options = [(Factor(Fraction(1)), [1.0] * len(samples))]
-    for dim in space.sizing.used:
-        size, legend = size_of(space, dim)
-        root, less = s.Call("sqrt", (size,)), s.Add((size, number(-1)))
+def recognised_factor(sampler: Sampler, samples: Sequence[Sample], ratios: Sequence[float]) -> MissingFactor | None:
+    """The simplest factor that has these values at the samples, if any has."""
+    one = Fraction(1)
+    candidates = [(MissingFactor(one), np.ones(len(samples)))]
+    for dim in sampler.sizes.used:
+        size, explanation = size_node(sampler.program, dim)
+        root, less_one = s.Call("sqrt", (size,)), s.Add((size, number(-1)))
         n = np.array([sample.point.sizes[dim] for sample in samples], float)
-        for above, below, value in [((size,), (), n), ((root,), (), n**0.5), ((size,), (less,), n / (n - 1))]:
-            options += [(Factor(Fraction(1), above, below, legend), value.tolist())]
-            options += [(Factor(Fraction(1), below, above, legend), (1 / value).tolist())]
+        for above, below, values in [((size,), (), n), ((root,), (), n**0.5), ((size,), (less_one,), n / (n - 1))]:
+            candidates.append((MissingFactor(one, above, below, explanation), values))
+            candidates.append((MissingFactor(one, below, above, explanation), 1 / values))
     fitting = []
-    for option, values in options:
+    for candidate, values in candidates:
         constants = np.divide(ratios, values)
         if np.all(np.isfinite(constants)) and constants[0] and np.allclose(constants, constants[0], 1e-7, 0):
-            fitting.append(option._replace(constant=_snapped(constants[0], digits=12)))
+            fitting.append(candidate._replace(constant=_simplest_number(constants[0], digits=12)))
     return min(fitting, key=lambda c: abs(c.constant.numerator) * c.constant.denominator, default=None)
 
 
-def _snapped(value: float, digits: int = 11) -> Fraction:
+def _simplest_number(value: float, digits: int = 11) -> Fraction:
     """The simple fraction or short decimal that the value stands for, or else its first digits."""
-    simple = [Fraction(value).limit_denominator(64), Fraction(f"{value:.6g}")]
+    simple = [Fraction(value).limit_denominator(_LARGEST_DENOMINATOR), Fraction(f"{value:.6g}")]
     return next((c for c in simple if math.isclose(c, value, rel_tol=1e-9)), Fraction(f"{value:.{digits}g}"))
 
 
-def size_of(space: Space, dim: Dim) -> tuple[s.Size, str]:
+def size_node(program: Program, dim: Dim) -> tuple[s.Size, str]:
     """The size by its name, or else by a new name and a clause that explains it."""
-    program = space.program
     if names := [name for name, named in program.sizes.items() if named is dim]:
         return s.Size(names[0], dim), ""
     name = program.names.fresh("N")
-    return s.Size(name, dim), f", where {name} is {axis_of(space, dim)}"
+    return s.Size(name, dim), f", where {name} is {describe_size(program, dim)}"
 
 
-def axis_of(space: Space, dim: Dim) -> str:
-    """How the user would refer to a size."""
-    program = space.program
+def describe_size(program: Program, dim: Dim) -> str:
+    """How the user would refer to a size that has no name: "the size of n in X[n,d]"."""
     for name in (*program.inputs, *program.definitions):
         if dim in program.dims[name]:
             indices = program.index_names[name]

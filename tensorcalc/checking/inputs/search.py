@@ -16,14 +16,14 @@ from hypothesis import strategies as st
 from .kinds import Choose
 
 T = TypeVar("T")
-_moving_home = threading.Lock()
+_home_directory_lock = threading.Lock()
 
 
-def choices(build: Callable[[Choose], T]) -> st.SearchStrategy[T]:
-    """What `build` makes of Hypothesis's choices, which shrink towards the first of each list of options.
+def _from_choices(build: Callable[[Choose], T]) -> st.SearchStrategy[T]:
+    """A strategy for what `build` returns, when Hypothesis makes its choices. They shrink towards the first option.
 
-    They are all booleans. Any other draw mixes in constants from the modules that happen to be loaded, so it differs
-    between processes, and caches those constants in the working directory.
+    Only booleans are drawn. Any other draw mixes in constants from the modules that happen to be loaded, so it
+    differs between processes, and caches those constants in the working directory.
     """
 
     @st.composite
@@ -37,7 +37,11 @@ def choices(build: Callable[[Choose], T]) -> st.SearchStrategy[T]:
 
 
 def simplest(build: Callable[[Choose], Any], test: Callable[[Any], T | None], tries: int, calls: int) -> T | None:
-    """What `test` finds in the simplest thing built where it finds anything. It is called at most `calls` times."""
+    """Search for the simplest thing to `build` at which `test` finds a failure, and return that failure.
+
+    `test` returns None where it finds none. Hypothesis makes `tries` attempts before it shrinks, and `test` is called
+    at most `calls` times in all.
+    """
     found: dict[str, T | None] = {}
 
     def fails(built: Any) -> bool:
@@ -46,7 +50,7 @@ def simplest(build: Callable[[Choose], Any], test: Callable[[Any], T | None], tr
             found[key] = test(built)
         return found.get(key) is not None
 
-    return found.get(_find(choices(build), fails, tries, seed=0))
+    return found.get(_find(_from_choices(build), fails, tries, seed=0))
 
 
 def examples(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
@@ -57,7 +61,7 @@ def examples(strategy: st.SearchStrategy[T], count: int, seed: int) -> list[T]:
         drawn.append(value)
         return False
 
-    with _moving_home, tempfile.TemporaryDirectory() as scratch:
+    with _home_directory_lock, tempfile.TemporaryDirectory() as scratch:
         home: Any = configuration.storage_directory(intent_to_write=False)
         configuration.set_hypothesis_home_dir(scratch)
         try:
