@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import TensorCalcError
-from ...execution import Compiled
-from ...execution.arrays import as_array
+from ...execution import Compiled, lookup_checker
+from ...execution.arguments import as_array
 from ...syntax import Program
 from ...syntax import tree as s
 from ..reference.arrays import Array, magnitude
@@ -93,8 +93,8 @@ class Constraints:
         """Refuse shapes that disagree, a lookup out of range, and a matrix that is not as symmetric as declared."""
         shapes = self.first_shapes
         sizes = program.shapes.resolve(shapes, self.sizes)
-        lookups = {name: self.kinds[name].random(rng, shapes[name]) for name in self.fixed & program.integers}
-        program.ranges.check_lookups(program.definitions, sizes, lookups)
+        if lookups := {name: self.kinds[name].random(rng, shapes[name]) for name in self.fixed & program.integers}:
+            lookup_checker(program, program.definitions, sizes, lookups)(lookups)
         for name in (name for name in program.inputs if name in self.fixed & program.symmetric):
             matrix = self.kinds[name].random(rng, shapes[name])
             if not np.allclose(matrix, mirrored(matrix), rtol=0, atol=1e-6 * magnitude(matrix), equal_nan=True):

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...algebra.indices import Dim
 from ...errors import TensorCalcError
+from ...execution import lookup_checker
 from ...syntax import Program
 from ...syntax import tree as s
 from . import kinds
@@ -141,11 +142,12 @@ class SizeChooser:
         checks = program.ranges.lookup_checks(self.names, sizes)
         high = {n: min([longest, *(c.high for c in checks if c.name == n and c.high is not None)]) for n in names}
         low = {n: max([0, *(c.low for c in checks if c.name == n and c.low is not None)]) for n in names}
+        check_lookups = lookup_checker(program, self.names, sizes, names)
 
         def in_range(values: dict[str, int]) -> bool:
             arrays = {name: np.full([sizes[dim] for dim in program.dims[name]], values[name]) for name in names}
             try:
-                program.ranges.check_lookups(self.names, sizes, arrays)
+                check_lookups(arrays)
             except TensorCalcError:
                 return False
             return True
