@@ -7,9 +7,9 @@ import pytest
 from matrices import inputs_for, values_of
 
 import tensorcalc as tc
-from tensorcalc.render.breaking import LINE_WIDTH, width
-from tensorcalc.render.latex import latex, prose
-from tensorcalc.render.naming import Names
+from tensorcalc.syntax.printer.breaking import LINE_WIDTH, width
+from tensorcalc.syntax.printer.latex import latex, prose
+from tensorcalc.syntax.printer.naming import NameStyle
 
 
 def printed(text, einstein=False):
@@ -36,7 +36,7 @@ def printed(text, einstein=False):
     ],
 )
 def test_names(name, in_latex, in_unicode):
-    assert (Names([name]).latex(name), Names([name]).unicode(name)) == (in_latex, in_unicode)
+    assert (NameStyle([name]).latex(name), NameStyle([name]).unicode(name)) == (in_latex, in_unicode)
     assert tc.parse_latex(printed(f"R[i] = 2 * {name}[i]")).program.inputs == (name.replace("θ", "theta"),)
 
 

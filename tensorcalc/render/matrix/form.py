@@ -10,9 +10,9 @@ from ...formula import formula
 from ...ops import BUILTINS
 from ...syntax import Program, unparse
 from ...syntax.arithmetic import free_indices
+from ...syntax.printer.base import BREAK
+from ...syntax.printer.latex import aligned
 from ...syntax.tree import Call, Declare, Define, Delta, Diff, Index, Node, Read
-from ..latex import aligned
-from ..printing import BREAK
 from .network import NoForm
 from .show import MatrixLatex, MatrixPrinter, operator_name
 from .translate import Equation, Setting, equation

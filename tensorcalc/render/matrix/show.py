@@ -6,9 +6,10 @@ import itertools
 from collections.abc import Iterable
 
 from ... import ops
+from ...syntax.printer.base import BREAK, Precedence, Printed
+from ...syntax.printer.latex import LatexPrinter
+from ...syntax.printer.unicode import UnicodePrinter
 from ...syntax.tree import NORMALISATIONS, REDUCTIONS, Colon, Node, Number
-from ..latex import Latex
-from ..printing import BREAK, Level, Printed, Printer
 from .tree import MATRIX, SCALAR, Array, Chain, Entrywise, EntrywisePower, Operator, Transposed, shape
 
 
@@ -18,12 +19,12 @@ def operator_name(node: Operator) -> str:
     return "row" + node.name if by_rows else node.name
 
 
-class MatrixPrinter(Printer):
+class MatrixPrinter(UnicodePrinter):
     ONES, IDENTITY, OTHER_IDENTITY, TIMES, OVER = "𝟙", "I", "𝕀", "⊙", "⊘"
     TRANSPOSED, INVERSE_TRANSPOSED, CROSS, NORM = "ᵀ", "⁻ᵀ", "[{}]ₓ", "‖{}‖"
 
     def entrywise_power(self, exponent: Node) -> str:
-        return f"^{self.TIMES}{self.at(exponent, Level.ATOM)}"
+        return f"^{self.TIMES}{self.operand(exponent, Precedence.ATOM)}"
 
     def factor(self, node: Node, last: bool) -> Printed:
         if isinstance(node, Chain) and shape(node) == SCALAR and not last:
@@ -36,7 +37,7 @@ class MatrixPrinter(Printer):
     def _array(self, node: Array) -> Printed:
         head = self.name(node.read.name)
         subs = [sub for sub in node.read.subs if node.colons or not isinstance(sub, Colon)]
-        return Printed(self.subscripted(head.text, subs), head.level) if subs else head
+        return Printed(self.subscripted(head.text, subs), head.precedence) if subs else head
 
     def _ones(self, node: Node) -> Printed:
         return Printed(self.ONES)
@@ -46,42 +47,45 @@ class MatrixPrinter(Printer):
 
     def _transposed(self, node: Transposed) -> Printed:
         if isinstance(node.body, Operator) and node.body.name == ops.inv.name:
-            return Printed(self.at(node.body.body, Level.ATOM) + self.INVERSE_TRANSPOSED, Level.POWER)
-        return Printed(self.at(node.body, Level.ATOM) + self.TRANSPOSED, Level.POWER)
+            return Printed(self.operand(node.body.body, Precedence.ATOM) + self.INVERSE_TRANSPOSED, Precedence.POWER)
+        return Printed(self.operand(node.body, Precedence.ATOM) + self.TRANSPOSED, Precedence.POWER)
 
     def _chain(self, node: Chain) -> Printed:
         texts = []
         for factor, run in itertools.groupby(node.factors):
             count = len([*run])
-            power = self.power(self.at(factor, Level.ATOM), Number(count)) if count > 2 else None
-            texts += [power] if power else [self.at(factor, Level.POWER)] * count
+            power = self.power(self.operand(factor, Precedence.ATOM), Number(count)) if count > 2 else None
+            texts += [power] if power else [self.operand(factor, Precedence.POWER)] * count
         return self.product([Printed(text) for text in texts])
 
     def _entrywise(self, node: Entrywise) -> Printed:
         """Only in a ⊙ M b, which can be read in one way alone, does a matrix product go without brackets."""
         *first, last = node.factors
         bare = shape(node) != MATRIX and not node.divisors
-        texts = [*(self.at(f, Level.POWER) for f in first), self.at(last, Level.PRODUCT if bare else Level.POWER)]
+        texts = [
+            *(self.operand(f, Precedence.POWER) for f in first),
+            self.operand(last, Precedence.PRODUCT if bare else Precedence.POWER),
+        ]
         text = f" {BREAK}{self.TIMES} ".join(texts)
         if node.divisors:
             divisor = node.divisors[0] if len(node.divisors) == 1 else Entrywise(node.divisors)
-            text += f" {BREAK}{self.OVER} {self.at(divisor, Level.POWER)}"
-        return Printed(text, Level.ENTRYWISE)
+            text += f" {BREAK}{self.OVER} {self.operand(divisor, Precedence.POWER)}"
+        return Printed(text, Precedence.ENTRYWISE)
 
     def _entrywisepower(self, node: EntrywisePower) -> Printed:
-        return Printed(self.at(node.base, Level.ATOM) + self.entrywise_power(node.exponent), Level.POWER)
+        return Printed(self.operand(node.base, Precedence.ATOM) + self.entrywise_power(node.exponent), Precedence.POWER)
 
     def _operator(self, node: Operator) -> Printed:
         if node.name in ops.BUILTINS:
             return self.laid_out(ops.BUILTINS[node.name], self.print(node.body))
         if node.name == "sqnorm":
-            return Printed(self.power(self.NORM.format(self.print(node.body).text), Number(2)), Level.POWER)
+            return Printed(self.power(self.NORM.format(self.print(node.body).text), Number(2)), Precedence.POWER)
         if node.name == "cross":
             return Printed(self.CROSS.format(self.print(node.body).text))
         return self.applied(self.function(operator_name(node)), node.body)
 
 
-class MatrixLatex(MatrixPrinter, Latex):
+class MatrixLatex(MatrixPrinter, LatexPrinter):
     ONES, OTHER_IDENTITY, TIMES, OVER = r"\mathbf{1}", r"\mathbb{I}", r"\odot", r"\oslash"
     TRANSPOSED, INVERSE_TRANSPOSED, CROSS, NORM = r"^{\top}", r"^{-\top}", r"[{}]_{{\times}}", r"\lVert {} \rVert"
     IS_READ_BACK = False
@@ -90,8 +94,8 @@ class MatrixLatex(MatrixPrinter, Latex):
         text = self.script(exponent).replace(BREAK, "")
         return rf"^{{{self.TIMES} {text if isinstance(exponent, Number) or len(text) == 1 else f'({text})'}}}"
 
-    def on_top(self, factor: Node) -> bool:
-        return shape(factor) == SCALAR and super().on_top(factor)
+    def fits_numerator(self, factor: Node) -> bool:
+        return shape(factor) == SCALAR and super().fits_numerator(factor)
 
     def looks_applied(self, left: str) -> bool:
         return False

@@ -7,7 +7,8 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from ...syntax import tree as s
-from ..printing import BREAK, Level, Printed, Printer
+from ...syntax.printer.base import BREAK, Precedence, Printed
+from ...syntax.printer.unicode import UnicodePrinter
 
 FONT_SIZE = 15
 SCRIPT_SCALE = 0.72
@@ -19,7 +20,7 @@ _MOST_LINES = 6
 _WIDTHS = dict.fromkeys(" ,.:′″|()[]/fijlrt", 0.36) | dict.fromkeys("mwMW=+−<>≤≥≠√Σ∑∏Π", 0.9)
 
 
-class Labels(Printer):
+class Labels(UnicodePrinter):
     """Prints subscripts and exponents between marks, so that they need no Unicode form."""
 
     def name(self, name: str, scalar: bool = False) -> Printed:
@@ -27,7 +28,7 @@ class Labels(Printer):
         text = super().name(name).text
         if match := re.fullmatch(r"([^\W\d][\u0300-\u036f]*)([0-9]+)", text):
             text = match[1] + (_DOWN + match[2] if scalar else f"{_UP}({match[2]})") + _BACK
-        return Printed(text, Level.POWER if _UP in text else Level.ATOM)
+        return Printed(text, Precedence.POWER if _UP in text else Precedence.ATOM)
 
     def subscripted(self, head: str, subs: Sequence[s.Node]) -> str:
         return head + _DOWN + self.run_together(subs) + _BACK

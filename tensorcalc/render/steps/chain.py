@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ...algebra.graph import strongly_connected
 from ...syntax.arithmetic import plus, split, summed, times
+from ...syntax.printer.base import Direct
 from ...syntax.tree import Diff, Node, Number, Read
-from ..printing import Direct
 from .local import Workshop
 
 ROOT = ""

@@ -11,9 +11,9 @@ from ...errors import TensorCalcError
 from ...formula import formula
 from ...syntax import Program, unparse
 from ...syntax.arithmetic import free_indices
+from ...syntax.printer.base import Direct
 from ...syntax.tree import Declare, Define, Diff, Index, Node, Read, Size
 from ..matrix.form import of_statements
-from ..printing import Direct
 from .chain import Link, Paths
 from .document import Steps
 from .lines import Lines

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ...syntax import Program
+from ...syntax.printer.base import BREAK
+from ...syntax.printer.latex import aligned, prose
 from ...syntax.tree import Node
-from ..latex import aligned, prose
 from ..matrix.show import MatrixLatex, MatrixPrinter
-from ..printing import BREAK
 
 _WIDEST_COLUMN = 72
 

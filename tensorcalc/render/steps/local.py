@@ -14,8 +14,8 @@ from ...algebra.indices import Dim
 from ...formula import formula
 from ...syntax import Program
 from ...syntax.arithmetic import free_indices
+from ...syntax.printer.naming import unused
 from ...syntax.tree import Call, Declare, Define, Diff, Index, Node, Number, Read, Reduce, Size, Statement
-from ..naming import unused
 from .trees import indices_in, is_general, renamed
 
 _INDEX_LETTERS = "ijklmnprst"

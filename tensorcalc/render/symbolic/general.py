@@ -12,7 +12,7 @@ from ...errors import TensorCalcError
 from ...formula import formula
 from ...syntax import Program
 from ...syntax import tree as s
-from ..naming import unused
+from ...syntax.printer.naming import unused
 from .translation import Scope, Translation, indexed
 
 

@@ -1,6 +1,6 @@
 """How a name is set in print: `alpha`, `y_hat`, `W1`, `W_out` and long names, in LaTeX and in Unicode.
 
-Different names never look alike, and `notation.latex` reads each back as the name that it was.
+Different names never look alike, and the LaTeX reader reads each back as the name that it was.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _LOWERED = dict(zip("0123456789+−-aehijklmnoprstuvx,", "₀₁₂₃₄₅₆�
 _RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-class Parts(NamedTuple):
+class _Ornamented(NamedTuple):
     """A name that is one letter with ornaments: `y_hat1` is ("y", "hat", "1"), and `W_out` ("W", "", "_out")."""
 
     letter: str
@@ -34,8 +34,12 @@ class Parts(NamedTuple):
     label: str
 
 
-class Names:
-    """The names of one piece of print. A `reserved` name would be taken for a symbol, so it is set as text."""
+class NameStyle:
+    """How the names of one document are set.
+
+    A `reserved` name would be taken for a symbol, as a tensor `delta` would, so it is set as text. So is `alpha` in a
+    document that also has `α`.
+    """
 
     def __init__(self, tensors: Iterable[str] = (), scalars: Iterable[str] = (), reserved: Iterable[str] = ()) -> None:
         self._tensors = set(tensors)
@@ -47,7 +51,7 @@ class Names:
         """The name in LaTeX. The number of a scalar is a subscript, unless it would then be a tensor's entry."""
         if name in self._literal:
             return rf"\mathrm{{{_latex_letter(name)}}}" if name in _SPELT else _text(name)
-        if parts := _parts(name):
+        if parts := _ornamented(name):
             head = _latex_letter(parts.letter)
             head = rf"\{parts.accent}{{{head}}}" if parts.accent else head
             if parts.label in MARKS:
@@ -68,7 +72,7 @@ class Names:
         """The name in plain text, with its Greek letter and its accent."""
         if name in self._literal:
             return name
-        if parts := _parts(name):
+        if parts := _ornamented(name):
             letter = GREEK.get(parts.letter, parts.letter) + ACCENTS.get(parts.accent, "")
             return unicodedata.normalize("NFC", letter) + MARKS.get(parts.label, ("", parts.label))[1]
         if match := _DIFFERENTIAL.fullmatch(name):
@@ -77,7 +81,7 @@ class Names:
 
 
 def unused(name: str, taken: Container[str], first: int = 1) -> str:
-    """The name, or else the name and the lowest number from `first` on, that is not taken."""
+    """The name if it is free, or else the first free one of name1, name2, …, counting from `first`."""
     choices = itertools.chain([name], (f"{name}{number}" for number in itertools.count(first)))
     return next(choice for choice in choices if choice not in taken)
 
@@ -91,9 +95,9 @@ def raised(number: int) -> str:
     return str(number).translate(_RAISED)
 
 
-def _parts(name: str) -> Parts | None:
+def _ornamented(name: str) -> _Ornamented | None:
     match = _LETTER.fullmatch(name)
-    return Parts(*match.groups("")) if match else None
+    return _Ornamented(*match.groups("")) if match else None
 
 
 def _spell(name: str) -> str:

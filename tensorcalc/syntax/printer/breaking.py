@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .printing import BREAK
+from .base import BREAK
 
 LINE_WIDTH = 62
 """In italic letters: what fits beside a short left side on a page of an article."""
@@ -44,10 +44,7 @@ def rows(text: str) -> list[str]:
     """The text cut at some of its BREAK marks, so that each row fits if it can."""
     pieces = text.split(BREAK)
     widths = [width(piece) for piece in pieces]
-    penalties, depth = [], 0
-    for piece in pieces:
-        penalties.append(2 * depth + (not piece.startswith(("+", "-"))))
-        depth += piece.count("(") + piece.count(r"\lvert") - piece.count(")") - piece.count(r"\rvert")
+    penalties = _penalties(pieces)
     result, start = [], 0
     while start < len(pieces):
         stop, filled = start + 1, widths[start]
@@ -63,3 +60,12 @@ def rows(text: str) -> list[str]:
         result.append(row if continues else r"\cdot " + row.removeprefix(r"\, "))
         start = stop
     return result
+
+
+def _penalties(pieces: list[str]) -> list[int]:
+    """How bad a break before each piece is: worse inside brackets, and worse inside a product than before a sign."""
+    penalties, depth = [], 0
+    for piece in pieces:
+        penalties.append(2 * depth + (not piece.startswith(("+", "-"))))
+        depth += piece.count("(") + piece.count(r"\lvert") - piece.count(")") - piece.count(r"\rvert")
+    return penalties
