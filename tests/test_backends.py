@@ -88,6 +88,11 @@ def test_bad_values_are_refused(name, convert):
         on_host(tc.parse(text)["y"](**converted(bad, convert)))
 
 
+def test_large_integers_keep_their_value(convert):
+    matches, ids = tc.parse("y = sum[a,b: k[a]==m[b]](x[a])")["y"], np.array([2**40, 2**40 + 1])
+    assert_same(matches(x=convert(np.ones(2)), k=ids, m=convert(ids)), np.array(2.0))
+
+
 def test_complex_arrays_are_refused(convert):
     with pytest.raises(tc.TensorCalcError, match="x holds .*complex"):
         SCALE(a=1, x=convert(1j * normal(3)), b=normal(3))

@@ -1,6 +1,8 @@
 """The rules for calling a compiled function."""
 
+import gc
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -8,7 +10,7 @@ import numpy as np
 import pytest
 
 import tensorcalc as tc
-from tensorcalc.execution import compiled
+from tensorcalc.execution import compiled, lookup_checker
 
 DOUBLE = tc.parse("r[i] = 2 * x[i]").compile("r")
 
@@ -125,6 +127,31 @@ def test_a_size_in_an_array_is_read_at_every_call():
 
 def test_an_array_of_objects_is_converted_at_every_call():
     assert [DOUBLE(x=np.array([1, 2.5], object)).dtype for _ in range(2)] == [np.float64] * 2
+
+
+@pytest.mark.parametrize(
+    ("text", "good", "bad", "words"),
+    [
+        ("r[n] = x[k[n]]", [0, 2], [0, 3], "whole numbers from 0 to 2"),
+        ("r = sum[n: k[n]>=0](x[k[n]])", [-1, 2], [-1, 3], "outside axis 0 of x"),
+    ],
+)
+def test_lookups_can_be_checked_without_the_other_inputs(text, good, bad, words):
+    program = tc.parse(text).program
+    check = lookup_checker(program, ["r"], program.shapes.resolve({"x": (3,), "k": (2,)}, {}), ["k"])
+    check({"k": good})
+    with pytest.raises(tc.TensorCalcError, match=words):
+        check({"k": bad})
+
+
+def test_nothing_keeps_a_function_or_its_spec_alive():
+    spec = tc.parse("r[n] = x[k[n]] + inv(A)[0,0]")
+    fn = spec.compile("r")
+    fn(x=np.ones(2), k=[1], A=np.eye(2))
+    references = [weakref.ref(fn), weakref.ref(spec.program)]
+    del fn, spec
+    gc.collect()
+    assert [reference() for reference in references] == [None, None]
 
 
 def test_pickling():

@@ -19,7 +19,8 @@ Arrays = tuple[Any, ...]
 def as_torch(spec: Spec, /, *outputs: str, **fixed: Any) -> Layer:
     """A function of PyTorch tensors, by keyword, that autograd differentiates by the derived formulas.
 
-    `fixed` holds inputs, sizes and unknown functions that every call shares.
+    `outputs` names the tensors that it returns: one array, or a tuple of several. `fixed` holds the inputs, sizes and
+    unknown functions that every call shares. It raises `TensorCalcError` if the library is not installed.
     """
     return TorchLayer(spec.compile(*outputs), fixed)
 
@@ -27,7 +28,8 @@ def as_torch(spec: Spec, /, *outputs: str, **fixed: Any) -> Layer:
 def as_jax(spec: Spec, /, *outputs: str, **fixed: Any) -> Layer:
     """A function of JAX arrays, by keyword, that `jax.grad` differentiates by the derived formulas.
 
-    `fixed` holds inputs, sizes and unknown functions that every call shares.
+    `outputs` names the tensors that it returns: one array, or a tuple of several. `fixed` holds the inputs, sizes and
+    unknown functions that every call shares. It raises `TensorCalcError` if the library is not installed.
     """
     return JaxLayer(spec.compile(*outputs), fixed)
 
@@ -40,7 +42,7 @@ class Layer(ABC):
 
     def __init__(self, compiled: Compiled, fixed: Mapping[str, Any]) -> None:
         require(self.library)
-        compiled.arguments(fixed)
+        compiled.arguments(fixed)  # which refuses a name that is no input
         self._compiled, self._fixed = compiled, fixed
 
     def __repr__(self) -> str:
@@ -51,6 +53,7 @@ class Layer(ABC):
             return self._compiled(*unnamed)  # which explains that inputs go by name
         program, kind = self._compiled.program, getattr(require(self.library), self.array_type)
         inputs = as_spelt_in(program, {**self._fixed, **given})
+        # An optimiser's steps need not keep a parameter symmetric, so its symmetric part is used.
         for name in program.symmetric & inputs.keys():
             value = inputs[name]
             array: Any = value if isinstance(value, kind) else as_array(name, value, program.span(name))

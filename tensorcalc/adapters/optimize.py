@@ -59,16 +59,20 @@ class Problem:
         return {name: x[slots] for name, slots in self._slots.items()}
 
     def fun(self, x: ArrayLike) -> float:
+        """The loss."""
         return float(self._value(**self._at(x)))
 
     def jac(self, x: ArrayLike) -> Vector:
+        """Its gradient."""
         return self._collected(self._gradient(**self._at(x)))
 
     def hessp(self, x: ArrayLike, p: ArrayLike) -> Vector:
+        """Its Hessian times the vector p, without forming the Hessian."""
         function, seeds = self._hessian_product
         return self._collected(function(**self._at(x), **dict(zip(seeds, self.unpack(p).values()))))
 
     def hess(self, x: ArrayLike) -> Vector:
+        """Its Hessian, as a dense matrix."""
         hessian = np.zeros((self.size, self.size))
         pairs = combinations_with_replacement(self._slots.values(), 2)
         for (rows, columns), block in zip(pairs, as_tuple(self._hessian(**self._at(x)))):
@@ -81,6 +85,7 @@ class Problem:
         return {**self._data, **self.unpack(x)}
 
     def _collected(self, gradients: object) -> Vector:
+        """The gradients as one vector. The two mirrored entries of a symmetric variable add up."""
         weights = np.concatenate([np.ravel(gradient) for gradient in as_tuple(gradients)])
         return np.bincount(self._flat, weights, self.size).astype(np.float64, copy=False)
 
@@ -116,6 +121,7 @@ def as_scipy(spec: Spec, loss: str, /, wrt: str | Sequence[str], **data: Any) ->
 
 
 def variable_shapes(spec: Spec, loss: str, wrt: Sequence[str], data: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    """The shape of each variable, as far as the data gives it. Refuses a loss or variables that cannot be used."""
     program = spec.program
     if program.dims[loss]:
         raise TensorCalcError(f"{loss} has axes, and only a scalar can be minimised", program.span(loss))

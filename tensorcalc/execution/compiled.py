@@ -47,7 +47,7 @@ class Compiled:
             raise TensorCalcError("there is nothing to compute", fix="Name at least one definition.")
         self.program, self.names, self.backend, self.settings = program, tuple(names), backend, settings
         self._tensors = frozenset(program.inputs)
-        self._numpy = NumpyDriver(backend, settings)
+        self._numpy = NumpyDriver(backend)
         self._planners: dict[Hashable, Planner] = {}  # by the formulas of the unknown functions
         self._jobs: dict[Hashable, Job] = {}  # by planner and shapes
         self._runners: dict[Hashable, Runner] = {}  # by job, library, dtype and device

@@ -96,7 +96,7 @@ comparison = Op(
     cost=3,
 )
 
-# Likewise the step of the gap between a maximum and one of its entries.
+# step(m - x), for a maximum m and one of its entries x. It too is 0 for equal infinities.
 exceeds = Op(
     "exceeds",
     public=False,

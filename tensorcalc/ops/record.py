@@ -116,7 +116,7 @@ class Op:
     reference: Callable[..., Any] | None = None
     """Its value on NumPy arrays, for the checker. This shares no code with `arrays`, and is NaN where undefined."""
     piecewise: bool = False
-    """Whether `reference` also takes the arguments before they were perturbed, and stays on the piece they lie on."""
+    """Whether `reference` also takes the unperturbed arguments, so that a finite difference crosses no kink."""
     hazard: Literal["saturates", "oscillates"] | None = None
     """What makes a large argument a poor one for finite differences."""
     condition: Callable[[Any], Any] | None = None
@@ -197,7 +197,7 @@ class Op:
 
     @property
     def jumps(self) -> bool:
-        """Whether it only tells on which side of its kink the argument lies, so that one rounding can change it."""
+        """Whether it is like sign or step, whose value one rounding of the argument can change altogether."""
         return self.flat and self.kink is not None
 
 

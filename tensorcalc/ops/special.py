@@ -26,7 +26,7 @@ def _from_scipy(name: str) -> Callable[..., Any]:
 
 
 def _on_positives(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """The gamma family has a pole at every other whole number, so it is checked to the right of them."""
+    """The gamma family has poles at 0, -1, -2, …, so it is checked only at positive arguments."""
     return lambda x: function(np.where(x > 0, x, np.nan))
 
 

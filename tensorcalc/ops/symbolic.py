@@ -1,6 +1,6 @@
 """The little language in which a record states its derivatives: `1 - y**2`, or `-inv(A)[i,p] * inv(A)[q,j]`.
 
-Python's operators only build a tree here. `calculus.rules` turns it into algebra, so a record imports none.
+Python's operators only build a tree here. `derivative/rules.py` turns it into algebra, so a record imports none.
 """
 
 from __future__ import annotations

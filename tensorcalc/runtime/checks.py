@@ -75,11 +75,15 @@ def valid_positions(xp: Any, entries: Any, low: int | None = None, high: int | N
     positions = as_integers(xp, entries)
     if xp.__name__ == "torch":
         entries = entries if entries.is_floating_point() else positions  # it cannot compare unsigned with signed
-    wrong = positions is not entries and (positions != entries).any()
+    faults = [] if positions is entries else [(positions != entries).any()]
     if low is not None and 0 not in positions.shape:
-        wrong = (positions.min() < low) | wrong
+        faults.append(positions.min() < low)
     if high is not None and 0 not in positions.shape:
-        wrong = (positions.max() > high) | wrong
+        faults.append(positions.max() > high)
+    wrong = faults.pop() if faults else False
+    for fault in faults:
+        wrong = wrong | fault
     if truth(xp, wrong) is False:
         return positions, False
-    return positions if low is None and high is None else positions.clip(low, high), wrong
+    is_bounded = low is not None or high is not None
+    return positions.clip(low, high) if is_bounded else positions, wrong

@@ -108,10 +108,11 @@ class Factors:
     def sensitivity(self, inverse: Any) -> Any:
         """A condition number of each matrix that scaling its rows and columns does not change, times the precision."""
         rows = self.abs_diagonal(self.matrix, inverse)
-        return extreme(self.xp, rows, -1)[..., None, None] * self.xp.finfo(rows.dtype).eps
+        return (extreme(self.xp, rows, -1) * self.xp.finfo(rows.dtype).eps)[..., None, None]
 
     def unless_singular(self, x: Any, singular: Any) -> Any:
-        if truth(self.xp, singular.any()) is False:
+        """x, which was computed from the inverse, with the refusal or the NaN for a singular matrix."""
+        if self.none_of(singular):
             return x
         if self.guarded:
             return nan_where(self.xp, x, singular)
@@ -122,6 +123,7 @@ class Factors:
         return flags & self.xp.isfinite(self.matrix).all(-1).all(-1)[..., None, None]
 
     def redo_by_svd(self, adjugates: Any, inaccurate: Any) -> Any:
+        """The adjugates, with the inaccurate ones computed again. It selects by `where`, so that it can be traced."""
         xp = self.xp
 
         def redone() -> Any:
@@ -130,6 +132,10 @@ class Factors:
             return xp.where(inaccurate, adjugate(xp, xp.where(inaccurate, self.matrix, distinct)), adjugates)
 
         return adjugates if 0 in self.matrix.shape else branch(xp, inaccurate.any(), redone, adjugates)
+
+    def none_of(self, flags: Any) -> bool:
+        """Whether it is known that no flag is set."""
+        return truth(self.xp, flags.any()) is False
 
     def abs_diagonal(self, a: Any, b: Any) -> Any:
         """The diagonal of |a| @ |b|."""
@@ -216,12 +222,15 @@ class LapackFactors(Factors):
             self.inverse = self.inv()
         return (self.inverse.T if transposed else self.inverse) @ b
 
+    def none_of(self, flags: Any) -> bool:
+        return not self.xp.count_nonzero(flags)  # several times quicker than `any` on a few
+
     def if_finite(self, flags: Any) -> Any:
-        return super().if_finite(flags) if flags.any() else flags
+        return flags if self.none_of(flags) else super().if_finite(flags)
 
     def redo_by_svd(self, adjugates: Any, inaccurate: Any) -> Any:
-        chosen = inaccurate[..., 0, 0]
-        if chosen.any():
+        if not self.none_of(inaccurate):
+            chosen = inaccurate[..., 0, 0]
             adjugates[chosen] = adjugate(self.xp, self.matrix[chosen])
         return adjugates
 

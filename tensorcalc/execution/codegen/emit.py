@@ -91,8 +91,8 @@ class Emitter(Speller):
         freed: set[Value] = set()
         for step in steps:
             self.step(step)
-            large = [home for home in lifetimes.deaths.get(step, ()) if self.plan.volume(home) > FREED_ENTRIES]
-            dead = [value for home in large for value in lifetimes.tenants[home] if value not in freed]
+            large = [base for base in lifetimes.deaths.get(step, ()) if self.plan.volume(base) > FREED_ENTRIES]
+            dead = [value for base in large for value in lifetimes.sharers[base] if value not in freed]
             if dead and step is not steps[-1]:
                 freed.update(dead)
                 self.line(f"del {', '.join(map(self.name, dict.fromkeys(dead)))}")
@@ -103,10 +103,10 @@ class Emitter(Speller):
         texts = []
         given: set[Value] = set()
         for _, value in self.plan.outputs:
-            homes = self.lifetimes.home(value)
-            has_own_memory = self.lifetimes.is_whole(value) and given.isdisjoint(homes)
+            bases = self.lifetimes.bases(value)
+            has_own_memory = self.lifetimes.is_whole(value) and given.isdisjoint(bases)
             if has_own_memory:
-                given.update(homes)
+                given.update(bases)
             name = self.name(value)
             if not value.dims:
                 texts.append(self.spell("scalar", name))

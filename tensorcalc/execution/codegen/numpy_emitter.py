@@ -75,7 +75,7 @@ class NumpyEmitter(Emitter):
             spread = self.spell("broadcast", spread, self.shape(over))
         if len(over) > 1:
             spread = self.spell("reshape", atom(spread), parenthesised([self.product(over)]))
-        op = "gram_over" if self.lifetimes.spare(step, z.value) else "gram"
+        op = "gram_over" if self.lifetimes.may_overwrite(step, z.value) else "gram"
         text = self.spell(op, self.grouped(z, (), [over, own]), spread)
         return text if len(own) == 1 else self.spell("reshape", atom(text), self.shape(step.out.labels))
 

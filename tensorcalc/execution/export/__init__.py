@@ -13,10 +13,10 @@ from ...errors import TensorCalcError
 from ...syntax import tree as s
 from ...syntax import unparse
 from ..compiled import Compiled
-from .copying import helpers_of, imports_of, names_in
+from .copying import imports_of, names_in, runtime_copies
 from .dialects import DIALECTS
-from .function import Function, passed
-from .wrapping import WIDTH
+from .function import ExportedFunction, how_to_pass
+from .tidy import WIDTH
 
 if TYPE_CHECKING:
     from ...syntax import Program
@@ -31,7 +31,11 @@ def module(
     given: Mapping[str, Any],
     derived: Mapping[str, Sequence[s.Statement]],
 ) -> str:
-    """`given` binds unknown functions, and gives examples of sizes or inputs. `derived` has formulas to quote."""
+    """The source of a module for the tensors `names`.
+
+    `given` binds unknown functions, and gives examples of sizes or inputs. `derived` has the formula of each
+    derivative, to quote in the comments.
+    """
     if backend not in DIALECTS:
         raise TensorCalcError(f"code cannot be written for {backend!r}", fix=f"Use one of {', '.join(DIALECTS)}.")
     compiled = Compiled(program, names)
@@ -43,10 +47,10 @@ def module(
     comments = _comments(program, names, derived, arguments.formulas)
     quoted = {line.target.name for lines in derived.values() for line in lines if isinstance(line, s.Define)}
     with _PARSING:
-        function = Function(compiled.planner(arguments.formulas), dialect, arguments, quoted)
+        function = ExportedFunction(compiled.planner(arguments.formulas), dialect, arguments, quoted)
         top = [_docstring(names, function.variables)]
         evaluate = "\n".join([*function.head, "", *comments, *function.body]) + "\n"
-        functions = [evaluate, *helpers_of(evaluate, dialect)]
+        functions = [evaluate, *runtime_copies(evaluate, dialect)]
         if {"l", "I", "O"} & set(names_in(evaluate)):
             top.append("# ruff: noqa: E741, RUF100")
         return "\n\n".join([*top, imports_of(functions, dialect.library) + "\n", *functions])
@@ -55,7 +59,7 @@ def module(
 def _docstring(names: Sequence[str], parameters: Iterable[str]) -> str:
     wanted = ", ".join(names) if len(", ".join(names)) < 60 else f"{len(names)} tensors"
     text = f"Computes {wanted}. Written by tensorcalc; call evaluate with the inputs by keyword."
-    notes = "".join(f"{n} is a Python keyword: pass {passed(n)}.\n" for n in parameters if keyword.iskeyword(n))
+    notes = "".join(f"{n} is a Python keyword: pass {how_to_pass(n)}.\n" for n in parameters if keyword.iskeyword(n))
     return f'"""{text}\n\n{notes}"""' if notes else f'"""{text}"""'
 
 

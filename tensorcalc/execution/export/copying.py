@@ -12,6 +12,7 @@ from ..codegen.library import Library
 from .dialects import Dialect
 
 _STANDARD = {"math": "import math"}
+# A branch such as `if xp.__name__ == "torch":`. Its groups are the library and the body.
 _LIBRARY_BRANCH = re.compile(r'^    if xp\.__name__ == "(\w+).*":\n((?:(?: {8}.*)?\n)+)', re.MULTILINE)
 
 
@@ -19,7 +20,7 @@ def names_in(source: str) -> list[str]:
     return list(dict.fromkeys(node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)))
 
 
-def helpers_of(source: str, dialect: Dialect) -> list[str]:
+def runtime_copies(source: str, dialect: Dialect) -> list[str]:
     """The source of each function of the runtime that the code calls, directly or not, without its annotations."""
     runtime, found = dialect.library.namespace, dict[str, str]()
     pending = [source]
@@ -39,7 +40,7 @@ def helpers_of(source: str, dialect: Dialect) -> list[str]:
 
 
 def _for_library(source: str, dialect: Dialect) -> str:
-    """A function of any library `xp` as a function of one: it loses that parameter, and the others' branches."""
+    """A function of any library `xp`, rewritten for one: it loses that parameter, and the other libraries' branches."""
     while branch := _LIBRARY_BRANCH.search(source):
         before, after = source[: branch.start()], source[branch.end() :]
         body = textwrap.indent(textwrap.dedent(branch[2]), "    ") if branch[1] == dialect.library.name else ""
@@ -62,6 +63,7 @@ def _without_annotations(source: str) -> str:
 
 
 def imports_of(sources: Sequence[str], library: Library) -> str:
+    """The import lines for the modules that the sources use."""
     used = {name for source in sources for name in names_in(source)}
     groups = [[line for name, line in table.items() if name in used] for table in (_STANDARD, library.imports)]
     return "\n\n".join("\n".join(group) for group in groups if group)

@@ -1,4 +1,4 @@
-"""How each library's exported code differs from what runs inside tensorcalc: it is plainer."""
+"""The tables for exported code, which is plainer than what runs inside tensorcalc."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from ...planning import plan
 from ...planning.plan import Step, Value
 
 SQUARED = "_squared"
-"""Ends the name of what stands under a root that the user named."""
+"""With r = sqrt(x[i] * x[i]), the value under the root is called r_squared."""
 
 _FOLDS = {"sum": "total", "prod": "product", "max": "largest", "min": "smallest"}
 _OTHERS: Mapping[type[Step], str] = {
@@ -23,15 +23,13 @@ _OTHERS: Mapping[type[Step], str] = {
 }
 
 
-def wish(step: Step, writers: Mapping[Value, Step]) -> str:
+def suggested_name(step: Step, writers: Mapping[Value, Step]) -> str:
     """What a step's result is, in a word or two. It is empty if no word says more than the code."""
     source = step.args[0].value.name if step.args else ""
     if step.out.value.kind == "boolean":
         return "mask"
     match step:
-        case plan.Map(op=ops.divide, args=(top, bottom)) if _is_total_of_exp(
-            writers.get(bottom.value), top.value, writers
-        ):
+        case plan.Map(op=ops.divide) if _is_softmax(step, writers):
             return "softmax"
         case plan.Map(op=ops.subtract) if all(len(arg.labels) < len(step.out.labels) for arg in step.args):
             return "differences"
@@ -57,5 +55,8 @@ def _joined(*words: str) -> str:
     return "_".join(filter(None, words))
 
 
-def _is_total_of_exp(step: Step | None, value: Value, writers: Mapping[Value, Step]) -> bool:
-    return isinstance(step, plan.Fold) and step.reads == [value] and getattr(writers.get(value), "op", None) is ops.exp
+def _is_softmax(division: Step, writers: Mapping[Value, Step]) -> bool:
+    """Whether it divides an exponential by its own total."""
+    top, bottom = division.reads
+    total = writers.get(bottom)
+    return isinstance(total, plan.Fold) and total.reads == [top] and getattr(writers.get(top), "op", None) is ops.exp

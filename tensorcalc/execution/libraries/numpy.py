@@ -9,7 +9,6 @@ import numpy as np
 
 from ...planning.cost import Estimate
 from ...planning.plan import Plan
-from ...planning.settings import DEFAULTS, Settings
 from ...syntax import Program
 from ..arguments import as_array, common_dtype
 from ..fast.accelerate import Accelerated
@@ -22,8 +21,8 @@ _LARGEST_KEPT = 31 << 20
 class NumpyDriver(Driver):
     title, xp = "NumPy", np
 
-    def __init__(self, backend: str = "numpy", settings: Settings = DEFAULTS) -> None:
-        self.backend, self.settings = backend, settings
+    def __init__(self, backend: str = "numpy") -> None:
+        self.backend = backend
 
     def accept(self, program: Program, name: str, value: Any) -> Any:
         return value if type(value) in (int, float) else as_array(name, value, program.span(name))

@@ -1,4 +1,11 @@
-"""Seeing that the spec as written reads nothing out of range: from the sizes alone, or from the integer inputs."""
+"""Which checks show that the spec, as written, reads nothing out of range. There are three kinds.
+
+- x[i+1] depends on the sizes alone, so `Ranges.check` decides it before anything runs.
+- E[k[n]] reads every entry of the input k, so a `LookupCheck` gives bounds for all of k.
+- E[k[n]+1], or E[k[n]] under a condition, needs an `EntryCheck`: the plan counts the reads that are out of range.
+
+The last two are only described here. The runner, or an exported module, carries them out.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +45,7 @@ class EntryCheck(NamedTuple):
     span: Span | None
 
 
-class _Use(NamedTuple):
+class _Subscript(NamedTuple):
     """A subscript that could leave its axis."""
 
     site: Site
@@ -57,6 +64,7 @@ class _Use(NamedTuple):
         return f"axis {self.axis} of {name}"
 
     def is_never_read(self, sizes: Mapping[Dim, int]) -> bool:
+        """Whether it stands inside an index of size 0."""
         return any(sizes.get(index.dim) == 0 for index in self.site.context.scope.values())
 
 
@@ -72,36 +80,44 @@ class Ranges:
     ) -> None:
         self._reached = dependencies.reached
         self._surveys, self._dims, self._starts = surveys, dims, starts
-        self._static: dict[str, list[_Use]] = {}
-        self._dynamic: dict[str, list[_Use]] = {}
-        self._whole: dict[str, dict[Dim, _Use]] = {}
+        self._static: dict[str, list[_Subscript]] = {}  # by definition: those that the sizes decide
+        self._dynamic: dict[str, list[_Subscript]] = {}  # by definition: those that need an EntryCheck
+        self._whole: dict[str, dict[Dim, _Subscript]] = {}  # by integer input: the axes that all its entries index
         for name, group in surveys.items():
             uses = [use for survey in group for use in self._uses(survey)]
-            in_starts: dict[tuple[str, Dim], list[_Use]] = {}
+            in_starts: dict[tuple[str, Dim], list[_Subscript]] = {}
             for use in uses:
                 if isinstance(use.sub, s.Read) and use.survey is not group[0]:
                     in_starts.setdefault((use.sub.name, use.dim), []).append(use)
             for use in uses:
-                if isinstance(use.sub, s.Read) and self._covers_input(use, in_starts.get((use.sub.name, use.dim), [])):
+                if isinstance(use.sub, s.Read) and self._reads_whole_input(
+                    use, in_starts.get((use.sub.name, use.dim), [])
+                ):
                     self._whole.setdefault(use.sub.name, {}).setdefault(use.dim, use)
                 elif any(map(has_lookup, [use.sub, *(guard.compare for guard in use.site.context.guards)])):
                     self._dynamic.setdefault(name, []).append(use)
                 else:
                     self._static.setdefault(name, []).append(use)
         self.within = {name: tuple(uses) for name, uses in self._whole.items()}
+        """For each integer input, the sizes that all its entries are checked to be below."""
 
-    def _uses(self, survey: Survey) -> Iterator[_Use]:
+    def _uses(self, survey: Survey) -> Iterator[_Subscript]:
+        """The subscripts of a statement that could leave their axis: all but plain indices, and those under pad."""
         for site in survey.sites:
             for axis, sub in enumerate(() if site.context.pad else site.subs):
                 if site.name:
                     dim = self._dims[site.name][axis]
                     if not isinstance(sub, s.Colon) and not (isinstance(sub, s.Index) and sub.dim is dim):
-                        yield _Use(site, axis, dim, survey)
+                        yield _Subscript(site, axis, dim, survey)
                 elif isinstance(other := site.subs[1 - axis], s.Index) and other.dim and has_lookup(sub):
-                    yield _Use(site, axis, other.dim, survey)
+                    # In delta[i, k[n]], the lookup must be a value that i can take.
+                    yield _Subscript(site, axis, other.dim, survey)
 
-    def _covers_input(self, use: _Use, in_starts: list[_Use]) -> bool:
-        """Whether a lookup reads every entry of its input, together with its like in the element starts."""
+    def _reads_whole_input(self, use: _Subscript, in_starts: list[_Subscript]) -> bool:
+        """Whether a lookup reads every entry of its input.
+
+        In a recurrence, the same lookup `in_starts` may read the rest: y[0] = E[k[0]] beside y[t] = y[t-1] * E[k[t]].
+        """
         lookup, coverage = use.sub, use.survey.coverage
         assert isinstance(lookup, s.Read)
         if not self._reads_all(use, lookup):
@@ -117,7 +133,11 @@ class Ranges:
         }
         return all(at in positions for at in starts.given if not starts.is_outside(at))
 
-    def _reads_all(self, use: _Use, lookup: s.Read, but: int | None = None) -> bool:
+    def _reads_all(self, use: _Subscript, lookup: s.Read, but: int | None = None) -> bool:
+        """Whether each axis of the lookup, `but` one, has its own index, and no condition can exclude an entry.
+
+        j != k[n] excludes none, since some j meets it. n > 0 does.
+        """
         subs = [(sub, dim) for axis, (sub, dim) in enumerate(zip(lookup.subs, self._dims[lookup.name])) if axis != but]
         if len(set(subs)) < len(subs) or not all(isinstance(sub, s.Index) and sub.dim is dim for sub, dim in subs):
             return False
@@ -125,7 +145,7 @@ class Ranges:
         conds = [guard.cond({}) for guard in use.site.context.guards if guard is not use.survey.coverage]
         return all(cond.op == "!=" and not own.issuperset(cond.indices) for cond in conds)
 
-    def _outside(self, use: _Use) -> list[list[Cond]]:
+    def _outside(self, use: _Subscript) -> list[list[Cond]]:
         """The conditions for the subscript to be read before its axis, and those for after it."""
         form, starts = use.site.form(use.axis, self.within), self._starts.get(use.site.name)
         before = after = 0
@@ -149,9 +169,7 @@ class Ranges:
                 except TensorCalcError as error:
                     raise TensorCalcError(error.cause, use.site.node.span, error.fix) from None
                 if point is not None:
-                    raise _out_of_range(
-                        use, _value(form, dict.fromkeys(indices_in([form]), 0) | point, sizes, {}), sizes
-                    )
+                    raise _out_of_range(use, _position(form, point, sizes), sizes)
 
     def lookup_checks(self, names: Iterable[str], sizes: Mapping[Dim, int]) -> list[LookupCheck]:
         """What each integer input must satisfy as a whole."""
@@ -176,9 +194,10 @@ class Ranges:
                 )
         return checks
 
-    def _entries(
+    def _entry_conditions(
         self, names: Iterable[str], sizes: Mapping[Dim, int] | None, given: Container[str] | None
     ) -> Iterator[tuple[list[list[Cond]], str, Span | None]]:
+        """For each subscript that needs an `EntryCheck`: its `_outside` conditions, the refusal, and its place."""
         for use in (use for name in self._reached(names) for use in self._dynamic.get(name, ())):
             ends = self._outside(use)
             if sizes is not None and use.is_never_read(sizes):
@@ -196,21 +215,24 @@ class Ranges:
         """
         checks = [
             EntryCheck(build.add(*[build.contract([], _all_indices(conds), conds) for conds in ends]), message, span)
-            for ends, message, span in self._entries(names, sizes, given)
+            for ends, message, span in self._entry_conditions(names, sizes, given)
         ]
         return [check for check in checks if check.reads_outside.coef]
 
     def general_checks(
         self, names: Iterable[str], sizes: Container[Dim], given: Container[str]
     ) -> Iterator[tuple[list[Index], list[Cond], str]]:
-        """For sizes that get values later: indices, conditions that none of their values may meet, and the refusal."""
+        """For exported code, which learns the sizes later: each way to be out of range, but for a `LookupCheck`.
+
+        Each is some indices, conditions that no values of them may meet, and the refusal.
+        """
         for use in (use for name in names for uses in (self._static, self._dynamic) for use in uses.get(name, ())):
             for conds in self._outside(use):
                 indices = list(dict.fromkeys([*use.site.context.scope.values(), *_all_indices(conds)]))
                 if _is_known([*indices, *(cond.form for cond in conds)], sizes, given):
                     yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
 
-    # RENAMED: use execution.lookup_checker. Then delete this, and the `arrays` of `_value`.
+    # RENAMED: use execution.lookup_checker. Then delete this and `_value`.
     def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
         """Run both kinds of check on NumPy arrays."""
         import numpy as np
@@ -223,7 +245,7 @@ class Ranges:
                 if not np.all(inside & (array == np.trunc(array + 0))):
                     raise TensorCalcError(message, span, LOOKUP_FIX)
                 arrays[name] = array.astype(np.int64)
-        for ends, message, span in self._entries(names, sizes, arrays):
+        for ends, message, span in self._entry_conditions(names, sizes, arrays):
             for conds in ends:
                 indices = _all_indices(conds)
                 point = dict(zip(indices, np.ix_(*[np.arange(sizes[index.dim]) for index in indices])))
@@ -253,6 +275,14 @@ def _is_known(forms: Iterable[Sub], sizes: Container[Dim] | None, given: Contain
     )
 
 
+def _position(form: Sub, point: Mapping[Index, int], sizes: Mapping[Dim, int]) -> int:
+    """The value of a subscript with no lookup. An index that the point lacks is 0."""
+    const, terms = as_affine(form)
+    values: dict[object, int] = dict([*sizes.items(), *point.items()])
+    return const + sum(a * values.get(atom, 0) for atom, a in terms)
+
+
+# RENAMED: goes with check_lookups.
 def _value(form: Sub, point: Mapping[Index, Any], sizes: Mapping[Dim, int], arrays: Mapping[str, Any]) -> Any:
     """A subscript at positions that may be arrays. A lookup out of its own range gives any entry."""
     total, terms = as_affine(form)
@@ -266,11 +296,9 @@ def _value(form: Sub, point: Mapping[Index, Any], sizes: Mapping[Dim, int], arra
     return total
 
 
-def _out_of_range(use: _Use, position: int, sizes: Mapping[Dim, int]) -> TensorCalcError:
-    read, sub = (
-        unparse(use.site.node),
-        unparse(s.Compare(">=", use.sub, s.Number(0)) if position < 0 else s.Compare("<=", use.sub, s.Last())),
-    )
+def _out_of_range(use: _Subscript, position: int, sizes: Mapping[Dim, int]) -> TensorCalcError:
+    read = unparse(use.site.node)
+    sub = unparse(s.Compare(">=", use.sub, s.Number(0)) if position < 0 else s.Compare("<=", use.sub, s.Last()))
     fix = f"Pass a longer array, or write pad({read}) to read zero there."
     if indices_in([use.site.form(use.axis, {})]):
         fix = f"Nothing wraps around. Exclude it with the condition {sub}, or write pad({read}) to read zero there."
