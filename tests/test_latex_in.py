@@ -224,7 +224,7 @@ def test_a_habit_from_elsewhere_gets_its_line_in_latex(habit, ours):
     [
         (r"y_i = x_i \;\;\; (3)", {}, r"\tag{3}"),
         ("h_t = h_{t-1} + h_{t+1}", {}, "both ways, h_{t-1} and h_{t+1}"),
-        (r"y_i = \theta_{ij} + \theta_i", {}, r"as in \theta_{i,j}"),
+        (r"y_i = \theta_{ij} + \theta_i", {}, r"as in \theta_{ij}"),
         (r"y = \frac{\partial (x_i x_i)}{\partial x_i}", {}, r"\frac{\partial y_{i}}{\partial x_{i}}"),
         ("y = x_i x_i", {"x": 1.0}, "reads it as x_{i}"),
         ("y_i = x_i - x_{i-1}", {"x": [1.0]}, r"\operatorname{pad}(x_{i-1})"),

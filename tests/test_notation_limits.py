@@ -85,7 +85,8 @@ def test_within_the_limits_works(kind):
 
 
 @pytest.mark.parametrize("text", ["y = x", "y = ("])
-def test_reading_leaves_the_garbage_collector_running(text):
+def test_reading_leaves_the_garbage_collector_running(text, monkeypatch):
+    monkeypatch.setattr(gc, "disable", lambda: pytest.fail("the garbage collector was switched off"))
     with contextlib.suppress(tc.TensorCalcError):
         tc.parse(text)
     assert gc.isenabled()

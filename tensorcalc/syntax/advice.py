@@ -1,4 +1,7 @@
-"""What to write instead, for a statement that can be read but not resolved: an unknown function, or W_ij."""
+"""What to write instead, for a statement that can be read but whose names do not resolve: `dot(a, b)`, or `W_ij`.
+
+Advice on text that cannot be read at all is in `text.advice`.
+"""
 
 from __future__ import annotations
 
@@ -56,7 +59,7 @@ _SPELLINGS = {
     "solve": "inv(A)[i,j] * b[j]",
     "pad": "pad(x[i-1]), round one tensor",
 }
-_SMOOTH = ("erfinv", "erfcinv", "erfcx", "erfi", "ndtri", "expi", "exp1", "i0", "i1", "j0", "j1", "lambertw")
+_NEED_CALLABLES = ("erfinv", "erfcinv", "erfcx", "erfi", "ndtri", "expi", "exp1", "i0", "i1", "j0", "j1", "lambertw")
 _ABSENT = (
     *("floor", "ceil", "round", "mod", "sort", "argsort", "argmax", "argmin", "median", "fft", "ifft"),
     *("expm", "logm", "sqrtm", "pinv", "svd", "qr"),
@@ -68,17 +71,19 @@ def formula_for(name: str) -> str | None:
     return FORMULAS.get(name.lower())
 
 
-def advice(name: str) -> str:
-    """What to write for a function that is no slip of the pen, or "" for any other name."""
+def known_function_fix(name: str) -> str:
+    """What to write for a function that other libraries have, or "" for any other name, which may be a typo."""
     if op := ops.builtin(name.lower()):
         return f"Write {op.name}."
     if formula := formula_for(name):
         return f"{name} is not built in. Define it with the line\n    function {name}(u) = {formula}"
     if name in _SPELLINGS:
         return f"Write {_SPELLINGS[name]}."
-    if name in _SMOOTH:
+    if name in _NEED_CALLABLES:
         return f"{name} is not built in. Add the line 'function {name}', and pass callables for it and its derivatives."
-    return f"The notation has no {name}. Compute it outside, and pass the result as an input." * (name in _ABSENT)
+    if name in _ABSENT:
+        return f"The notation has no {name}. Compute it outside, and pass the result as an input."
+    return ""
 
 
 def decimal_comma(span: Span | None) -> str:
@@ -88,11 +93,9 @@ def decimal_comma(span: Span | None) -> str:
     if not match:
         return ""
     fix = "Numbers take a decimal point:\n    " + _DECIMAL_COMMA.sub(r"\1.\2", written)
-    return (
-        fix + "\nand no comma between thousands:\n    " + _DECIMAL_COMMA.sub(r"\1\2", written)
-        if len(match[2]) == 3
-        else fix
-    )
+    if len(match[2]) == 3:
+        fix += "\nand no comma between thousands:\n    " + _DECIMAL_COMMA.sub(r"\1\2", written)
+    return fix
 
 
 def unnamed_matrix(call: s.Call) -> TensorCalcError:
@@ -110,18 +113,21 @@ def unnamed_matrix(call: s.Call) -> TensorCalcError:
 
 
 def underscored(statement: s.Node, indices: Iterable[str] | None = None) -> str:
-    """The fix for W_ij where W[i,j] was meant, if one of these indices (or any) is such a suffix of a scalar."""
+    """The fix for W_ij where W[i,j] was meant, or "" if the statement has no such name.
+
+    If `indices` are given, one of them must be among the letters after an underscore.
+    """
     if statement.span and statement.span.reword:  # in LaTeX, that is how subscripts are written
         return ""
     letters: set[str] = set()
 
-    def mend(node: s.Node) -> s.Node:
+    def with_brackets(node: s.Node) -> s.Node:
         if isinstance(node, s.Read) and not node.subs and (match := _UNDERSCORED.fullmatch(node.name)):
             letters.update(match[2])
             return s.Read(match[1], tuple(map(s.Index, match[2])))
-        return node.map(mend)
+        return node.map(with_brackets)
 
-    mended = mend(statement)
-    if letters.isdisjoint(letters if indices is None else indices):
+    corrected = with_brackets(statement)
+    if not (letters if indices is None else letters.intersection(indices)):
         return ""
-    return f"Subscripts go in square brackets, not after an underscore:\n    {unparse(mended)}\n"
+    return f"Subscripts go in square brackets, not after an underscore:\n    {unparse(corrected)}\n"

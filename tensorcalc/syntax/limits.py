@@ -11,21 +11,21 @@ from . import tree as s
 
 R = TypeVar("R", bound=int | Fraction)
 
-CHARACTERS = 1_000_000
-NAME = 200
-BRACKETS = 64
+CHARACTERS = 1_000_000  # in a text
+NAME = 200  # characters in a name
+BRACKETS = 64  # nested
 BRACES = 255  # nested in a LaTeX text, as in TeX itself
 MACRO = 100_000  # lexemes that one call of a LaTeX macro makes
-RUN = 20_000  # tokens with no operator between terms or factors, which spares reading all of a huge nest or list
+RUN = 20_000  # tokens in one factor or list, so that pasted data is refused before it is all read
 DEPTH = 128  # of a statement's syntax tree, on which every pass recurses
-RANK = 32
+RANK = 32  # axes of a tensor
 CONDITIONS = 64  # in force at one place
-LEVI_CIVITA = 8
+LEVI_CIVITA = 8  # axes of that symbol
 FAMILY_ORDER = 100  # the n of polygamma(n, x)
-ORDER = 12
+ORDER = 12  # of a derivative
 PRIMES = 2 * ORDER
 FUNCTION_CALLS = 1000  # in one formula, with the formulas that it calls written out
-DIGITS = 400
+DIGITS = 400  # in a number
 EXPONENT = 1_000_000
 BITS = 100_000  # in the numerator or denominator of an exact constant
 POSITION = 2**40  # a whole number in a subscript or a shape
@@ -49,33 +49,41 @@ def check_statement(statement: s.Statement) -> None:
 
 
 def _constant(node: s.Node, depth: int) -> Fraction | None:
-    """The value of exact arithmetic on numbers, and None for anything else."""
-    if isinstance(node, s.Index):
-        return None
+    """The exact value of a node that is arithmetic on numbers alone, and None for any other."""
     if depth > DEPTH:
         fix = "Give an inner part a name, in a statement of its own."
         raise TensorCalcError(f"operations are nested more than {DEPTH} deep", node.span, fix)
-    values = [_constant(child, depth + 1) for child in node.children()]
+    if isinstance(node, s.Number):
+        return Fraction(node.value)
+    values = [None if type(child) is s.Index else _constant(child, depth + 1) for child in node.children()]
     if values.count(None) == len(values):
-        return Fraction(node.value) if isinstance(node, s.Number) else None
+        return None
     try:
-        match node, values:
-            case s.Neg(), [Fraction() as value]:
-                return -value
-            case s.Pow(), [base, Fraction() as exponent]:
-                check_power(base or 1, exponent, node.span)
-                if base is not None and (exponent.denominator == 1 or not base):
-                    return check_constant(base**exponent.numerator, node.span)
-            case s.Add() | s.Mul(), _:
-                total = Fraction(isinstance(node, s.Mul))
-                for at, part in enumerate(values):
-                    if part is not None and isinstance(node, s.Mul):
-                        total = check_constant(total * part if at < len(node.factors) else total / part, node.span)
-                    elif part is not None:
-                        total = check_constant(total + part, node.span)
-                return None if None in values else total
+        return _folded(node, values)
     except ZeroDivisionError:
         raise TensorCalcError("this divides by zero", node.span, "Change the divisor.") from None
+
+
+def _folded(node: s.Node, values: list[Fraction | None]) -> Fraction | None:
+    """The value of a node from those of its children. The numbers in 2 * x * 3 are checked together too."""
+    match node, values:
+        case s.Neg(), [Fraction() as value]:
+            return -value
+        case s.Pow(), [base, Fraction() as exponent]:
+            check_power(base or 1, exponent, node.span)
+            if base is not None and (exponent.denominator == 1 or not base):
+                return check_constant(base**exponent.numerator, node.span)
+        case s.Add(), _:
+            total = Fraction(0)
+            for term in filter(None, values):
+                total = check_constant(total + term, node.span)
+            return None if None in values else total
+        case s.Mul(factors), _:
+            total = Fraction(1)
+            for at, part in enumerate(values):
+                if part is not None:
+                    total = check_constant(total * part if at < len(factors) else total / part, node.span)
+            return None if None in values else total
     return None
 
 

@@ -10,7 +10,7 @@ from .. import ops
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import tree as s
-from .advice import advice, decimal_comma, underscored, unnamed_matrix
+from .advice import decimal_comma, known_function_fix, underscored, unnamed_matrix
 from .characters import compatible
 from .printer import unparse
 from .subscripts import linear
@@ -23,7 +23,11 @@ _CONSTANTS = {
 
 
 class Names:
-    """The declarations of a spec, and the tensors met so far in the statements that were resolved."""
+    """The names of one spec.
+
+    The declarations are read at once. The tensors are collected as each statement is `resolved`. A name that the spec
+    defines or declares is in `own`, and hides a built-in constant: after `shape delta[_,_]`, delta is an input.
+    """
 
     def __init__(self, statements: Sequence[s.Statement]) -> None:
         self.source = statements
@@ -63,7 +67,7 @@ class Names:
         if len(first.subs) != rank:
             where = f" on line {first.span.line}" if first.span else " elsewhere"
             raise TensorCalcError(
-                f"{name} has {_count(rank)} here, but {_count(len(first.subs))}{where}",
+                f"{name} has {_subscript_count(rank)} here, but {_subscript_count(len(first.subs))}{where}",
                 read.span,
                 f"Write one for each axis, as in {unparse(first)}, or give the two tensors different names.",
             )
@@ -114,7 +118,7 @@ class Names:
         raise TensorCalcError(f"the spec has no tensor {name}", fix=f"Did you mean {guess}?" if guess else known)
 
     def constant_refusal(self, name: str) -> TensorCalcError | None:
-        """The refusal of a value for this name, if the spec reads it as a built-in constant."""
+        """The error for passing pi=… as an input, if the spec reads that name as the built-in constant."""
         for read in self.constants:
             if read.name == name:
                 meaning, fix = mistaken_constant(read)
@@ -122,7 +126,10 @@ class Names:
         return None
 
     def resolved(self, statement: s.Statement) -> s.Statement:
-        """A copy in which every name is of its kind, and which shares no Index, Last or Size with the original."""
+        """The statement with the right node for each name: Delta for delta[i,j], Size for N, and so on.
+
+        Its Index, Last and Size nodes are new, since size inference writes into them.
+        """
         return _Resolver(self, statement).statement()
 
     def check_declarations(self) -> None:
@@ -148,7 +155,7 @@ def mistaken_constant(read: s.Read) -> tuple[str, str]:
     return f"{read.name} is {_CONSTANTS[read.name]}", f"To make it an input of your own, add the line\n    shape {line}"
 
 
-def _count(rank: int) -> str:
+def _subscript_count(rank: int) -> str:
     return f"{rank or 'no'} subscript" + "s" * (rank != 1)
 
 
@@ -163,15 +170,20 @@ class _Resolver:
     def __init__(self, names: Names, source: s.Statement) -> None:
         self.names, self.source = names, source
         self.parameter = source.parameter if isinstance(source, s.Formula) else None
-        self.indices: dict[str, s.Index] = {}
-        self.values: dict[str, s.Node] = {}
-        self.bound: set[s.Node] = set()
-        self.alone: set[s.Node] = set()
-        for node in source.walk() if names.sizes or names.integers else ():
+        self.indices: dict[str, s.Index] = {}  # the first use of each name as an index
+        self.values: dict[str, s.Node] = {}  # and as a tensor or a size
+        self.bound: set[s.Node] = set()  # the indices on the left, and those of reductions
+        self.whole_subscripts: set[s.Node] = set()  # the N of x[N], but not of x[N-1]
+        if names.sizes or names.integers:
+            self._find_indices()
+
+    def _find_indices(self) -> None:
+        """Find the names in subscripts that stay indices, even if a size or an integer input has the same name."""
+        for node in self.source.walk():
             if isinstance(node, s.Reduce | s.Softmax | s.Define):
                 self.bound.update(node.target.subs if isinstance(node, s.Define) else node.indices)
             elif isinstance(node, s.Read | s.LeviCivita | s.Call) and not self.is_delta(node):
-                self.alone.update(sub for sub in node.subs if type(sub) is s.Index)
+                self.whole_subscripts.update(sub for sub in node.subs if type(sub) is s.Index)
 
     def statement(self) -> s.Statement:
         source = self.source
@@ -179,7 +191,9 @@ class _Resolver:
         if isinstance(source, s.Declare):
             return source.map(lambda read: read.map(self.size))
         if isinstance(source, s.Define):
-            result = source.replace(target=self.tensor(source.target, anywhere=True), body=self.value(source.body))
+            result = source.replace(
+                target=self.tensor(source.target, allow_negative=True), body=self.value(source.body)
+            )
         else:
             result = source.map(self.value)
         for name, index in self.indices.items():
@@ -209,6 +223,7 @@ class _Resolver:
         return s.Pi(span=read.span) if read.name == "pi" and not read.subs else None
 
     def size(self, node: s.Node) -> s.Node:
+        """One size in a shape line."""
         if isinstance(node, s.Size):
             return s.Size(node.name, span=node.span)
         if isinstance(node, s.Number) and node.value.denominator == 1 and 0 <= node.value <= limits.POSITION:
@@ -217,6 +232,7 @@ class _Resolver:
         raise TensorCalcError("a size is a name, or a whole number up to 2**40", node.span, fix)
 
     def value(self, node: s.Node) -> s.Node:
+        """An expression that is no subscript."""
         names = self.names
         match node:
             case s.Read(name, subs):
@@ -255,54 +271,60 @@ class _Resolver:
 
     def padded(self, read: s.Read) -> s.Node:
         special = read.name in ("delta", "δ", "levi_civita", self.parameter) or not read.subs
-        return self.value(read) if special else self.tensor(read, anywhere=True)
+        return self.value(read) if special else self.tensor(read, allow_negative=True)
 
-    def tensor(self, read: s.Read, anywhere: bool = False) -> s.Read:
-        """A read of an input or a definition; only if `anywhere` may a position be negative."""
+    def tensor(self, read: s.Read, allow_negative: bool = False) -> s.Read:
+        """A read of an input or a definition. A negative position is allowed in a start, h[-1] = 0, and in a pad."""
         try:
             self.names.use(read)
         except TensorCalcError as error:
             indices = [node.name for node in self.source.walk() if isinstance(node, s.Index)]
             raise TensorCalcError(error.cause, error.span, underscored(self.source, indices) + error.fix) from None
         self.values.setdefault(read.name, read)
-        return read.map(self.subscript if anywhere else self.position)
+        subs = tuple(map(self.subscript if allow_negative else self.position, read.subs))
+        return s.Read(read.name, subs, span=read.span) if subs else read
 
     def variable(self, read: s.Read) -> s.Read:
-        result = (
-            self.tensor(read, anywhere=True)
-            if read.name in self.names.defined.keys() - {self.parameter}
-            else self.value(read)
-        )
+        """A variable of a diff."""
+        is_defined = read.name in self.names.defined and read.name != self.parameter
+        result = self.tensor(read, allow_negative=True) if is_defined else self.value(read)
         if not isinstance(result, s.Read) or read.name == self.parameter:
             fix = "Differentiate by an input or a definition; inside a function's formula, write f'(u)."
             raise TensorCalcError(f"{read.name} is not a tensor that can vary", read.span, fix)
         return result
 
     def position(self, node: s.Node) -> s.Node:
+        """A subscript that may not be a negative number."""
+        if type(node) is s.Index and node.name not in self.names.integers and node.name not in self.names.sizes:
+            return self.index(node)
         result = self.subscript(node)
-        if type(result) is not s.Index:
-            _check_not_negative(result)
+        _check_not_negative(result)
         return result
 
     def subscript(self, node: s.Node) -> s.Node:
         if type(node) is not s.Index:
-            linear(node)
-        return self.atoms(node)
+            linear(node)  # refuses any other arithmetic
+        return self.subscript_names(node)
 
-    def atoms(self, node: s.Node) -> s.Node:
+    def index(self, node: s.Index) -> s.Index:
+        self.indices.setdefault(node.name, node)
+        return s.Index(node.name, span=node.span)
+
+    def subscript_names(self, node: s.Node) -> s.Node:
+        """Each name in a subscript as an index, a size or an integer input."""
         if isinstance(node, s.Index):
             if node.name in self.names.integers and node not in self.bound:
-                return self.atoms(s.Read(node.name, span=node.span))
-            if node.name in self.names.sizes and node not in self.bound and node not in self.alone:
+                return self.subscript_names(s.Read(node.name, span=node.span))
+            if node.name in self.names.sizes and node not in self.bound and node not in self.whole_subscripts:
                 return s.Size(node.name, span=node.span)
-            self.indices.setdefault(node.name, node)
-        if isinstance(node, s.Index | s.Last | s.Size):
+            return self.index(node)
+        if isinstance(node, s.Last | s.Size):
             return node.replace(dim=None)
         if isinstance(node, s.Read):
             if node.name in self.names.defined or node.name == self.parameter:
                 raise _defined_lookup(node)
             return self.tensor(node)
-        return node.map(self.atoms)
+        return node.map(self.subscript_names)
 
     def call(self, node: s.Call) -> s.Call:
         """A function of the spec's own hides a built-in of that name."""
@@ -330,7 +352,8 @@ class _Resolver:
 
     def array_call(self, node: s.Call, op: ops.Op) -> s.Call:
         """A call such as inv(A)[i,j], with a Colon on each axis of A that it takes whole."""
-        name, [axes], result = op.name, op.argument_axes, tuple(map(s.Index, "ijkl"[: len(op.result_axes)]))
+        name, [axes] = op.name, op.argument_axes
+        result = tuple(map(s.Index, "ijkl"[: len(op.result_axes)]))  # subscripts to show in a message
         if node.primes:
             raise TensorCalcError(f"{name} takes no prime", node.span, "Use diff.")
         if len(node.args) != 1 or not isinstance(node.args[0], s.Read):
@@ -343,15 +366,16 @@ class _Resolver:
             raise TensorCalcError(f"{name} takes one whole matrix", read.span, fix)
         if len(node.subs) != len(result):
             fix = f"Write {unparse(node.replace(subs=result))}."
-            raise TensorCalcError(f"{name}(…) takes {_count(len(result))}", node.span, fix)
+            raise TensorCalcError(f"{name}(…) takes {_subscript_count(len(result))}", node.span, fix)
         self.names.use(read)
         self.values.setdefault(read.name, read)
         read = read.map(lambda sub: sub if isinstance(sub, s.Colon) else self.position(sub))
         return node.replace(args=(read,), subs=tuple(map(self.position, node.subs)))
 
     def function_fix(self, node: s.Call) -> str:
+        """What to do about an unknown function, which may be x(i) for x[i], a product, or a typo."""
         name = node.name
-        if fix := advice(name):
+        if fix := known_function_fix(name):
             return fix
         indices = {part.name for part in self.source.walk() if isinstance(part, s.Index)}
         bare = [arg.name for arg in node.args if isinstance(arg, s.Read) and not arg.subs]

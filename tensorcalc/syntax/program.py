@@ -9,7 +9,7 @@ from ..algebra.canonical import swap
 from ..errors import TensorCalcError
 from . import tree as s
 from .analysis import Analysis
-from .summation import free_indices
+from .summation import claim_indices
 from .tensors import Algebra
 
 
@@ -30,7 +30,7 @@ class Program(Analysis):
     def claim(self, number: int) -> tuple[Program, str, str]:
         """The spec with the two sides of one claim as definitions of one shape, and their names."""
         claim, left, right = self.claims[number], self.names.fresh("left_side"), self.names.fresh("right_side")
-        subs = tuple(free_indices(claim).values())
+        subs = tuple(claim_indices(claim).values())
         rest = [statement for statement in self.source if not isinstance(statement, s.Claim)]
         sides = [
             s.Define(s.Read(name, subs, span=side.span), side, span=claim.span)

@@ -1,4 +1,9 @@
-"""The summation rule: where each paired index is summed, and the refusal of every other."""
+"""Einstein's summation convention: finds where each repeated index is summed, and refuses what is unclear.
+
+An index that is not on the left must be *paired*: it stands in two factors of a product, or twice in one tensor. It is
+summed round the smallest such product or tensor. So `y[i] = W[i,j] * x[j] + b[i]` becomes
+`y[i] = sum[j](W[i,j] * x[j]) + b[i]`, and `y = x[j]` is refused.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +17,7 @@ from ..errors import TensorCalcError
 from . import limits
 from . import tree as s
 from .advice import underscored
+from .arithmetic import renamed
 from .printer import unparse
 
 S = TypeVar("S", bound=s.Node)
@@ -23,24 +29,24 @@ class UnpairedIndex(TensorCalcError):
 
 def explicit(statement: S) -> S:
     """The statement with a sum[…] for every paired index. All its bare subscripts must be indices."""
-    rule = _Rule(statement)
+    summation = _Summation(statement)
     if isinstance(statement, s.Claim):
-        free = free_indices(statement)
-        return statement.map(lambda side: rule.close(side, free))
+        free = claim_indices(statement)
+        return statement.map(lambda side: summation.with_sums(side, free))
     if isinstance(statement, s.Define | s.Formula):
-        free = rule.uses(statement.target) if isinstance(statement, s.Define) else {}
-        return statement.replace(body=rule.close(statement.body, free))  # type: ignore[return-value]
+        free = summation.uses(statement.target) if isinstance(statement, s.Define) else {}
+        return statement.replace(body=summation.with_sums(statement.body, free))  # type: ignore[return-value]
     return statement
 
 
 def implicit(statement: S) -> S:
-    """An explicit statement without those of its sums that the rule gives back."""
+    """The inverse of `explicit`: the statement without each sum[…] that the convention would put back."""
     if not isinstance(statement, s.Define | s.Claim | s.Formula):
         return statement
     if isinstance(statement, s.Define) and isinstance(statement.body, s.Add):  # no sum reaches across these terms
         body = statement.body.map(lambda term: implicit(statement.replace(body=term)).body)
         return statement.replace(body=body)
-    wanted = _normal(statement)
+    wanted = _with_sorted_indices(statement)
     sums = [node for node in statement.walk() if _may_be_implicit(node)]
     dropped: set[int] = set()
 
@@ -49,11 +55,11 @@ def implicit(statement: S) -> S:
         return inner.body if isinstance(inner, s.Reduce) and id(node) in dropped else inner
 
     trials = [sums] if sums else []
-    while trials:  # all at once, and then by halves
+    while trials:  # drop them all if the meaning stays the same; otherwise try each half
         trial = trials.pop()
         dropped.update(map(id, trial))
         with contextlib.suppress(TensorCalcError):
-            if _normal(explicit(statement.map(without))) == wanted:
+            if _with_sorted_indices(explicit(statement.map(without))) == wanted:
                 continue
         dropped.difference_update(map(id, trial))
         if half := len(trial) // 2:
@@ -77,24 +83,27 @@ def _may_pair(node: s.Node) -> bool:
     return isinstance(node, s.Mul) or _has_subscripts(node)
 
 
-def _normal(node: s.Node) -> s.Node:
+def _with_sorted_indices(node: s.Node) -> s.Node:
     """The node with the indices of each reduction in one order."""
-    node = node.map(_normal)
+    node = node.map(_with_sorted_indices)
     return node.replace(indices=tuple(sorted(node.indices, key=unparse))) if isinstance(node, s.Reduce) else node
 
 
-def free_indices(claim: s.Claim) -> dict[str, s.Index]:
-    """The indices of a claim's left side, but for those that the expression in a diff pairs."""
-    left, rule = claim.left, _Rule(claim)
+def claim_indices(claim: s.Claim) -> dict[str, s.Index]:
+    """The free indices of a claim. In `claim diff(x[j] * x[j], x[i]) == …`, that is i alone: j is summed."""
+    left, summation = claim.left, _Summation(claim)
     if not _has_subscripts(left):
         fix = "Define it on a line of its own, name[i] = …, and claim name[i] == …"
         raise TensorCalcError("the left side of a claim must be one tensor or one diff(…)", left.span, fix)
     inner = left.body if isinstance(left, s.Diff) and not _has_subscripts(left.body) else None
-    paired = [name for name in rule.uses(inner) if rule.pairs(inner, name)] if inner else []
-    return {name: index for name, index in rule.uses(left).items() if name not in paired}
+    paired = [name for name in summation.uses(inner) if summation.pairs(inner, name)] if inner else []
+    return {name: index for name, index in summation.uses(left).items() if name not in paired}
 
 
-def _alone(node: s.Node) -> list[s.Node]:
+free_indices = claim_indices  # RENAMED
+
+
+def _subscripts(node: s.Node) -> list[s.Node]:
     """The subscripts of one tensor or diff."""
     match node:
         case s.Read(_, subs) | s.Delta(subs) | s.LeviCivita(subs):
@@ -102,11 +111,13 @@ def _alone(node: s.Node) -> list[s.Node]:
         case s.Call() if s.is_array_call(node):
             return [*node.array.subs, *node.subs]
         case s.Pad() | s.Diff():
-            return [sub for child in node.children() for sub in _alone(child)]
+            return [sub for child in node.children() for sub in _subscripts(child)]
     return []
 
 
-class _Rule:
+class _Summation:
+    """Applies the convention to one statement. `unpaired` collects the indices that it cannot sum."""
+
     def __init__(self, statement: s.Node) -> None:
         self.statement = statement
         self._uses: dict[int, dict[str, s.Index]] = {}
@@ -117,26 +128,32 @@ class _Rule:
         if type(node) is s.Index:
             return {node.name: node}
         found = self._uses.get(id(node))
-        if found is None:
-            binds = isinstance(node, s.Reduce | s.Softmax)
-            found = self._uses[id(node)] = self._merged([*node.conds, node.body] if binds else node.children())  # type: ignore[attr-defined]
-            if isinstance(node, s.Reduce | s.Softmax):
-                _check_bound(node, found)
-            if isinstance(node, s.Reduce):
-                for index in node.indices:
-                    del found[index.name]
-            elif isinstance(node, s.Diff) and not s.is_entry(node.body):
+        if found is not None:
+            return found
+        if isinstance(node, s.Reduce | s.Softmax):
+            found = self._merged([*node.conds, node.body])
+            _check_bound(node, found)
+            for index in node.indices if isinstance(node, s.Reduce) else ():  # those of a softmax stay free
+                del found[index.name]
+        else:
+            found = self._merged(node.subs if type(node) is s.Read else node.children())
+            if isinstance(node, s.Diff) and not s.is_entry(node.body):
                 _check_variables(node, self.uses(node.body), self._merged(node.variables))
+        self._uses[id(node)] = found
         return found
 
     def _merged(self, nodes: Iterable[s.Node]) -> dict[str, s.Index]:
         found: dict[str, s.Index] = {}
         for node in nodes:
+            if type(node) is s.Index:
+                found.setdefault(node.name, node)
+                continue
             for name, index in self.uses(node).items():
                 found.setdefault(name, index)
         return found
 
-    def close(self, node: s.Node, free: Collection[str]) -> s.Node:
+    def with_sums(self, node: s.Node, free: Collection[str]) -> s.Node:
+        """One side of the statement, with a sum for each index that is not `free`."""
         result = self.place(node, self.uses(node).keys() - free)
         if self.unpaired:
             raise self._unpaired_error()
@@ -150,21 +167,22 @@ class _Rule:
             return node
         here = self._summed_at(node, pending)
         deeper = set(pending).difference(here)
-        if s.is_entry(node) or isinstance(node, s.Compare):
-            stuck = [name for name in pending if name in deeper]
-        else:
-            stuck = (
-                [index.name for index in node.indices if index.name in deeper] if isinstance(node, s.Softmax) else []
-            )
-        self.unpaired.update((name, uses[name]) for name in stuck)
-        deeper.difference_update(stuck)
+        unpaired = []
+        if deeper and (s.is_entry(node) or isinstance(node, s.Compare)):  # there is no product further in
+            unpaired = [name for name in pending if name in deeper]
+        elif isinstance(node, s.Softmax):  # its own indices are those of its result, and cannot be summed inside it
+            unpaired = [index.name for index in node.indices if index.name in deeper]
+        self.unpaired.update((name, uses[name]) for name in unpaired)
+        deeper.difference_update(unpaired)
         inner = node.map(lambda child: self.place(child, deeper)) if deeper else node
-        return s.Reduce("sum", tuple([uses[name].replace() for name in here]), inner, span=node.span) if here else inner
+        indices = tuple([s.Index(name, uses[name].dim, span=uses[name].span) for name in here])
+        return s.Reduce("sum", indices, inner, span=node.span) if here else inner
 
     def _summed_at(self, node: s.Node, pending: list[str]) -> list[str]:
+        """Which of the pending indices are summed round this very node."""
         if not isinstance(node, s.Mul):
-            alone = [sub.name for sub in _alone(node) if isinstance(sub, s.Index)]
-            return [name for name in pending if alone.count(name) > 1]
+            subscripts = [sub.name for sub in _subscripts(node) if isinstance(sub, s.Index)]
+            return [name for name in pending if subscripts.count(name) > 1]
         users: dict[str, tuple[list[s.Node], list[s.Node]]] = {name: ([], []) for name in pending}
         for side, parts in enumerate((node.factors, node.divisors)):
             for part in parts:
@@ -176,14 +194,16 @@ class _Rule:
             above, below = users[name]
             if self._has_two_readings(name, above, below):
                 raise self._two_readings_error(node, name)
-            if len(above) < 2 and not (above and self._is_pair(above[0], name)):
+            is_paired = len(above) > 1 or (above and self._is_pair(above[0], name))  # a divisor makes no pair
+            if not is_paired:
                 self.unpaired[name] = self.uses(node)[name]
         return here
 
     def _has_two_readings(self, name: str, above: list[s.Node], below: list[s.Node]) -> bool:
-        """Whether one factor pairs the index alone, and so do the others without it."""
-        closed = [at for at, part in enumerate([*above, *below]) if self.pairs(part, name)]
-        return len(closed) > 1 or any(len(above) - (at < len(above)) > 1 for at in closed)
+        """Whether it could be one sum or two, as in `(a[i] * b[i]) * (c[i] * d[i])`."""
+        self_paired = [at for at, part in enumerate([*above, *below]) if self.pairs(part, name)]
+        others_pair_it = any(len(above) - (at < len(above)) > 1 for at in self_paired)
+        return len(self_paired) > 1 or others_pair_it
 
     def _is_pair(self, node: s.Node, name: str) -> bool:
         """Whether the node is itself a product, or a tensor, in which the index stands twice."""
@@ -192,14 +212,16 @@ class _Rule:
         if isinstance(node, s.Mul):
             above = [part for part in node.factors if name in self.uses(part)]
             return len(above) > 1 or any(self._is_pair(part, name) for part in above)
-        return _alone(node).count(s.Index(name)) > 1
+        return _subscripts(node).count(s.Index(name)) > 1
 
     def pairs(self, node: s.Node, name: str) -> bool:
         """Whether the node pairs all its uses of an index, with no help from outside."""
         if self._is_pair(node, name):
             return True
+        if s.is_entry(node) or isinstance(node, s.Index | s.Compare):
+            return False
         users = [child for child in node.children() if name in self.uses(child)]
-        if s.is_entry(node) or isinstance(node, s.Index | s.Compare) or (isinstance(node, s.Mul) and len(users) > 1):
+        if isinstance(node, s.Mul) and len(users) > 1:
             return False
         return all(self.pairs(child, name) for child in users)
 
@@ -208,11 +230,7 @@ class _Rule:
         other = s.Index(next(s.spare_letters(taken)))
         factor = [part for part in product.children() if name in self.uses(part) and self.pairs(part, name)][-1]
         index = s.Index(name)
-
-        def renamed(node: s.Node) -> s.Node:
-            return other if node == index else node.map(renamed)
-
-        apart = _replaced(self.statement, factor, renamed(factor))
+        apart = _replaced(self.statement, factor, renamed(factor, {index: other}))
         together = _replaced(self.statement, product, s.Reduce("sum", (index,), product))
         return TensorCalcError(
             f"index {name} has two readings: {unparse(factor)} pairs it alone, and so does the rest of the product",
@@ -223,7 +241,7 @@ class _Rule:
     def _unpaired_error(self) -> TensorCalcError:
         names = list(self.unpaired)[: limits.RANK]
         *_, side = self.statement.children()
-        offer = self.statement.map(lambda child: self._offer(child, names) if child is side else child)
+        offer = self.statement.map(lambda child: self._with_likely_sum(child, names) if child is side else child)
         listed = ", ".join(names)
         fix = underscored(self.statement, names) + (
             f"Correct it if it is a slip, or put it on the left. To sum over it, write\n    {unparse(offer)}"
@@ -233,7 +251,7 @@ class _Rule:
         cause = f"index {listed} is" if len(names) == 1 else f"indices {listed} are"
         return UnpairedIndex(f"{cause} not on the left, and not paired in a product", self.unpaired[names[0]].span, fix)
 
-    def _offer(self, node: s.Node, names: list[str]) -> s.Node:
+    def _with_likely_sum(self, node: s.Node, names: list[str]) -> s.Node:
         """The node with a sum over these indices where one was most likely meant."""
         names = [name for name in names if name in self.uses(node)]
         if not names:
@@ -244,7 +262,7 @@ class _Rule:
         enters = wraps_a_sum or isinstance(node, s.Neg | s.Add | s.Mul | s.Reduce)
         users = [child for child in node.children() if any(name in self.uses(child) for name in names)]
         if enters and len(users) == 1 and not isinstance(users[0], s.Compare):
-            return node.map(lambda child: self._offer(child, names))
+            return node.map(lambda child: self._with_likely_sum(child, names))
         return s.Reduce("sum", tuple(map(s.Index, names)), node)
 
 

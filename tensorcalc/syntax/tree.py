@@ -20,7 +20,7 @@ from ..ops import BUILTINS, Op
 
 @dataclass(frozen=True)
 class Node:
-    """Spans and dims are ignored by equality."""
+    """Nodes are equal if they are written alike: their `span` in the text and their `dim` (size) are ignored."""
 
     span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
 
@@ -72,7 +72,7 @@ class Index(Node):
 
 @dataclass(frozen=True)
 class Last(Node):
-    """The size of `dim`, less one."""
+    """`last`: the last position of an axis, which is the size of `dim` less one."""
 
     dim: Dim | None = field(default=None, compare=False, repr=False)
 
@@ -189,7 +189,7 @@ class Call(Node):
 
     @property
     def array_subs(self) -> tuple[Node, ...]:
-        """That argument's subscripts, with the result's on the axes that size them: k,i,j for inv(C[k,:,:])[i,j]."""
+        """The argument's subscripts, with the result's in place of its colons: k,i,j for inv(C[k,:,:])[i,j]."""
         subs = list(self.array.subs)
         whole = [axis for axis, sub in enumerate(subs) if isinstance(sub, Colon)]
         for axis, sub in zip(self.builtin.result_from, self.subs):
@@ -271,7 +271,7 @@ Statement: TypeAlias = Define | Claim | Declare | Formula
 
 REDUCTIONS = ("sum", "mean", "prod", "max", "min", "logsumexp")
 NORMALISATIONS = ("softmax", "log_softmax")
-HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")
+HEADS = (*REDUCTIONS, *NORMALISATIONS, "where")  # what is written name[…](body)
 KEYWORDS = ("claim", "function", "shape", "symmetric", "integer")
 
 

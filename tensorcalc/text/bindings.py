@@ -1,4 +1,4 @@
-"""What a caller binds an unknown function to, as a formula of the algebra."""
+"""Turns what a caller passes for an unknown function, such as f="tanh" or a SymPy expression, into algebra."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from .. import ops
 from ..algebra.nodes import Expr
 from ..errors import TensorCalcError, nearest
 from ..syntax import tree as s
-from ..syntax.advice import advice, formula_for
+from ..syntax.advice import formula_for, known_function_fix
+from ..syntax.arithmetic import number
 from ..syntax.program import Program
 from .notation.reader import read
 
@@ -20,6 +21,7 @@ _OF_ONE_ARGUMENT = [name for name, op in _ELEMENTWISE.items() if op.arity == 1 a
 
 
 def binding(name: str, value: Any) -> Expr:
+    """The formula that the function `name` stands for, given as text or in SymPy."""
     sympy = sys.modules.get("sympy")
     if isinstance(value, str):
         return _from_text(name, value.strip())
@@ -37,7 +39,6 @@ def _choices(name: str) -> str:
     )
 
 
-@functools.lru_cache(maxsize=256)
 def _from_text(name: str, text: str) -> Expr:
     match read(f"{name} = {text}"):
         case [s.Define(_, s.Read(called, ()))] if len(called) > 1:
@@ -47,8 +48,8 @@ def _from_text(name: str, text: str) -> Expr:
             cause = f"function {name} is bound to {called}, which is no built-in function of one argument"
             if formula := formula_for(called):
                 raise TensorCalcError(cause, fix=f"Pass its formula, {name}='{formula}'.")
-            is_slip = guess and (ops.builtin(called.lower()) or not advice(called))
-            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if is_slip else _choices(name))
+            is_typo = guess and (ops.builtin(called.lower()) or not known_function_fix(called))
+            raise TensorCalcError(cause, fix=f"Did you mean {guess}?" if is_typo else _choices(name))
         case [s.Define(_, body)]:
             return _formula(name, body)
     raise TensorCalcError(f"function {name} is bound to more than one line", fix=_choices(name))
@@ -64,17 +65,15 @@ def _formula(name: str, body: s.Node) -> Expr:
         raise TensorCalcError(
             cause, body.span, f"Put numbers in place of the others, or write 'function {name}(u) = …' in the spec."
         )
-    return Program([s.Formula("bound function", variables[0] if variables else "u", body)]).algebra.formula(
-        "bound function"
-    )
+    formula = s.Formula("bound function", variables[0] if variables else "u", body)
+    return Program([formula]).algebra.formula(formula.name)
 
 
 def _from_sympy(name: str, value: Any) -> s.Node:
     import sympy
 
     if value.is_Rational or (value.is_Float and value.is_finite):
-        number = Fraction(value.p, value.q) if value.is_Rational else Fraction(repr(float(value)))
-        return s.Number(number) if number >= 0 else s.Neg(s.Number(-number))
+        return number(Fraction(value.p, value.q) if value.is_Rational else Fraction(repr(float(value))))
     if value.is_Symbol:
         return s.Read(f"{value.name}_" if value.name in ("pi", "last") else value.name)
     if value in (sympy.pi, sympy.E):

@@ -44,13 +44,14 @@ def einsum(subscripts: str, *names: str, result: str = "result") -> list[s.State
     body = s.Mul(factors, span=span) if len(factors) > 1 else factors[0]
     summed = [letter for letter in counts if letter not in output]
     total = s.Reduce("sum", indices(summed), body, span=span) if summed else body
+    # An operand called pi or delta needs a shape line, or it would be read as the constant.
     unshaped = tuple(read.replace(subs=(s.Size("_"),) * len(read.subs)) for read in factors if read.name in _CONSTANTS)
     definition = s.Define(s.Read(result, indices(output), span=span), total, span=span)
     return [s.Declare("shape", unshaped), definition] if unshaped else [definition]
 
 
 def derivative(program: Program, of: str, *by: str) -> s.Define:
-    """A definition, under an unused name, of one tensor's derivative by others: its axes, and then theirs."""
+    """The definition `dy_dW[k,i,j] = diff(y[k], W[i,j])` for "y" and "W", under a name that the spec does not use."""
     if not by:
         raise TensorCalcError("diff needs a variable", fix='Write it like spec.diff("L", "W").')
     names = [program.names.tensor_spelling(name) for name in (of, *by)]

@@ -50,6 +50,11 @@ def display(statements: Iterable[Node], einstein: bool = False) -> str:
     return f"$$\n{_equations([s for s in statements if not isinstance(s, Declare)], einstein, notes)}\n$$"
 
 
+def fragment(expression: Node) -> str:
+    """One expression, as written and on one line, to stand in a sentence."""
+    return LatexPrinter([expression]).side(expression, hoist=False).replace(BREAK, "")
+
+
 def prose(text: str) -> str:
     """Words, the user's names among them, as text inside mathematics."""
     escaped = re.sub(r"[_#$%&{}]", r"\\\g<0>", re.sub(r"[\\^~]", " ", text))

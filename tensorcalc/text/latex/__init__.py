@@ -7,27 +7,23 @@ positions start, and positions counts them from 0.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from ...errors import TensorCalcError
 from ...syntax.program import Program
-from ...syntax.tree import Node
-from ..reading import advised
-from .advice import reworded
-from .habits import HABITS
+from ..advice import spellings
+from ..advice.latex import reworded
 from .reader import read_latex
 
 __all__ = ["parse", "read_latex"]
 
 
-def parse(text: str, file: str, latex: Callable[[Sequence[Node]], str]) -> Program:
-    """The program of a LaTeX text. Messages call it `file`, and have `latex` print the equations that they offer."""
+def parse(text: str, file: str, latex: object = None) -> Program:  # RENAMED: `latex` is unused
+    """The program of a LaTeX text. `file` is its name in messages."""
 
     def build(text: str) -> Program:
         statements = read_latex(text, file)
         try:
             return Program(statements)
         except TensorCalcError as error:
-            raise reworded(error, statements, latex) from None
+            raise reworded(error, statements) from None
 
-    return advised(build, text, HABITS)
+    return spellings.with_advice(build, text, spellings.LATEX)

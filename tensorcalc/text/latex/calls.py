@@ -4,24 +4,20 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ... import ops
 from ...errors import TensorCalcError
 from ...syntax import limits
 from ...syntax import tree as s
+from ..advice import two_readings
 from . import sums, tensors
-from .matrices import index_free
+from .context import EquationReader
 from .names import Names, Reference
-from .refusals import two_readings
 from .tree import Tex
 from .vocabulary import COMMANDS, FUNCTIONS
 
-if TYPE_CHECKING:
-    from .expressions import Expressions
 
-
-def call(reader: Expressions, symbol: Tex, pending: deque[Tex]) -> s.Node | None:
+def call(reader: EquationReader, symbol: Tex, pending: deque[Tex]) -> s.Node | None:
     """The symbol applied to what it takes from the pending factors, or None if it is no function."""
     if not pending or pending[0].kind in ("times", "slash"):
         return None
@@ -62,7 +58,7 @@ def _builtin(names: Names, symbol: Tex, reference: Reference, after: Tex) -> str
     return name if after.is_bracket() and not (below and text in names.tensors) else None
 
 
-def _call_builtin(reader: Expressions, name: str, symbol: Tex, pending: deque[Tex]) -> s.Node:
+def _call_builtin(reader: EquationReader, name: str, symbol: Tex, pending: deque[Tex]) -> s.Node:
     below = symbol.script("_")
     powers = [script.body for script in symbol.scripts if script.kind == "^"]
     primes = sum(len(script.text) for script in symbol.scripts if script.kind == "'")
@@ -73,7 +69,7 @@ def _call_builtin(reader: Expressions, name: str, symbol: Tex, pending: deque[Te
             )
         return sums.reduction(reader, name, symbol, pending)
     if name == "trace" or (below and name != "log"):
-        raise index_free(reader.names, reader.equation, symbol, symbol)
+        raise reader.index_free(symbol, symbol)
     if name == "tan" and [power.integer for power in powers] == [-1]:
         name, powers = "atan", []
     if name == "log" and len(pending) > 1 and pending[0].letter == "Gamma" and pending[1].is_bracket("("):
@@ -119,7 +115,7 @@ def _applied(name: str, args: tuple[s.Node, ...], primes: int, symbol: Tex) -> s
     return s.Call(name, args, primes)
 
 
-def _finished(reader: Expressions, value: s.Node, symbol: Tex, powers: list[Tex], bracket: Tex | None) -> s.Node:
+def _finished(reader: EquationReader, value: s.Node, symbol: Tex, powers: list[Tex], bracket: Tex | None) -> s.Node:
     """The call with its span, and the powers that stand on its name and on its bracket."""
     if any(power.kind == "minus" for power in powers):
         raise two_readings(symbol.written, symbol.span, r"Write \frac{1}{f(x)}, or give the inverse function a name.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...errors import Span, TensorCalcError
 from ...syntax import limits
-from .refusals import too_deep
+from ..advice import too_deep
 
 _LEXEME = re.compile(
     r"""(?P<hidden> \\begin\{(?P<env>verbatim|comment|lstlisting|minted|tikzpicture)\} (?:.*?\\end\{(?P=env)\}|.*)

@@ -8,28 +8,16 @@ from dataclasses import replace
 from ...errors import Span, TensorCalcError
 from ...syntax import limits
 from ...syntax import tree as s
+from ..advice import too_deep, two_readings
 from . import calls, sums, tensors
-from .matrices import index_free
-from .names import Names
-from .refusals import too_deep, two_readings
-from .subscripts import Subscripts
-from .survey import Equation
+from .context import EquationReader
 from .tree import Tex
 
 
-class Expressions(Subscripts):
-    """The reader of one equation. `functions` gathers the unknown functions that it calls."""
+class Expressions(EquationReader):
+    """The reader of one equation."""
 
-    def __init__(self, names: Names, equation: Equation) -> None:
-        super().__init__(names, equation)
-        self.functions: dict[str, Span] = {}
-        self.parameter: str | None = None
-        self.term = equation.tree
-        self._depth = 0
-
-    def local(self, parameter: str) -> str:
-        """A name for a function's parameter that no tensor has."""
-        return parameter + "_" if self.names.rank(parameter) or parameter in self.names.defined_names else parameter
+    _depth = 0
 
     def expression(self, node: Tex) -> s.Node:
         outer, self.term = self.term, node
@@ -128,18 +116,6 @@ class Expressions(Subscripts):
                 raise TensorCalcError(f"{variable.written} is not one tensor", variable.span, fix)
             reads.append(read)
         return s.Diff(body, tuple(reads), span=node.span)
-
-    def raised(self, value: s.Node, node: Tex) -> s.Node:
-        """The value with the node's scripts, which must all be powers."""
-        for script in node.scripts:
-            if script.kind != "^" or self.names.transposes(node, script.body, self.equation):
-                raise index_free(self.names, self.equation, node, node)
-        return self.powers(value, [script.body for script in node.scripts], node.span)
-
-    def powers(self, value: s.Node, exponents: list[Tex], span: Span) -> s.Node:
-        for exponent in exponents:
-            value = s.Pow(value, self.expression(exponent), span=span)
-        return value
 
 
 def _multiplied(factors: list[s.Node], divisors: list[s.Node], span: Span) -> s.Node:

@@ -10,9 +10,9 @@ import lark
 
 from ...errors import TensorCalcError, nearest
 from ...syntax import limits
+from ..advice import too_deep, two_readings
 from ..reading import parser
 from . import derivatives, vocabulary
-from .refusals import too_deep, two_readings
 from .tokens import CLOSERS, OPENERS, OPERAND_ENDS, Token
 from .tree import Tex, product
 

@@ -13,8 +13,8 @@ from ...syntax import limits
 from ...syntax import tree as s
 from ...syntax.characters import cleaned
 from ...syntax.tree import KEYWORDS
+from ..advice.latex import in_latex
 from ..notation.reader import read
-from .advice import in_latex
 from .axes import Axes
 from .document import Formula, split_document
 from .equations import Clause, find_clauses

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from .refusals import two_readings
+from ..advice import two_readings
 from .survey import Equation, binders
 from .tree import Tex, product
 from .vocabulary import FUNCTIONS

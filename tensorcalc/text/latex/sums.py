@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ...errors import TensorCalcError
 from ...syntax import limits
 from ...syntax import tree as s
-from .refusals import too_deep
+from ..advice import too_deep
+from .context import EquationReader
 from .subscripts import OPPOSITE, opposite
 from .tree import Tex
 
-if TYPE_CHECKING:
-    from .expressions import Expressions
 
-
-def reduction(reader: Expressions, op: str, head: Tex, pending: deque[Tex]) -> s.Node:
+def reduction(reader: EquationReader, op: str, head: Tex, pending: deque[Tex]) -> s.Node:
     """A softmax or a logsumexp ends with its bracket. The others reach to the end of the term."""
     below, outer = head.script("_"), len(reader.scope)
     indices, conds = _header(reader, op, below, head.script("^")) if below else ([], [])
@@ -38,7 +35,7 @@ def reduction(reader: Expressions, op: str, head: Tex, pending: deque[Tex]) -> s
     return reader.raised(value, bracket) if bracket else value
 
 
-def _header(reader: Expressions, op: str, below: Tex, above: Tex | None) -> tuple[list[s.Index], list[s.Compare]]:
+def _header(reader: EquationReader, op: str, below: Tex, above: Tex | None) -> tuple[list[s.Index], list[s.Compare]]:
     """Before a colon, a condition binds each index that is not yet free or bound."""
     listed, given = (below.body, below.parts[1].cells) if below.kind == "given" else (below, ())
     indices, conds = reader.limits(listed.cells, above)
@@ -68,7 +65,7 @@ def _relations(node: Tex) -> tuple[Tex, ...]:
     return node.cells if all(cell.kind == "relation" for cell in node.cells) else ()
 
 
-def guarded(reader: Expressions, relations: tuple[Tex, ...], body: s.Node, holds: bool = True) -> s.Node:
+def guarded(reader: EquationReader, relations: tuple[Tex, ...], body: s.Node, holds: bool = True) -> s.Node:
     """The body where all the relations hold, and 0 elsewhere; or where the one relation does not hold."""
     conds: list[s.Compare] = []
     for relation in relations:
@@ -82,7 +79,7 @@ def guarded(reader: Expressions, relations: tuple[Tex, ...], body: s.Node, holds
     return s.Where(tuple(conds if holds else map(opposite, conds)), body, span=relations[0].span) if conds else body
 
 
-def _compares_values(reader: Expressions, relation: Tex) -> bool:
+def _compares_values(reader: EquationReader, relation: Tex) -> bool:
     """Whether it is an inequality in which no index stands by itself, such as `x_i > 0`."""
     if relation.kind != "relation" or len(relation.parts) > 3 or relation.parts[1].text[0] not in "<>":
         return False
@@ -93,14 +90,14 @@ def _compares_values(reader: Expressions, relation: Tex) -> bool:
     return not any(part.letter in indices for part in parts)
 
 
-def _step(reader: Expressions, relation: Tex, holds: bool) -> s.Node:
+def _step(reader: EquationReader, relation: Tex, holds: bool) -> s.Node:
     left, op, right = relation.parts
     small, large = map(reader.expression, (left, right) if op.text in ("<", ">=") else (right, left))
     step = s.Call("step", (large if small == s.Number(0) else s.Add((large, s.Neg(small))),), span=relation.span)
     return step if (op.text in "<>") == holds else s.Add((s.Number(1), s.Neg(step)), span=relation.span)
 
 
-def cases(reader: Expressions, node: Tex) -> s.Node:
+def cases(reader: EquationReader, node: Tex) -> s.Node:
     """The first case whose condition holds, and 0 if none does."""
     if len(node.parts) > limits.BRACKETS // 2:
         raise too_deep(node.span)

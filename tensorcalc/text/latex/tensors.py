@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from ...errors import TensorCalcError
 from ...syntax import tree as s
-from .matrices import index_free
+from ..advice import two_readings
+from .context import EquationReader
 from .names import Reference
-from .refusals import two_readings
 from .tree import Tex
 
-if TYPE_CHECKING:
-    from .expressions import Expressions
 
-
-def tensor(reader: Expressions, symbol: Tex) -> s.Node:
+def tensor(reader: EquationReader, symbol: Tex) -> s.Node:
     """A symbol with all its scripts."""
     span, names, equation = symbol.span, reader.names, reader.equation
     if symbol.style in ("mark", "command"):
@@ -43,13 +39,13 @@ def tensor(reader: Expressions, symbol: Tex) -> s.Node:
         if name == "pi" and names.rank(name):  # the number, beside a tensor such as \pi_k
             name = reference.name = "π"
         if names.rank(name) or symbol.style == "bold":
-            raise index_free(names, equation, symbol, reader.term)
+            raise reader.index_free(symbol, reader.term)
     if (reference.transposed or reference.inverted) and len(subs) < 2:
-        raise index_free(names, equation, symbol, reader.term)
+        raise reader.index_free(symbol, reader.term)
     return reader.powers(_read(reader, symbol, reference, subs), reference.powers, span)
 
 
-def _read(reader: Expressions, symbol: Tex, reference: Reference, subs: tuple[s.Node, ...]) -> s.Node:
+def _read(reader: EquationReader, symbol: Tex, reference: Reference, subs: tuple[s.Node, ...]) -> s.Node:
     name, span, names = reference.tensor, symbol.span, reader.names
     if reference.transposed:
         subs = (*subs[:-2], subs[-1], subs[-2])
@@ -74,7 +70,7 @@ def _with_colons(subs: tuple[s.Node, ...]) -> tuple[s.Node, ...]:
     return subs if not subs or s.Colon() in subs else (*subs, s.Colon(), s.Colon())
 
 
-def is_whole_matrix(reader: Expressions, node: Tex) -> bool:
+def is_whole_matrix(reader: EquationReader, node: Tex) -> bool:
     """Whether bars round this mean a determinant."""
     if node.kind != "symbol":
         return False
@@ -85,7 +81,7 @@ def is_whole_matrix(reader: Expressions, node: Tex) -> bool:
     return any(sub.kind == "colon" for sub in reference.subs) or (node.style == "bold" and not rank)
 
 
-def matrix(reader: Expressions, node: Tex) -> s.Read:
+def matrix(reader: EquationReader, node: Tex) -> s.Read:
     """A whole matrix, or one of a stack, under a determinant."""
     while node.is_bracket() and not node.scripts:
         node = node.body

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ...errors import Span
 from ...syntax import limits
 from ...syntax.characters import compatible, script_sign
+from ..advice import too_deep, two_readings
 from . import vocabulary as words
 from .document import ENVIRONMENTS, Formula, Lexeme, Stream, joined
-from .refusals import too_deep, two_readings
 
 _LAYOUT = re.compile(rf"\\(begin|end)\{{({'|'.join(ENVIRONMENTS)}|array|subarray)\}}")
 _HAS_COLUMNS = re.compile(r"\\begin\{(array|subarray|alignat|alignedat)\}")

@@ -1,4 +1,7 @@
-"""The products and powers that the grammar takes, but that a reader could understand in two ways."""
+"""Refuses the products and powers that the grammar takes, but that a person could read in two ways.
+
+`a / b c` is one, and `sum[i](x[i])**2` another. Each message shows how to write both readings.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,9 @@ from ... import ops
 from ...errors import TensorCalcError
 from ...syntax import tree as s
 from ...syntax.tree import HEADS
-from .tokens import TRANSPOSE, Token, span_of
+from ..advice import two_readings
+from ..advice.notation import no_transpose_sign
+from ..reading import Token, span_of
 
 _LINE_END = re.compile(r"[\s.,]*?(?:[\n#]|\Z)")
 _NEARBY = 200  # characters after sum_i in which to look for its index
@@ -26,11 +31,12 @@ def check_space(left: Any, right: Any, divides: bool) -> None:
     span, a, b = span_of([left, right]), left.span.written, right.span.written
     if divides:
         fix = f"Write / ({a} * {b}) to divide by both, or / {a} * {b} to divide by the first."
-        raise TensorCalcError("a space after / has two readings", span, fix)
+        raise two_readings("a space after /", span, fix)
     if isinstance(left, s.Pow) and not is_bracketed(left):
         exponent = left.exponent.span.written  # type: ignore[union-attr]
         is_function = isinstance(left.base, s.Read) and ops.builtin(left.base.name) and b[0] == "("  # as in sin^2(x)
-        if not is_function and left.span and left.span.end == right.span.start and exponent[-1] not in ")]":
+        is_touching = left.span and left.span.end == right.span.start  # as in x^2y
+        if is_touching and not is_function and exponent[-1] not in ")]":
             fix = f"Write **({exponent} * {b}), or **{exponent} * {b}."
             raise TensorCalcError("it is unclear where this exponent ends", span, fix)
     if b[0] in "0123456789." and (a[-1] in "0123456789."):
@@ -39,7 +45,7 @@ def check_space(left: Any, right: Any, divides: bool) -> None:
     is_apart = left.span.end < right.span.start
     if is_apart and isinstance(right, s.Number) and is_bracketed(right) and _LINE_END.match(span.text, span.end):
         fix = f"Remove it if it is the number of the equation, or write * {b} for a product."
-        raise TensorCalcError(f"{b} at the end of a line has two readings", right.span, fix)
+        raise two_readings(f"{b} at the end of a line", right.span, fix)
     if not isinstance(left, s.Read) or is_bracketed(left):
         return
     if left.subs and left.name in HEADS and left.name not in ("mean", "max", "min"):
@@ -48,7 +54,7 @@ def check_space(left: Any, right: Any, divides: bool) -> None:
 
 
 def check_bare_functions(suspects: Sequence[s.Statement], statements: Sequence[s.Statement]) -> None:
-    """Refuse log x and sin^2 x in the suspects, unless the statements make a tensor of that name."""
+    """Refuse log x and sin^2 x, unless the spec has a tensor of that name. Only the `suspects` can hold them."""
     own = {line.target.name for line in statements if isinstance(line, s.Define)}
     own |= {
         read.name
@@ -105,5 +111,7 @@ def check_power(base: Any, sign: Token, exponent: Any) -> None:
     if sign.value == "^" and isinstance(exponent, s.Read) and exponent.name == "T" and not is_bracketed(exponent):
         is_tensor = isinstance(base, s.Read) or (isinstance(base, s.Call) and base.subs)
         rank = len(base.subs) if is_tensor else None
-        if (rank and not exponent.subs) or (rank == 0 and len(exponent.subs) == 2):
-            raise TensorCalcError("there is no transpose sign", span, f"{TRANSPOSE} For a power, write **T.")
+        after_subscripts = rank and not exponent.subs  # A[i,j]^T
+        before_subscripts = rank == 0 and len(exponent.subs) == 2  # A^T[i,j]
+        if after_subscripts or before_subscripts:
+            raise no_transpose_sign(span, " For a power, write **T.")

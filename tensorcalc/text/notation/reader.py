@@ -1,19 +1,23 @@
-"""From text to syntax, with the refusals that need no knowledge of other statements."""
+"""Reads the notation into syntax trees. It refuses what is wrong within one statement, and checks no names."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from ... import ops
-from ...errors import TensorCalcError, nearest
+from ...errors import Span, TensorCalcError, nearest
 from ...syntax import limits
 from ...syntax import tree as s
 from ...syntax.tree import HEADS
-from ..reading import parser
+from ..advice.notation import unexpected_token
+from ..reading import Token, parser, span_of
 from .ambiguities import check_bare_functions, check_not_reduction, check_power, check_space, is_bracketed
-from .mistakes import unexpected
-from .tokens import Token, span_of, statements
+from .tokens import statements
+
+_TYPE_CODES = {"NAME": "n", "LSQB": "[", "COMMA": ",", "RSQB": "]"}
+_PLAIN_ENTRY = re.compile(r"n\[n(?:,n)*+\](?!\[)")  # in a string with one of those codes for each token
 
 
 def read(text: str, file: str = "") -> list[s.Statement]:
@@ -22,14 +26,44 @@ def read(text: str, file: str = "") -> list[s.Statement]:
 
     found, suspects = [], []
     for tokens in statements(text, file):
+        packed = _with_entries_packed(tokens)
         try:
-            found.append(parser(__file__, _Builder).parse(tokens))
+            found.append(parser(__file__, _Builder).parse(packed))
         except UnexpectedToken as error:
-            raise unexpected(tokens, error.token) from None
-        if any(token.type == "NAME" and ops.builtin(token.value) for token in tokens):
+            starts = [token.span.start for token in tokens]
+            at = starts.index(error.token.span.start) if isinstance(error.token, Token) else None
+            raise unexpected_token(tokens, at) from None
+        if any(token.type == "NAME" and ops.builtin(token.value) for token in packed):
             suspects.append(found[-1])
     check_bare_functions(suspects, found)
     return found
+
+
+class _Entry(Token):
+    """A tensor at plain indices, such as W[i,j], as one token."""
+
+    __slots__ = ("read",)
+
+    def __init__(self, tokens: list[Token]) -> None:
+        super().__init__("ENTRY", tokens[0].value, span_of(tokens))
+        subs = tuple([_index(token.value, token.span) for token in tokens[2::2]])
+        self.read = s.Read(self.value, subs, span=self.span)
+
+
+def _with_entries_packed(tokens: list[Token]) -> list[Token]:
+    """Most of a spec is such entries, and the parser would take each index through every rule for an expression."""
+    codes = "".join([_TYPE_CODES.get(token.type, "?") for token in tokens])
+    packed: list[Token] = []
+    done = 0
+    for match in _PLAIN_ENTRY.finditer(codes):
+        packed += tokens[done : match.start()]
+        packed.append(_Entry(tokens[match.start() : match.end()]))
+        done = match.end()
+    return packed + tokens[done:]
+
+
+def _index(name: str, span: Span | None) -> s.Node:
+    return s.Last(span=span) if name == "last" else s.Index(name, span=span)
 
 
 def _nodes(parts: Sequence[Any]) -> list[s.Node]:
@@ -37,9 +71,9 @@ def _nodes(parts: Sequence[Any]) -> list[s.Node]:
 
 
 def _subscript(node: s.Node) -> s.Node:
-    """An expression, read again as a subscript."""
+    """An expression as a subscript, where a bare name is an index."""
     if isinstance(node, s.Read) and not node.subs:
-        return s.Last(span=node.span) if node.name == "last" else s.Index(node.name, span=node.span)
+        return _index(node.name, node.span)
     return node.map(_subscript) if isinstance(node, s.Add | s.Neg | s.Mul) else node
 
 
@@ -129,6 +163,9 @@ class _Builder:
     def scalar(self, parts: list[Any]) -> s.Read:
         return s.Read(parts[0].value, span=parts[0].span)
 
+    def entry(self, parts: list[_Entry]) -> s.Read:
+        return parts[0].read
+
     def read(self, parts: list[Any]) -> s.Read:
         return s.Read(parts[0].value, _subscripts(parts[2:-1]), span=span_of(parts))
 
@@ -155,6 +192,7 @@ class _Builder:
         return s.Call(name, tuple(args), primes, subs, span=span)
 
     def item(self, parts: list[Any]) -> list[s.Compare]:
+        """A chain such as 0 < i <= j, as one comparison for each sign."""
         links = [parts[at : at + 3] for at in range(0, len(parts) - 1, 2)]
         return [
             s.Compare("==" if op.type == "EQUALS" else op.value, _subscript(a), _subscript(b), span=span_of([a, b]))
@@ -162,6 +200,7 @@ class _Builder:
         ]
 
     def headed(self, parts: list[Any]) -> s.Node:
+        """name[indices: conditions](body). The last four parts are ], (, the body and )."""
         name, body, span = parts[0].value, parts[-2], span_of(parts)
         if name not in HEADS:
             head, guess = span_of(parts[:-3]).written, nearest(name, HEADS)

@@ -1,73 +1,39 @@
-"""From text as people paste it to one list of tokens a statement."""
+"""Cuts a text, as people paste it, into statements, and each statement into tokens."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
 from ...errors import Span, TensorCalcError
 from ...syntax import limits
 from ...syntax.characters import PLAIN, TYPESET, cleaned, compatible, composed
 from ...syntax.tree import HEADS, KEYWORDS
-
-TRANSPOSE = "To transpose, swap the indices: A[j,i] is the transpose of A[i,j]."
+from ..advice.notation import no_transpose_sign, unknown_character
+from ..reading import OPERAND_ENDS, Token
 
 _LOOKALIKES, _RELATIONS = str.maketrans(PLAIN), str.maketrans({"≤": "<=", "≥": ">=", "≠": "!="})
 _SUPERSCRIPT = re.compile("[⁺⁻]?[⁰¹²³⁴-⁹]+")
 _MODULE = "np|numpy|jnp|jax|nn|torch|functional|F|tf|math|scipy|special|linalg|sp|sympy"
-_PREFIX = rf"(?:(?:{_MODULE})\.(?=[a-z])(?!(?:e|tau|inf|nan|euler_gamma)\b))*"  # a constant would become an input
-_IDLE_POINT = r"\.(?=[-+*/^=(]|[^\S\n]*(?:[\n\#]|\Z))"  # as in .* and exp.(x), or the end of a sentence
+# np.exp is exp. But np.e is refused, since a bare e would silently become an input.
+_MODULE_PREFIX = rf"(?:(?:{_MODULE})\.(?=[a-z])(?!(?:e|tau|inf|nan|euler_gamma)\b))*"
+_IGNORED_POINT = r"\.(?=[-+*/^=(]|[^\S\n]*(?:[\n\#]|\Z))"  # as in .* and exp.(x), or the end of a sentence
 _TOKEN = re.compile(
     rf"""[^\S\n]*(?:
       (?P<NUMBER>(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    | {_PREFIX}(?P<NAME>[^\s\x00-@\[-^`{{-\x7f][^\s\x00-/:-@\[-^`{{-\x7f]*)
+    | {_MODULE_PREFIX}(?P<NAME>[^\s\x00-@\[-^`{{-\x7f][^\s\x00-/:-@\[-^`{{-\x7f]*)
     | (?P<COMMA>,) | (?P<LSQB>\[) | (?P<RSQB>\]) | (?P<LPAR>\() | (?P<RPAR>\))
     | (?P<POWER>\*\*|\^) | (?P<TIMES>\*) | (?P<OVER>/) | (?P<SIGN>[-+])
     | (?P<RELATION>[<>=!]=|[<>]) | (?P<EQUALS>:?=) | (?P<COLON>:) | (?P<PRIMES>['"]+)
-    | (?P<BREAK>\n) | (?P<END>;) | (?P<SKIP>\#.*|{_IDLE_POINT}|\\[^\S\n]*\n|\Z) | (?P<OTHER>.))""",
+    | (?P<BREAK>\n) | (?P<END>;) | (?P<SKIP>\#.*|{_IGNORED_POINT}|\\[^\S\n]*\n|\Z) | (?P<OTHER>.))""",
     re.VERBOSE,
 )
-OPERAND_ENDS = {"NAME", "NUMBER", "RPAR", "RSQB"}
-_AFTER_FACTOR = {"SIGN", "TIMES", "OVER", "NAME", "NUMBER", "LPAR"}
-_HINTS = {
-    "{}": "Subscripts go in square brackets, W[i,j], and groups in round ones. For LaTeX, use parse_latex.",
-    "\\$": "For LaTeX, use parse_latex, or a .tex file.",
-    "|‖": "Write abs(x), or sqrt(sum[i](x[i]**2)) for a norm.",
-    "%": "A comment starts with #. There is no remainder: pass positions that wrap as an integer input, u[next[i]].",
-    "√": "Write sqrt(x).",
-    "∑∏": "Write sum[i](x[i]) or prod[i](x[i]).",
-    "∂∇": "Write diff(L, x[i]).",
-    "⊙∘⊗": "Write * and name the indices: a[i] * b[i] is elementwise, and a[i] * b[j] an outer product.",
-    "½⅓¼¾": "Write a fraction as 1/2.",
-    ".": "There are no methods or modules: write sum[i](x[i]) for x.sum().",
-    "±∓": "Write one statement for each sign.",
-    "⟨⟩": "Write a[i] * b[i] for an inner product.",
-    "≈∝~": "Only equations are read: write = if it is one.",
-    "∞": "A sum runs over a finite axis, and numbers are finite.",
-    "&": "Put a comma between conditions.",
-    "!": "Write exp(lgamma(n + 1)) for a factorial.",
-    "₀₁₂₃₄₅₆₇₈₉": "Write x1 for a name, or x[1] for an entry.",
-}
+_CLOSING = {"(": ")", "[": "]"}
+_STARTS_FACTOR = {"SIGN", "TIMES", "OVER", "NAME", "NUMBER", "LPAR"}
 
 
-class Token:
-    """What Lark needs of a token. The span holds its position."""
-
-    __slots__ = ("span", "type", "value")
-    start_pos = end_pos = line = end_line = column = end_column = None
-
-    def __init__(self, type: str, value: str, span: Span) -> None:
-        self.type, self.value, self.span = type, value, span
-
-
-def span_of(parts: Sequence[Any]) -> Span:
-    """From the first of some tokens or nodes to the last."""
-    first: Span = parts[0].span
-    return first.to(parts[-1].span)
-
-
-def _plain(text: str) -> str:
+def _normalised(text: str) -> str:
+    """The text with typeset characters made plain: `x² ≤ 1` becomes `x**2 <= 1`."""
     text = cleaned(text)
     if text.isascii():
         return text
@@ -78,50 +44,53 @@ def _plain(text: str) -> str:
 
 def statements(text: str, file: str) -> Iterator[list[Token]]:
     """The tokens of each statement, whose brackets are known to match."""
-    text = _plain(text)
+    text = _normalised(text)
     tokens: list[Token] = []
-    opened: list[int] = []
-    bracket = 0  # where the latest pair of brackets opened
-    factor = 0  # where the latest factor began
-    ended = False
+    opened: list[int] = []  # the places in `tokens` of the brackets that are open
+    last_pair = 0  # where the latest closed pair of brackets opened
+    factor_start = 0  # where the latest factor began
+    line_ended = False  # the statement ends here, unless the next line starts with a sign
     for match in _TOKEN.finditer(text):
         kind = match.lastgroup or ""
         if kind == "SKIP":
             continue
         token = Token(kind, match[kind], Span(text, match.start(kind), match.end(), file))
         if kind == "BREAK":
-            ended = ended or bool(tokens and not opened and tokens[-1].type != "SIGN")
+            if tokens and not opened and tokens[-1].type != "SIGN":
+                line_ended = True
             continue
         if kind == "END" and opened:
             fix = f"Close the {tokens[opened[-1]].value} before it, or write a comma."
             raise TensorCalcError("a ; ends the statement, but a bracket is open", token.span, fix)
-        if tokens and (kind == "END" or (ended and kind != "SIGN")):
+        if tokens and (kind == "END" or (line_ended and kind != "SIGN")):
             yield _without_comma(tokens)
-            tokens, factor = [], 0
-        ended = False
+            tokens, factor_start = [], 0
+        line_ended = False
         if kind == "END":
             continue
-        if kind in _AFTER_FACTOR and tokens and tokens[-1].type in OPERAND_ENDS:
-            factor = len(tokens)
-        elif len(tokens) - factor > limits.RUN:
+
+        if kind in _STARTS_FACTOR and tokens and tokens[-1].type in OPERAND_ENDS:
+            factor_start = len(tokens)
+        elif len(tokens) - factor_start > limits.RUN:
             raise limits.too_long_a_run(token.span)
+
         if kind == "NAME":
-            _classify(token)
+            _check_name(token)
         elif kind in ("LPAR", "LSQB"):
             if len(opened) == limits.BRACKETS:
                 fix = "Give an inner part a name, in a statement of its own."
                 raise TensorCalcError(f"brackets are nested more than {limits.BRACKETS} deep", token.span, fix)
             if kind == "LPAR" and tokens:
-                _mark_callee(tokens, bracket)
+                _mark_callee(tokens, last_pair)
             opened.append(len(tokens))
         elif kind in ("RPAR", "RSQB"):
             if not opened:
                 raise TensorCalcError(f"this {token.value} closes nothing", token.span, "Remove it, or open it.")
-            bracket = opened.pop()
-            if tokens[bracket].type[1:] != kind[1:]:
-                raise _never_closed(tokens[bracket])
-        elif kind == "OTHER" and token.value != "@":
-            raise _stray(token.span)
+            last_pair = opened.pop()
+            if _CLOSING[tokens[last_pair].value] != token.value:
+                raise _never_closed(tokens[last_pair])
+        elif kind == "OTHER" and token.value != "@":  # the advice for an @ needs the whole statement
+            raise unknown_character(token.span)
         tokens.append(token)
     if opened:
         raise _never_closed(tokens[opened[-1]])
@@ -134,21 +103,22 @@ def _without_comma(tokens: list[Token]) -> list[Token]:
     return tokens[:-1] if len(tokens) > 1 and tokens[-1].type == "COMMA" else tokens
 
 
-def _classify(token: Token) -> None:
+def _check_name(token: Token) -> None:
+    """Refuse a name that is no identifier, and give a keyword its type."""
     name, span = token.value, token.span
     limits.check_name(name, span)
     if name in KEYWORDS:
         token.type = "CLAIM" if name == "claim" else "KEYWORD"
     elif not name.isidentifier():
         at = span.start + next(n for n, char in enumerate(name) if not (name[:n][:1] + char).isidentifier())
-        raise _stray(span._replace(start=at, end=at + 1))
+        raise unknown_character(span._replace(start=at, end=at + 1))
     elif "ᵀ" in name:
-        raise TensorCalcError("there is no transpose sign", span, TRANSPOSE)
+        raise no_transpose_sign(span)
 
 
-def _mark_callee(tokens: list[Token], bracket: int) -> None:
-    """Tell what an opening round bracket belongs to: a function, a reduction, or nothing."""
-    at = {"PRIMES": len(tokens) - 2, "RSQB": bracket - 1}.get(tokens[-1].type, len(tokens) - 1)
+def _mark_callee(tokens: list[Token], last_pair: int) -> None:
+    """At an opening round bracket, mark the name before it: f in f'(x) is a CALLEE, sum in sum[i](x) a HEAD."""
+    at = {"PRIMES": len(tokens) - 2, "RSQB": last_pair - 1}.get(tokens[-1].type, len(tokens) - 1)
     if at < 0 or tokens[at].type != "NAME":
         return
     if tokens[-1].type != "RSQB":
@@ -158,14 +128,5 @@ def _mark_callee(tokens: list[Token], bracket: int) -> None:
 
 
 def _never_closed(bracket: Token) -> TensorCalcError:
-    closing = ")" if bracket.value == "(" else "]"
+    closing = _CLOSING[bracket.value]
     return TensorCalcError(f"this {bracket.value} is never closed", bracket.span, f"Add the {closing} that ends it.")
-
-
-def _stray(span: Span) -> TensorCalcError:
-    char = span.written
-    if re.match(r"\.T\b|\.'|[⊤†]", span.text[span.start : span.start + 3]):
-        return TensorCalcError("there is no transpose sign", span, TRANSPOSE)
-    shown = char if char.isprintable() else f"the character U+{ord(char):04X}"
-    fix = next((hint for chars, hint in _HINTS.items() if char in chars), "Remove it, or start a comment with #.")
-    return TensorCalcError(f"{shown} has no meaning in a spec", span, fix)

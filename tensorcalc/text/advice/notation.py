@@ -1,38 +1,75 @@
-"""The messages for statements that the grammar refuses, and for habits that can be mended in more than one way."""
+"""The messages for a character that the notation does not have, and for a token that its grammar does not expect."""
 
 from __future__ import annotations
 
 import itertools
 import re
-from typing import Any
 
 from ...errors import Span, TensorCalcError
 from ...syntax import tree as s
 from ...syntax.advice import decimal_comma
 from ...syntax.tree import HEADS, KEYWORDS
-from .tokens import OPERAND_ENDS, TRANSPOSE, Token, span_of
+from ..reading import OPERAND_ENDS, Token, span_of
 
+_TRANSPOSE = "To transpose, swap the indices: A[j,i] is the transpose of A[i,j]."
+_CHARACTER_HINTS = {
+    "{}": "Subscripts go in square brackets, W[i,j], and groups in round ones. For LaTeX, use parse_latex.",
+    "\\$": "For LaTeX, use parse_latex, or a .tex file.",
+    "|‖": "Write abs(x), or sqrt(sum[i](x[i]**2)) for a norm.",
+    "%": "A comment starts with #. There is no remainder: pass positions that wrap as an integer input, u[next[i]].",
+    "√": "Write sqrt(x).",
+    "∑∏": "Write sum[i](x[i]) or prod[i](x[i]).",
+    "∂∇": "Write diff(L, x[i]).",
+    "⊙∘⊗": "Write * and name the indices: a[i] * b[i] is elementwise, and a[i] * b[j] an outer product.",
+    "½⅓¼¾": "Write a fraction as 1/2.",
+    ".": "There are no methods or modules: write sum[i](x[i]) for x.sum().",
+    "±∓": "Write one statement for each sign.",
+    "⟨⟩": "Write a[i] * b[i] for an inner product.",
+    "≈∝~": "Only equations are read: write = if it is one.",
+    "∞": "A sum runs over a finite axis, and numbers are finite.",
+    "&": "Put a comma between conditions.",
+    "!": "Write exp(lgamma(n + 1)) for a factorial.",
+    "₀₁₂₃₄₅₆₇₈₉": "Write x1 for a name, or x[1] for an entry.",
+}
 _MATMUL = re.compile(r"(\w+)\s*=\s*(\w+(?:\s*@\s*\w+){1,6})((?:\s*[-+]\s*\w+)*)")
 _AXIS = re.compile(r"(?<![\w.])(?:\w+\.)*(\w+)\((\w+)(?:\[([\w, ]+)\])?,\s*(?:axis|dim)\s*=\s*(-?[0-5])\s*\)")
 
 
-def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
-    """The error for a statement that the grammar cannot continue at `token`."""
-    whole = span_of(tokens)
-    kinds = [other.type for other in tokens]
+def no_transpose_sign(span: Span, more: str = "") -> TensorCalcError:
+    return TensorCalcError("there is no transpose sign", span, _TRANSPOSE + more)
+
+
+def unknown_character(span: Span) -> TensorCalcError:
+    char = span.written
+    if re.match(r"\.T\b|\.'|[⊤†]", span.text[span.start : span.start + 3]):
+        return no_transpose_sign(span)
+    shown = char if char.isprintable() else f"the character U+{ord(char):04X}"
+    hints = (hint for chars, hint in _CHARACTER_HINTS.items() if char in chars)
+    fix = next(hints, "Remove it, or start a comment with #.")
+    return TensorCalcError(f"{shown} has no meaning in a spec", span, fix)
+
+
+def unexpected_token(tokens: list[Token], at: int | None) -> TensorCalcError:
+    """The error for a statement that the grammar cannot continue at `tokens[at]`, or at its end if `at` is None."""
+    kinds = [token.type for token in tokens]
     if "OTHER" in kinds:
-        return TensorCalcError(
-            "there is no @: indices say what is summed", tokens[kinds.index("OTHER")].span, _indexed(whole)
-        )
-    if tokens[0].value in KEYWORDS and kinds[1:2] in (["EQUALS"], ["LSQB"]):
-        token = tokens[0]
-    if not isinstance(token, Token):
-        if kinds[-1] in OPERAND_ENDS:
-            fix = "Write claim … == …" if kinds[0] == "CLAIM" else "Write name = …, or start a comment with #."
-            return TensorCalcError("this line has no =", whole, fix)
-        fix = "Complete it. A statement goes on to the next line only inside brackets, or next to a + or -."
-        return TensorCalcError(f"the statement ends after {tokens[-1].value}", tokens[-1].span, fix)
-    at = tokens.index(token)
+        sign = tokens[kinds.index("OTHER")]
+        return TensorCalcError("there is no @: indices say what is summed", sign.span, _without_matmul(span_of(tokens)))
+    if tokens[0].value in KEYWORDS and kinds[1:2] in (["EQUALS"], ["LSQB"]):  # as in shape = 1
+        at = 0
+    return _unfinished(tokens) if at is None else _misplaced(tokens, at)
+
+
+def _unfinished(tokens: list[Token]) -> TensorCalcError:
+    if tokens[-1].type in OPERAND_ENDS:
+        fix = "Write claim … == …" if tokens[0].type == "CLAIM" else "Write name = …, or start a comment with #."
+        return TensorCalcError("this line has no =", span_of(tokens), fix)
+    fix = "Complete it. A statement goes on to the next line only inside brackets, or next to a + or -."
+    return TensorCalcError(f"the statement ends after {tokens[-1].value}", tokens[-1].span, fix)
+
+
+def _misplaced(tokens: list[Token], at: int) -> TensorCalcError:
+    token, whole, kinds = tokens[at], span_of(tokens), [other.type for other in tokens]
     before = "".join(other.value for other in tokens[max(at - 3, 0) : at])
     cause, fix = f"{token.value} cannot stand here", "Look for a missing or a spare operator or bracket."
     if token.value in KEYWORDS:
@@ -41,7 +78,7 @@ def unexpected(tokens: list[Token], token: Any) -> TensorCalcError:
         cause = "a spec holds no strings"
         fix = 'Write a product such as W[i,j] * x[j], or call tc.einsum("ij,j->i", "W", "x").'
     elif token.type == "PRIMES":
-        cause, fix = "only a function takes a prime, as in f'(x)", TRANSPOSE
+        cause, fix = "only a function takes a prime, as in f'(x)", _TRANSPOSE
     elif token.type == "COMMA" and decimal_comma(whole):
         fix = decimal_comma(whole)
     elif token.value == "==" and kinds[0] != "CLAIM" and "EQUALS" not in kinds:
@@ -81,24 +118,25 @@ def _without_axis(span: Span) -> str:
     match = _AXIS.search(span.written)
     if not match or match[1] not in HEADS:
         return general
-    head, name, axis, stays = match[1], match[2], int(match[4]), match[1] in s.NORMALISATIONS
+    head, name, axis = match[1], match[2], int(match[4])
+    keeps_axis = head in s.NORMALISATIONS
     before, after, spare = span.written[: match.start()], span.written[match.end() :], _spare_indices(span.written)
     subs = re.findall(r"\w+", match[3] or "")
-    if not subs and (left := re.match(r"\w+\[([\w, ]+)\]", before)):
+    if not subs and (left := re.match(r"\w+\[([\w, ]+)\]", before)):  # take the indices from the left side
         subs = re.findall(r"\w+", left[1])
-        if not stays:
+        if not keeps_axis:
             subs.insert(axis % (len(subs) + 1), spare[0])
     subs = subs or spare[: max(2, axis + 1, -axis)]
     if not -len(subs) <= axis < len(subs):
         return general
-    free = ",".join(sub for sub in subs if stays or sub != subs[axis])
+    free = ",".join(sub for sub in subs if keeps_axis or sub != subs[axis])
     if free and not after and (bare := re.fullmatch(r"(\w+)\s*=\s*", before)):
         before = f"{bare[1]}[{free}] = "
     return f"Name the index in place of the axis:\n    {before}{head}[{subs[axis]}]({name}[{','.join(subs)}]){after}"
 
 
-def _indexed(span: Span) -> str:
-    """The fix for a statement that holds an @."""
+def _without_matmul(span: Span) -> str:
+    """The fix for a statement that holds an @: `y = W @ x + b` with its indices."""
     match = _MATMUL.fullmatch(span.written)
     if not match:
         return "Write A[i,j] * x[j] for a matrix times a vector, and A[i,j] * B[j,k] for two matrices."

@@ -1,14 +1,66 @@
-"""How papers, NumPy, MATLAB, Julia and Mathematica write what the notation writes another way, in order of mending."""
+"""Foreign spellings: how other languages write what we write another way.
+
+None of them is accepted, since a rewrite by pattern could change the meaning. When a line is refused, the rewrites are
+applied to it in order, and the text is read again. If the line then passes, the refusal offers it:
+
+    y(i) = W(i,j) * x(j)        Write the line as  y[i] = W[i,j] * x[j]
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
 
+from ...errors import Span, TensorCalcError
 from ...ops import BUILTINS
 from ...syntax.characters import compatible
 from ...syntax.tree import HEADS, REDUCTIONS
-from ..reading import Habit, bracketed
-from .mistakes import spare_index
+from .notation import spare_index
+
+T = TypeVar("T")
+Rewrite: TypeAlias = tuple[str, str | Callable[[re.Match[str]], str]]
+"""A pattern and its replacement, as `re.sub` takes them."""
+
+_LONGEST_LINE, _LONGEST_TEXT = 400, 20_000  # beyond these, a second reading would make a refusal slow
+
+
+def with_advice(build: Callable[[str], T], text: str, spellings: Sequence[Rewrite]) -> T:
+    """`build(text)`. If it refuses a line for foreign spellings alone, the refusal shows the line without them."""
+    try:
+        return build(text)
+    except TensorCalcError as error:
+        if line := error.span and _corrected_line(error.span, spellings, build):
+            raise TensorCalcError(error.cause, error.span, f"Write the line as\n    {line}") from None
+        raise
+
+
+def _corrected_line(span: Span, spellings: Sequence[Rewrite], build: Callable[[str], object]) -> str | None:
+    before, written, after = span.lines()
+    if len(written) > _LONGEST_LINE or len(span.text) > _LONGEST_TEXT or not written.expandtabs().isprintable():
+        return None
+    line = written.strip()
+    for pattern, replacement in spellings:
+        line = re.sub(pattern, replacement, line)
+    if line == written.strip():
+        return None
+    try:
+        build(before + line + after)
+    except TensorCalcError as error:
+        is_still_wrong = error.span is None or error.span.line == span.line
+        if is_still_wrong:
+            return None
+    return line
+
+
+def bracketed(opener: str, closer: str) -> str:
+    """A pattern for a pair of brackets, nested up to three deep, with what they hold as its group."""
+    opener, closer = re.escape(opener), re.escape(closer)
+    inside = other = f"[^{opener}{closer}]"
+    for _ in range(2):
+        inside = f"(?:{other}|{opener}{inside}*+{closer})"
+    return f"{opener}({inside}*+){closer}"
+
 
 _ROUND, _SQUARE, _CURLY = bracketed("(", ")"), bracketed("[", "]"), bracketed("{", "}")
 _NAME = r"[^\W\d]\w*"
@@ -33,19 +85,21 @@ def _over_its_index(match: re.Match[str]) -> str:
     return f"{match[1]}[{min(inside - outside)}]({match[2]})" if len(inside - outside) == 1 else match[0]
 
 
-def _running(match: re.Match[str]) -> str:
-    """The latest entry stands apart, since a condition alone would give its index no size."""
+def _cumulative(match: re.Match[str]) -> str:
+    """cumsum(x)[i] as x[i] + sum[j: j<i](x[j]). With j<=i in place of the first term, i would have no size."""
     op, x, i, j = match[1], match[2], match[3] or match[4], spare_index(match.string)
     text = f"{x}[{i}] {'+' if op == 'sum' else '*'} {op}[{j}: {j}<{i}]({x}[{j}])"
     return text if match.string.partition("=")[2].strip() == match[0] else f"({text})"
 
 
 def _solved(match: re.Match[str]) -> str:
+    """solve(A, b)[i] as sum[j](inv(A)[i,j] * b[j])."""
     j = spare_index(match.string)
     return f"sum[{j}](inv({match[1]})[{match[3]},{j}] * {match[2]}[{j}{match[4]}])"
 
 
-HABITS: list[Habit] = [
+# From papers, NumPy, MATLAB, Julia and Mathematica into the notation
+NOTATION: list[Rewrite] = [
     # What stands round a statement
     (r"^(?:>>>?|\.\.\.|julia>|In ?\[\d+\]:=?|\d+[.)]|[-*]|@(?:einsum|tullio|tensor))\s+", ""),
     (r"^(?:`+|['\"]+)(.*?)(?:`+|['\"]+)$", r"\1"),
@@ -92,6 +146,26 @@ HABITS: list[Habit] = [
     (r"\s*(?:\band\b|&&?|∧)\s*(?=[^\[\]]*\])", ", "),
     (r"~=|<>", "!="),
     (r"\|([^|]+)\|", r"abs(\1)"),
-    (r"\bcum(sum|prod)\((\w+)(?:\)\[(\w+)\]|\[(\w+)\]\))", _running),
+    (r"\bcum(sum|prod)\((\w+)(?:\)\[(\w+)\]|\[(\w+)\]\))", _cumulative),
     (r"\bsolve\((\w+),\s*(\w+)\)\[(\w+)([^\[\]]*)\]", _solved),
+]
+
+# From code and careless typing into LaTeX
+LATEX: list[Rewrite] = [
+    (r"\\\\(?=[a-zA-Z]{2})", r"\\"),
+    ("&amp;", "&"),
+    ("&lt;", "<"),
+    ("&gt;", ">"),
+    (r"\b(?:np|numpy|jnp|torch|math)\.(exp|log|sin|cos|tanh?)\b", r"\\\1"),
+    (rf"(?:√|\b(?:np|numpy|jnp|torch|math)\.sqrt){_ROUND}", r"\\sqrt{\1}"),
+    (r"√([\d.]+|\w)", r"\\sqrt{\1}"),
+    ("[¼-¾⅐-⅞]", lambda match: r"\frac{{{}}}{{{}}}".format(*compatible(match[0]).split("⁄"))),
+    (r"(?<![\w.{,])(\d+)(?:,|\{,\})(\d{1,2}|\d{4,})\b(?!\s*,)", r"\1.\2"),
+    (r"(?<![\w.{,])([1-9]\d{0,2})\{,\}(\d{3})\b", r"\1\2"),
+    (r"(?<![\w.{,])0(?:,|\{,\})(?=\d{3}\b)", "0."),
+    (r"\s*\*\*\s*", "^"),
+    (r"([_^])(-?\d+\.\d+|-?\d{2,}|-\w)", r"\1{\2}"),
+    (r"_([i-n]{2,4})\b", r"_{\1}"),
+    (r"(?<=\w)\]\[(?=\w+\])", ","),
+    (r"(?<![\\a-zA-Z])([a-zA-Z])\[([i-nt](?:[-+]\d)?(?:, ?[i-nt])*)\]", r"\1_{\2}"),
 ]
