@@ -1,1 +1,1 @@
-"""A plan as a lazy Dask graph."""
+"""RENAMED: this is now libraries/."""

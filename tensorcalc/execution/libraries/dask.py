@@ -13,7 +13,7 @@ from ...errors import TensorCalcError
 from ...planning.plan import Plan
 from ...syntax import Program
 from ..codegen.emit import user_functions
-from ..foreign.dask_graph import Graph, guarded
+from .dask_graph import DaskGraph, failing_if
 from .driver import Driver, PlanFunction
 
 
@@ -41,7 +41,7 @@ class DaskDriver(Driver):
         def graph(arguments: Sequence[Any]) -> Sequence[Any]:
             arrays = dict(zip(plan.inputs, arguments))
             callables = dict(zip(functions, arguments[len(arrays) :]))
-            return Graph(program, plan, dtype, arrays, callables).results()
+            return DaskGraph(program, plan, dtype, arrays, callables).results()
 
         return graph
 
@@ -50,7 +50,7 @@ class DaskDriver(Driver):
 
     def failing_if(self, result: Any, wrong: Any, refusal: TensorCalcError) -> Any:
         """Computing the result raises the refusal."""
-        return guarded(result, wrong, refusal)
+        return failing_if(result, wrong, refusal)
 
 
 DRIVER = DaskDriver()

@@ -1,3 +1,2 @@
 from ..codegen.spelling import Speller as Speller  # RENAMED
 from ..codegen.spelling import atom as atom  # RENAMED
-from ..codegen.spelling import parenthesised as parenthesised  # RENAMED

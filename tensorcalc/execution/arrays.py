@@ -1,1 +1,0 @@
-from .arguments import as_array as as_array  # RENAMED

@@ -1,3 +1,0 @@
-from ..codegen.numpy_emitter import NumpyEmitter
-
-InPlaceEmitter = NumpyEmitter  # RENAMED

@@ -1,1 +1,0 @@
-from ..codegen.tables import NUMPY as NUMPY  # RENAMED
