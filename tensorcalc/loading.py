@@ -121,7 +121,7 @@ def _from_latex(text: str, file: str = "") -> Spec:
     from .text import latex
 
     def printed(statements: Sequence[Node]) -> str:
-        from .render.latex import latex
+        from .syntax.printer.latex import latex
 
         return latex(statements)
 

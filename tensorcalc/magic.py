@@ -8,10 +8,10 @@ from typing import Any
 from .errors import TensorCalcError
 from .formula import formulas
 from .loading import parse, parse_latex
-from .render.latex import latex
 from .render.matrix.form import of_statements
 from .spec import Spec
 from .syntax import unparse
+from .syntax.printer.latex import latex
 from .syntax.summation import implicit
 from .syntax.tree import Declare
 

@@ -197,7 +197,7 @@ class Spec:
         >>> print(tc.parse("y[i] = W[i,j] * x[j]").latex())
         y_{i} = \sum_{j} W_{ij} x_{j}
         """
-        from .render.latex import latex
+        from .syntax.printer.latex import latex
 
         return latex(self.program.statements, einstein)
 
@@ -207,7 +207,7 @@ class Spec:
     __repr__ = __str__
 
     def _repr_latex_(self) -> str:
-        from .render.latex import display
+        from .syntax.printer.latex import display
 
         return display(self.program.statements)
 
@@ -303,13 +303,13 @@ class Tensor:
         g_{j} = W_{ij} e_{i}
         """
         from .formula import formula
-        from .render.latex import latex
+        from .syntax.printer.latex import latex
 
         return latex(formula(self.spec.program, self.name, explicit=True), einstein)
 
     def _repr_latex_(self) -> str:
         from .formula import formula
-        from .render.latex import display
+        from .syntax.printer.latex import display
 
         return display(formula(self.spec.program, self.name, explicit=True))
 

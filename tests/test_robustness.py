@@ -1,4 +1,4 @@
-"""Arrays as people bring them, many threads, pickling, and memory that stays bounded."""
+"""Arrays as people bring them, many threads, pickling, bounded memory, and being a guest in the user's process."""
 
 import gc
 import pickle
@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import tensorcalc as tc
+from tensorcalc.algebra import graph, nodes
 from tensorcalc.execution.compiled import KEPT
 
 TEXT = """
@@ -105,3 +106,52 @@ def test_a_spec_that_was_printed_and_checked_is_let_go():
     programs = [used(numbered(n)) for n in range(24)]
     gc.collect()
     assert not any(program() for program in programs[:12])
+
+
+# Its names and numbers are used nowhere else, so no spec that is still alive shares a node with it.
+SHORT_LIVED = """
+function f
+brief[-1,j] = 0
+brief[t,j] = f(weight[j,k] * brief[t-1,k] + 17 * source[t,j])
+loss = sum[t](brief[t,chosen[t]]) + sum[t,j: t>j](source[t,j]**2)
+slope[t,j] = diff(loss, source[t,j])
+claim slope[t,j] == diff(loss, source[t,j])
+claim slope[t,j] == -diff(loss, source[t,j])
+"""
+ITS_INPUTS = {"weight": np.eye(2), "source": np.ones((3, 2)), "chosen": [0, 1, 1], "f": "tanh"}
+USES = {
+    "parse": lambda spec: str(spec),
+    "print": lambda spec: (str(spec["slope"]), spec["slope"].latex(), str(spec["slope"].steps())),
+    "check": lambda spec: spec.check(examples=2),
+    "export": lambda spec: spec.code("slope"),
+    "call": lambda spec: spec["slope"](**ITS_INPUTS),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_dropped_spec_is_freed_with_its_program_and_its_nodes(use):
+    def references():
+        spec = tc.parse(SHORT_LIVED)
+        USES[use](spec)
+        algebras = [spec.program.algebra, spec.program.algebra.for_computing()]
+        found = graph.walk([each("slope") for algebra in algebras for each in (algebra.written, algebra.derived)])
+        own = [node for node in found if any(isinstance(part, nodes.Input) for part in graph.walk([node]))]
+        assert len(own) > 20
+        return [weakref.ref(each) for each in (spec, spec.program, *own)]
+
+    dropped = references()
+    gc.collect()
+    assert [type(reference()).__name__ for reference in dropped if reference() is not None] == []
+
+
+@pytest.mark.parametrize(
+    ("read", "text"), [(tc.parse, TEXT), (tc.parse_latex, "$y_i = W_{ij} x_j$")], ids=["tc", "tex"]
+)
+def test_parsing_leaves_the_garbage_collector_on(read, text):
+    was_enabled, previous = set(), sys.getprofile()
+    sys.setprofile(lambda frame, event, argument: was_enabled.add(gc.isenabled()))
+    try:
+        read(text)
+    finally:
+        sys.setprofile(previous)
+    assert was_enabled == {True}

@@ -217,7 +217,7 @@ class ClaimCheck:
 
 def _longest_axes(sampler: Sampler) -> dict[tuple[str, int], int] | None:
     """The greatest size that is drawn for each axis of each input, or None if no sizes fit."""
-    rng, dims = sampler.rng("sweep"), sampler.program.dims
+    rng, dims = sampler.rng("sweep"), sampler.program.dims  # the stream that `Sampler.samples` draws from
     if not (fitted := list(sampler.sizes.fitted(itertools.islice(sampler.sizes.proposals(rng), 4), rng))):
         return None
     axes = [(name, axis, dim) for name in sampler.inputs for axis, dim in enumerate(dims[name])]

@@ -118,8 +118,8 @@ def _derivation(
 
     The formula is given twice: with its sums `implicit`, as it is printed, and `explicit`, as it is typeset.
     """
-    from ..render.latex import latex
     from ..render.matrix.form import of_statements
+    from ..syntax.printer.latex import latex
 
     yield rf"\[ {latex(explicit)} \]" if args.latex else unparse(implicit)
     with suppress(TensorCalcError):

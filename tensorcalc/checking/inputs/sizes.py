@@ -7,7 +7,7 @@ from it, and to lengthen axes until every subscript is in range.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -142,20 +142,26 @@ class SizeChooser:
         checks = program.ranges.lookup_checks(self.names, sizes)
         high = {n: min([longest, *(c.high for c in checks if c.name == n and c.high is not None)]) for n in names}
         low = {n: max([0, *(c.low for c in checks if c.name == n and c.low is not None)]) for n in names}
-        check_lookups = lookup_checker(program, self.names, sizes, names)
+        if unbounded := [name for name in names if high[name] >= longest]:  # as s is in x[s[n]+k]: try each value
+            in_range = self._range_test(names, sizes)
+            for name in unbounded:
+                fitting = [n for n in range(low[name], longest + 1) if in_range(low | {name: n})] or [low[name]]
+                low[name], high[name] = fitting[0], fitting[-1]
+        return {name: kinds.integers(low[name], max(low[name], high[name])) for name in names}
 
-        def in_range(values: dict[str, int]) -> bool:
-            arrays = {name: np.full([sizes[dim] for dim in program.dims[name]], values[name]) for name in names}
+    def _range_test(self, names: Sequence[str], sizes: DimSizes) -> Callable[[Mapping[str, int]], bool]:
+        """A test of whether every subscript is in range when each of these integer inputs is filled with one value."""
+        check_lookups = lookup_checker(self.program, self.names, sizes, names)
+        shapes = {name: [sizes[dim] for dim in self.program.dims[name]] for name in names}
+
+        def in_range(values: Mapping[str, int]) -> bool:
             try:
-                check_lookups(arrays)
+                check_lookups({name: np.full(shapes[name], values[name]) for name in names})
             except TensorCalcError:
                 return False
             return True
 
-        for name in (name for name in names if high[name] >= longest):  # no bound is known, so each value is tried
-            fitting = [value for value in range(low[name], longest + 1) if in_range(low | {name: value})] or [low[name]]
-            low[name], high[name] = fitting[0], fitting[-1]
-        return {name: kinds.integers(low[name], max(low[name], high[name])) for name in names}
+        return in_range
 
 
 def _dims(nodes: Iterable[s.Node]) -> list[Dim]:
