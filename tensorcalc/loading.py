@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +10,6 @@ from . import text as readers
 from .errors import TensorCalcError
 from .spec import Spec
 from .syntax import Program
-from .syntax.tree import Node
 
 
 def parse(text: str) -> Spec:
@@ -118,11 +116,6 @@ def einsum(subscripts: str, *names: str, result: str = "result") -> Spec:
 
 
 def _from_latex(text: str, file: str = "") -> Spec:
-    from .text import latex
+    from .text import latex  # loaded only for LaTeX
 
-    def printed(statements: Sequence[Node]) -> str:
-        from .syntax.printer.latex import latex
-
-        return latex(statements)
-
-    return Spec(latex.parse(text, file, printed))
+    return Spec(latex.parse(text, file))

@@ -14,7 +14,7 @@ import numpy as np
 from ..errors import TensorCalcError
 from ..syntax import Program, unparse
 from ..syntax import tree as s
-from ..syntax.summation import free_indices, implicit
+from ..syntax.summation import claim_indices, implicit
 from .comparison import (
     UNDEFINED,
     Agreement,
@@ -127,7 +127,7 @@ class ClaimCheck:
     def _sampler_for_left_side(self) -> Sampler:
         """Samples where the left side is defined, whatever the right side asks of the sizes."""
         name, claim = self.program.names.fresh("derivative"), self.program.claims[self.number]
-        left = s.Define(s.Read(name, tuple(free_indices(claim).values())), claim.left)
+        left = s.Define(s.Read(name, tuple(claim_indices(claim).values())), claim.left)
         return Sampler(self.program.extended([left]), [name], self.constraints, self.seed)
 
     def _sampler_with_notes(self) -> tuple[Sampler, list[str]]:
