@@ -22,23 +22,23 @@ def wires(picture):
     return len(list(ElementTree.fromstring(str(picture)).iter(SVG + "path")))
 
 
-def test_a_graph_has_definitions_on_nodes_and_signals_on_edges():
+def test_a_graph_has_definitions_on_nodes_and_adjoints_on_edges():
     picture = tc.parse("a[k] = log(y[k])\nL = -t[k] * a[k]").graph("L")
     assert {"yk", "tk", "ak = log(yk)", "L = −Σk tk ak", "āk = −tk", "ȳk = āk/yk"} <= set(texts(picture))
 
 
-def test_signals_add_up_where_a_tensor_is_used_twice():
+def test_adjoints_add_up_where_a_tensor_is_used_twice():
     lines = texts(tc.parse("a = 2 * x\nL = a * x\nother = z").graph("L"))
     assert sorted(line for line in lines if "+=" in line) == ["x̄ += 2 ā", "x̄ += a"]
     assert "z" not in lines
 
 
-def test_a_recurrence_passes_its_signal_back_in_time_and_to_its_start():
+def test_a_recurrence_passes_its_adjoint_back_in_time_and_to_its_start():
     lines = texts(tc.parse("h[-1] = c\nh[t] = w * h[t-1] + x[t]\nL = h[t] * y[t]").graph("L"))
     assert {"h̄t += w pad(h̄t+1)", "c̄ = w h̄0"} <= set(lines)
 
 
-def test_positions_and_derivatives_carry_no_signal():
+def test_positions_and_derivatives_carry_no_adjoint():
     spec = tc.parse("a = x[label[i]] * v[i]\ng[j] = diff(a, x[j])")
     assert [line[0] for line in texts(spec.graph("g")) if "=" in line] == ["a", "g", "x", "v"]
 

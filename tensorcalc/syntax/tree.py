@@ -36,15 +36,17 @@ class Node:
 
     def map(self, change: Callable[[Any], Node]) -> Self:
         """This node with `change` applied to each of its children."""
-        changes: dict[str, Any] = {}
+        fields: list[Any] = []
+        has_children = False
         name: str
         for name in self.__match_args__:
             value = getattr(self, name)
             if isinstance(value, Node):
-                changes[name] = change(value)
+                value, has_children = change(value), True
             elif value and type(value) is tuple:
-                changes[name] = tuple([change(child) for child in value])
-        return self.replace(**changes) if changes else self
+                value, has_children = tuple(map(change, value)), True
+            fields.append(value)
+        return type(self)(*fields, span=self.span) if has_children else self
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""

@@ -1,4 +1,4 @@
-"""A definition in matrix notation, with its helpers, its starts and its layout."""
+"""A result in matrix notation: its equations, its layout if it is a derivative, and notes for the reader."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from ...syntax.arithmetic import free_indices
 from ...syntax.printer.base import BREAK
 from ...syntax.printer.latex import aligned
 from ...syntax.tree import Call, Declare, Define, Delta, Diff, Index, Node, Read
-from .network import NoForm
-from .show import MatrixLatex, MatrixPrinter, operator_name
-from .translate import Equation, Setting, equation
+from .network import NoMatrixForm
+from .show import MatrixLatexPrinter, MatrixPrinter, operator_name
+from .translate import MatrixContext, MatrixEquation, equation
 from .tree import MATRIX, Operator, is_operator, shape
 
 STYLES = ("diag", "hadamard")
@@ -35,7 +35,7 @@ _GLOSSARY = {
 class MatrixForm:
     """The equations of a result, helpers and starts first. `layout` is None unless it is a first derivative."""
 
-    lines: tuple[Equation, ...]
+    lines: tuple[MatrixEquation, ...]
     layout: str | None = None
     notes: tuple[str, ...] = ()
 
@@ -53,7 +53,7 @@ class MatrixForm:
     __repr__ = equations
 
     def latex(self) -> str:
-        lines = [(left, "= " + right, "") for left, right in self._sides(MatrixLatex)]
+        lines = [(left, "= " + right, "") for left, right in self._sides(MatrixLatexPrinter)]
         return aligned(lines, self.notes)
 
     def _repr_latex_(self) -> str:
@@ -78,37 +78,41 @@ def of_statements(
     """The matrix form of statements, with explicit sums, that define `name`."""
     definitions = [statement for statement in statements if isinstance(statement, Define)]
     main = next(s for s in definitions if s.target.name == name and all(isinstance(i, Index) for i in s.target.subs))
-    setting = Setting.of(program, definitions, style == "hadamard")
+    context = MatrixContext.of(program, definitions, style == "hadamard")
     try:
-        kept = _subscripts(setting, main)
-        result = equation(setting, main, kept)
-    except NoForm as failure:
+        kept = _always_kept(context, main)
+        result = equation(context, main, kept)
+    except NoMatrixForm as failure:
         cause = f"{name} has no matrix form: {failure.why}"
         raise TensorCalcError(cause, program.span(name), "Use its index form.") from None
     natural, meaning = _layout(program, main, result.axes)
     if layout and not natural:
         cause = f"{name} has no layout to choose: it is not one first derivative with its axes as rows and columns"
         raise TensorCalcError(cause, program.span(name), "Leave out layout=, or swap the indices on the left.")
-    turn = layout not in (None, natural)
+    transposed = layout not in (None, natural)
     lines = []
     for statement in definitions:
         if statement is main:
-            lines.append(equation(setting, main, kept, turn=True) if turn else result)
+            lines.append(equation(context, main, kept, transposed=True) if transposed else result)
         else:
-            lines.append(_supporting(setting, statement))
-    notes = [f"{layout or natural} layout: {meaning[turn]}"] if meaning else [f"{layout} layout"] if layout else []
+            lines.append(_supporting(context, statement))
+    notes = []
+    if meaning:
+        notes.append(f"{layout or natural} layout: {meaning[transposed]}")
+    elif layout:
+        notes.append(f"{layout} layout")
     notes += [unparse(s) for s in statements if isinstance(s, Declare) and s.keyword == "shape"]
     return MatrixForm(tuple(lines), layout or natural, (*notes, *_explanations(lines)))
 
 
-def _subscripts(setting: Setting, statement: Define) -> frozenset[str]:
-    """The indices that stay subscripts from the outset: time, and the first index of a stack of matrices."""
-    kept = setting.time_indices(statement)
+def _always_kept(context: MatrixContext, statement: Define) -> frozenset[str]:
+    """The indices that stay subscripts in any case: time, and the first index of a stack of matrices."""
+    kept = context.time_indices(statement)
     free = [name for name in free_indices(statement.target) if name not in kept]
     if len(free) == 3 and _is_batch(Index(free[0]), statement.body):
         return kept | {free[0]}
     if len(free) > 2:
-        raise NoForm(f"it has rank {len(statement.target.subs)}, and a matrix has only rows and columns")
+        raise NoMatrixForm(f"it has rank {len(statement.target.subs)}, and a matrix has only rows and columns")
     return kept
 
 
@@ -118,16 +122,19 @@ def _is_batch(index: Index, body: Node) -> bool:
     return any(len(node.subs) > 2 and node.subs[0] == index for node in uses) and Delta not in map(type, uses)
 
 
-def _supporting(setting: Setting, statement: Define) -> Equation:
+def _supporting(context: MatrixContext, statement: Define) -> MatrixEquation:
     """A helper or a start, in index form if it has no other."""
     try:
-        return equation(setting, statement, setting.time_indices(statement))
-    except NoForm:
-        return Equation(statement.target, statement.body, ())
+        return equation(context, statement, context.time_indices(statement))
+    except NoMatrixForm:
+        return MatrixEquation(statement.target, statement.body, ())
 
 
 def _layout(program: Program, main: Define, axes: tuple[str, ...]) -> tuple[str | None, tuple[str, ...]]:
-    """The layout as written; for a Jacobian, also what its rows and columns are, as written and transposed."""
+    """The layout that a first derivative has as the user wrote it, or None for any other definition.
+
+    For a Jacobian, the second result says what its rows and columns are: as written, and transposed.
+    """
     written = program.definitions.get(main.target.name)
     diffs = [node for node in written.body.walk() if isinstance(node, Diff)] if written else []
     if not written or len(diffs) != 1 or len(diffs[0].variables) != 1 or not axes:
@@ -139,16 +146,19 @@ def _layout(program: Program, main: Define, axes: tuple[str, ...]) -> tuple[str 
     above, below = ([name for name in free_indices(side) if name in order] for side in (body, variable))
     if sorted(above + below) != sorted(order):
         return None, ()
-    if not above or not below:
-        return LAYOUTS[(order == below) if below else (order != above)], ()
+    if not above:  # of a scalar: the denominator layout has the shape of the variable
+        return "denominator" if order == below else "numerator", ()
+    if not below:  # by a scalar: the numerator layout has the shape of the function
+        return "numerator" if order == above else "denominator", ()
     names = [body.name if isinstance(body, Read) else unparse(body), variable.name]
     rows, columns = names if order[0] in above else names[::-1]
     meaning = "a row for each entry of {}, a column for each entry of {}"
-    return LAYOUTS[order[0] in below], (meaning.format(rows, columns), meaning.format(columns, rows))
+    layout = "denominator" if order[0] in below else "numerator"
+    return layout, (meaning.format(rows, columns), meaning.format(columns, rows))
 
 
-def _explanations(lines: Sequence[Equation]) -> list[str]:
-    """What a reader could not know, or could take for something else."""
+def _explanations(lines: Sequence[MatrixEquation]) -> list[str]:
+    """Notes on the symbols that are not standard, such as onehot, or that could be taken for something else."""
     notes = []
     for node in (node for line in lines for node in line.right.walk()):
         if isinstance(node, Operator) and node.name in _GLOSSARY:

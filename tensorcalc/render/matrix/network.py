@@ -26,22 +26,22 @@ from .tree import (
     entrywise,
     scaled,
     shape,
+    split_scalars,
     trace,
     transpose,
-    transposes,
-    unscaled,
+    transpose_count,
 )
 
 
-class NoForm(Exception):
+class NoMatrixForm(Exception):
     """Why there is no matrix form, and the sets of indices that might give one if they were kept as subscripts."""
 
-    def __init__(self, why: str, *remedies: Sequence[str]) -> None:
-        self.why, self.remedies = why, remedies
+    def __init__(self, why: str, *alternatives: Sequence[str]) -> None:
+        self.why, self.alternatives = why, alternatives
 
 
-class Piece(NamedTuple):
-    """A factor, or a divisor, whose axes run over distinct indices. With three, it is the Levi-Civita symbol."""
+class Operand(NamedTuple):
+    """A scalar, a vector or a matrix in a product, with the index on each axis. With three, it is Levi-Civita's."""
 
     tree: Node
     axes: tuple[str, ...]
@@ -49,66 +49,73 @@ class Piece(NamedTuple):
 
 
 class Network:
-    def __init__(self, pieces: Sequence[Piece], hadamard: bool) -> None:
-        self.pieces, self.hadamard = list(pieces), hadamard
-        self.first = next((piece.tree for piece in pieces if len(piece.axes) == 2), None)
+    """The operands of one product. With `hadamard`, weights are written a ⊙ M b, and otherwise diag(a) M b."""
+
+    def __init__(self, operands: Sequence[Operand], hadamard: bool) -> None:
+        self.operands, self.hadamard = list(operands), hadamard
+        self.first_matrix = next((operand.tree for operand in operands if len(operand.axes) == 2), None)
 
     def contract(self, summed: Sequence[str], axes: tuple[str, ...]) -> Node:
         """The sum of the product, as a scalar, a column or a matrix over `axes`."""
         remaining = list(summed)
         while remaining:
-            index = min(reversed(remaining), key=self._difficulty)
-            if self._difficulty(index) > 2:
+            index = min(reversed(remaining), key=self._degree)
+            if self._degree(index) > 2:
                 why = f"its sum over {index} joins three other indices, and a matrix product joins two"
-                raise NoForm(why, *([name] for name in (*remaining, *axes)))
+                raise NoMatrixForm(why, *([name] for name in (*remaining, *axes)))
             remaining.remove(index)
-            piece = self._eliminate(index, remaining)
-            self.pieces.append(piece)
-        if any(len(piece.axes) > 2 for piece in self.pieces):
-            raise NoForm("levi_civita has three axes", *([name] for name in axes))
-        body = [] if not axes else [self._vector(*axes)] if len(axes) == 1 else [self._framed(*axes)]
+            operand = self._eliminate(index, remaining)
+            self.operands.append(operand)
+        if any(len(operand.axes) > 2 for operand in self.operands):
+            raise NoMatrixForm("levi_civita has three axes", *([name] for name in axes))
+        body = [] if not axes else [self._vector(*axes)] if len(axes) == 1 else [self._scaled_matrix(*axes)]
         scalars = self._take()
         return scaled(Mul((Number(1), *_trees(scalars, False)), _trees(scalars, True)), *body)
 
     def _neighbours(self, index: str) -> list[str]:
-        return list(dict.fromkeys(axis for p in self.pieces if index in p.axes for axis in p.axes if axis != index))
+        return list(dict.fromkeys(axis for p in self.operands if index in p.axes for axis in p.axes if axis != index))
 
-    def _difficulty(self, index: str) -> int:
-        ranks = [len(piece.axes) for piece in self.pieces if index in piece.axes and len(piece.axes) > 1]
+    def _degree(self, index: str) -> int:
+        """How many indices it is joined to. Levi-Civita's symbol beside a matrix counts as too many."""
+        ranks = [len(operand.axes) for operand in self.operands if index in operand.axes and len(operand.axes) > 1]
         return 3 if 3 in ranks and len(ranks) > 1 else len(self._neighbours(index))
 
-    def _take(self, *axes: str) -> list[Piece]:
-        """Remove and return the pieces that have just these axes."""
-        taken = [piece for piece in self.pieces if set(piece.axes) == set(axes)]
-        self.pieces = [piece for piece in self.pieces if set(piece.axes) != set(axes)]
+    def _take(self, *axes: str) -> list[Operand]:
+        """Remove and return the operands that have just these axes."""
+        taken = [operand for operand in self.operands if set(operand.axes) == set(axes)]
+        self.operands = [operand for operand in self.operands if set(operand.axes) != set(axes)]
         return taken
 
-    def _eliminate(self, index: str, remaining: list[str]) -> Piece:
+    def _eliminate(self, index: str, remaining: list[str]) -> Operand:
+        """Sum over an index: take out the operands that have it, and return their product."""
         neighbours = tuple(self._neighbours(index))
         if not neighbours:
-            return Piece(self._total(self._take(index)), ())
+            return Operand(self._total(self._take(index)), ())
         if len(neighbours) == 1:
             matrix, vector = self._matrix(neighbours[0], index), self._vector(index)
-            closes = neighbours[0] in remaining and not any(neighbours[0] in piece.axes for piece in self.pieces)
-            if isinstance(vector, Ones) and closes and (root := _root(matrix)):
+            # The other index is summed too, and nothing else has it: sum[i,j](A[i,j] * B[i,j]) is tr(Aᵀ B).
+            is_trace = neighbours[0] in remaining and not any(
+                neighbours[0] in operand.axes for operand in self.operands
+            )
+            if isinstance(vector, Ones) and is_trace and (root := _square_root(matrix)):
                 remaining.remove(neighbours[0])
-                return Piece(Operator("sqnorm", root.body if isinstance(root, Transposed) else root, 0), ())
-            if isinstance(vector, Ones) and (product := _as_product(matrix, closes)) is not None:
-                return Piece(diag(self._rotated(product) if closes else product), neighbours)
-            return Piece(chain(matrix, vector), neighbours)
+                return Operand(Operator("sqnorm", root.body if isinstance(root, Transposed) else root, 0), ())
+            if isinstance(vector, Ones) and (product := _as_product(matrix, is_trace)) is not None:
+                return Operand(diag(self._rotated(product) if is_trace else product), neighbours)
+            return Operand(chain(matrix, vector), neighbours)
         for symbol in self._take(index, *neighbours):
             at = symbol.axes.index(index)
-            return Piece(Neg(Operator("cross", self._vector(index), 2)), symbol.axes[at + 1 :] + symbol.axes[:at])
+            return Operand(Neg(Operator("cross", self._vector(index), 2)), symbol.axes[at + 1 :] + symbol.axes[:at])
         row, column = neighbours
-        return Piece(
+        return Operand(
             chain(self._matrix(row, index), diag(self._vector(index)), self._matrix(index, column)), neighbours
         )
 
     def _rotated(self, product: Node) -> Node:
-        """A product under a trace, turned to begin as the index form does."""
-        scale, (body,) = unscaled([min(product, transpose(product), key=transposes)])
+        """A product under a trace, rotated to begin with the matrix that the index form begins with."""
+        scale, (body,) = split_scalars([min(product, transpose(product), key=transpose_count)])
         factors = [*body.children()] if isinstance(body, Chain) else []
-        starts = [at for at, factor in enumerate(factors) if self.first in (factor, transpose(factor))]
+        starts = [at for at, factor in enumerate(factors) if self.first_matrix in (factor, transpose(factor))]
         if not starts or any(shape(factor) != MATRIX for factor in factors):
             return product
         return chain(scale, *factors[starts[0] :], *factors[: starts[0]])
@@ -116,18 +123,18 @@ class Network:
     def _vector(self, index: str) -> Node:
         return self._weighted(self._take(index))
 
-    def _weighted(self, vectors: list[Piece]) -> Node:
+    def _weighted(self, vectors: list[Operand]) -> Node:
         """The entrywise product. Unless the style is Hadamard's, weights on a matrix-vector product become a diag."""
-        weights = [piece for piece in vectors if not _is_transformed(piece)]
-        transformed = [piece for piece in vectors if _is_transformed(piece)]
-        if self.hadamard or not weights or len(transformed) != 1:
-            return _entrywise(weights + transformed or [Piece(Ones(), ())])
-        return chain(diag(_entrywise(weights)), transformed[0].tree)
+        weights = [operand for operand in vectors if not _is_matrix_times_vector(operand)]
+        products = [operand for operand in vectors if _is_matrix_times_vector(operand)]
+        if self.hadamard or not weights or len(products) != 1:
+            return _entrywise(weights + products or [Operand(Ones(), ())])
+        return chain(diag(_entrywise(weights)), products[0].tree)
 
-    def _total(self, vectors: list[Piece]) -> Node:
+    def _total(self, vectors: list[Operand]) -> Node:
         """The sum of the entrywise product, as an inner product."""
-        first = next((piece for piece in vectors if not piece.divides), None)
-        if first and len(vectors) == 1 and (root := _root(first.tree)):
+        first = next((operand for operand in vectors if not operand.divides), None)
+        if first and len(vectors) == 1 and (root := _square_root(first.tree)):
             return chain(transpose(root), root) if isinstance(root, Array) else Operator("sqnorm", root, 0)
         if first is None or len(vectors) == 1:
             return chain(transpose(Ones()), self._weighted(vectors))
@@ -135,40 +142,41 @@ class Network:
         return chain(transpose(first.tree), self._weighted(vectors))
 
     def _matrix(self, row: str, column: str) -> Node:
-        pieces = self._take(row, column)
-        straight = _entrywise([p if p.axes[0] == row else p._replace(tree=transpose(p.tree)) for p in pieces])
-        turned = _entrywise([p if p.axes[0] != row else p._replace(tree=transpose(p.tree)) for p in pieces])
-        return min(straight, transpose(turned), key=transposes)
+        """The entrywise product of the matrices between two indices, with as few transposes as it can have."""
+        operands = self._take(row, column)
+        as_written = _entrywise([p if p.axes[0] == row else p._replace(tree=transpose(p.tree)) for p in operands])
+        flipped = _entrywise([p if p.axes[0] != row else p._replace(tree=transpose(p.tree)) for p in operands])
+        return min(as_written, transpose(flipped), key=transpose_count)
 
-    def _framed(self, row: str, column: str) -> Node:
+    def _scaled_matrix(self, row: str, column: str) -> Node:
         """The matrix between two free indices, its rows and columns scaled; without one, an outer product."""
         if not self._neighbours(row):
             return chain(self._vector(row), transpose(self._vector(column)))
         matrix = self._matrix(row, column)
         if isinstance(matrix, Identity):
-            return diag(_entrywise(self._take(row) + self._take(column) or [Piece(Ones(), ())]))
+            return diag(_entrywise(self._take(row) + self._take(column) or [Operand(Ones(), ())]))
         return chain(diag(self._vector(row)), matrix, diag(self._vector(column)))
 
 
-def _trees(pieces: Sequence[Piece], divides: bool) -> tuple[Node, ...]:
-    return tuple(piece.tree for piece in pieces if piece.divides == divides)
+def _trees(operands: Sequence[Operand], divides: bool) -> tuple[Node, ...]:
+    return tuple(operand.tree for operand in operands if operand.divides == divides)
 
 
-def _entrywise(pieces: Sequence[Piece]) -> Node:
-    return entrywise(_trees(pieces, False), _trees(pieces, True))
+def _entrywise(operands: Sequence[Operand]) -> Node:
+    return entrywise(_trees(operands, False), _trees(operands, True))
 
 
-def _root(node: Node) -> Node | None:
+def _square_root(node: Node) -> Node | None:
     """What the node is the entrywise square of, transposed or not."""
     square = node.body if isinstance(node, Transposed) else node
     return square.base if isinstance(square, EntrywisePower) and square.exponent == Number(2) else None
 
 
-def _is_transformed(piece: Piece) -> bool:
+def _is_matrix_times_vector(operand: Operand) -> bool:
     """Whether the vector is a matrix times a vector, or a sum with such a term."""
-    pending = [piece.tree]
-    while pending and not piece.divides:
-        _, bodies = unscaled([pending.pop()])
+    pending = [operand.tree]
+    while pending and not operand.divides:
+        _, bodies = split_scalars([pending.pop()])
         for body in bodies:
             if isinstance(body, Chain) and not isinstance(body.factors[-1], Ones):
                 return True
@@ -176,15 +184,15 @@ def _is_transformed(piece: Piece) -> bool:
     return False
 
 
-def _as_product(matrix: Node, closes: bool) -> Node | None:
+def _as_product(matrix: Node, is_trace: bool) -> Node | None:
     """A Bᵀ, whose diagonal holds the row sums of A ⊙ B, where that is the usual way to write them."""
-    scale, (body,) = unscaled([matrix])
-    if not isinstance(body, Entrywise) or body.divisors or (len(body.factors) > 2 and not closes):
+    scale, (body,) = split_scalars([matrix])
+    if not isinstance(body, Entrywise) or body.divisors or (len(body.factors) > 2 and not is_trace):
         return None
     first, second = body.factors[0], entrywise(body.factors[1:])
-    if not closes and not any(isinstance(factor, Chain) for factor in body.factors):
+    if not is_trace and not any(isinstance(factor, Chain) for factor in body.factors):
         return None
     products = [chain(first, transpose(second))]
-    if closes:
+    if is_trace:
         products.insert(0, chain(transpose(first), second))
-    return scaled(scale, min(products, key=lambda product: transposes(trace(product))))
+    return scaled(scale, min(products, key=lambda product: transpose_count(trace(product))))

@@ -14,7 +14,7 @@ from .tree import MATRIX, SCALAR, Array, Chain, Entrywise, EntrywisePower, Opera
 
 
 def operator_name(node: Operator) -> str:
-    """Reductions and softmax say so when they work on each row of a matrix."""
+    """The printed name: a softmax along each row of a matrix is rowsoftmax, and likewise for a reduction."""
     by_rows = node.name in (*REDUCTIONS, *NORMALISATIONS) and shape(node.body) == MATRIX
     return "row" + node.name if by_rows else node.name
 
@@ -59,7 +59,7 @@ class MatrixPrinter(UnicodePrinter):
         return self.product([Printed(text) for text in texts])
 
     def _entrywise(self, node: Entrywise) -> Printed:
-        """Only in a ⊙ M b, which can be read in one way alone, does a matrix product go without brackets."""
+        """A matrix product among the factors gets brackets, except in a ⊙ M b, which has only one reading."""
         *first, last = node.factors
         bare = shape(node) != MATRIX and not node.divisors
         texts = [
@@ -85,7 +85,7 @@ class MatrixPrinter(UnicodePrinter):
         return self.applied(self.function(operator_name(node)), node.body)
 
 
-class MatrixLatex(MatrixPrinter, LatexPrinter):
+class MatrixLatexPrinter(MatrixPrinter, LatexPrinter):
     ONES, OTHER_IDENTITY, TIMES, OVER = r"\mathbf{1}", r"\mathbb{I}", r"\odot", r"\oslash"
     TRANSPOSED, INVERSE_TRANSPOSED, CROSS, NORM = r"^{\top}", r"^{-\top}", r"[{}]_{{\times}}", r"\lVert {} \rVert"
     IS_READ_BACK = False

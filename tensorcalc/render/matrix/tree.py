@@ -110,12 +110,12 @@ def shape(node: Node) -> Shape:
     return SCALAR
 
 
-def cost(node: Node) -> int:
-    """How much there is to read. A 𝟙 counts double: it is scaffolding."""
+def reading_cost(node: Node) -> int:
+    """How many symbols there are to read. A 𝟙 counts double, since it stands for nothing in the user's formula."""
     return sum(2 if isinstance(part, Ones) else isinstance(part, Array | Identity | Operator) for part in node.walk())
 
 
-def transposes(node: Node) -> int:
+def transpose_count(node: Node) -> int:
     return sum(isinstance(part, Transposed) for part in node.walk())
 
 
@@ -123,7 +123,7 @@ def is_operator(node: Node, name: str, rank: int) -> bool:
     return isinstance(node, Operator) and (node.name, node.rank) == (name, rank)
 
 
-def unscaled(nodes: Iterable[Node]) -> tuple[Node, list[Node]]:
+def split_scalars(nodes: Iterable[Node]) -> tuple[Node, list[Node]]:
     """The product of the scalars that multiply the nodes, and what is left of those that are not scalars."""
     coef, factors, divisors = split(Mul(tuple(nodes)))
     scale = join(coef, [factor for factor in factors if shape(factor) == SCALAR], divisors)
@@ -138,6 +138,7 @@ def scaled(*nodes: Node) -> Node:
 
 
 def transpose(node: Node) -> Node:
+    """The transpose, moved inside the node where that gives fewer transpose signs."""
     if shape(node) == SCALAR or _is_symmetric(node):
         return node
     match node:
@@ -157,11 +158,11 @@ def transpose(node: Node) -> Node:
             inside = node.map(transpose)
         case _:
             return Transposed(node)
-    return min(Transposed(node), inside, key=transposes)
+    return min(Transposed(node), inside, key=transpose_count)
 
 
 def _flipped(product: Chain) -> Node:
-    scale, factors = unscaled(map(transpose, reversed(product.factors)))
+    scale, factors = split_scalars(map(transpose, reversed(product.factors)))
     return scaled(scale, Chain(tuple(factors)))
 
 
@@ -173,7 +174,7 @@ def _is_symmetric(node: Node) -> bool:
 
 def diag(node: Node) -> Node:
     """The diagonal matrix of a vector, or the diagonal of a matrix."""
-    scale, (body,) = unscaled([node])
+    scale, (body,) = split_scalars([node])
     result: Node = Operator("diag", body, 1 if shape(body) == MATRIX else 2)
     if isinstance(body, Ones | Identity):
         result = Identity() if isinstance(body, Ones) else Ones()
@@ -187,9 +188,9 @@ def diag(node: Node) -> Node:
 
 
 def entrywise(factors: Sequence[Node], divisors: Sequence[Node] = ()) -> Node:
-    """The product, entry by entry, of vectors or of matrices."""
-    scale, above = unscaled(factors)
-    divisor, below = unscaled(divisors)
+    """The product, entry by entry, of vectors or of matrices. Scalars and masks move outside: 2 tril(A ⊙ B)."""
+    scale, above = split_scalars(factors)
+    divisor, below = split_scalars(divisors)
     unit = Ones() if shape([*above, *below][0]) == COLUMN else ALL_ONES
     tops, bottoms, masks = list[Node](), list[Node](), list[str]()
     for nodes, same, other in ((above, tops, bottoms), (below, bottoms, tops)):
@@ -210,8 +211,8 @@ def entrywise(factors: Sequence[Node], divisors: Sequence[Node] = ()) -> Node:
 
 
 def chain(*nodes: Node) -> Node:
-    """The matrix product."""
-    scale, parts = unscaled(nodes)
+    """The matrix product, with its scalars in front and its neighbours merged where they can be."""
+    scale, parts = split_scalars(nodes)
     factors: list[Node] = []
     pending = parts[::-1]
     while pending:
@@ -220,14 +221,14 @@ def chain(*nodes: Node) -> Node:
             pending += node.factors[::-1]
         elif factors and (merged := _merge(factors[-1], node)) is not None:
             factors.pop()
-            extra, rest = unscaled([merged])
+            extra, rest = split_scalars([merged])
             scale, pending = times(scale, extra), pending + rest
         else:
             factors.append(node)
     if len(factors) < 2:
         return scaled(scale, *factors)
     product = Chain(tuple(factors))
-    return scaled(scale, min(product, _flipped(product), key=transposes) if shape(product) == SCALAR else product)
+    return scaled(scale, min(product, _flipped(product), key=transpose_count) if shape(product) == SCALAR else product)
 
 
 def _merge(left: Node, right: Node) -> Node | None:
@@ -249,7 +250,7 @@ def _merge(left: Node, right: Node) -> Node | None:
         spread = plus(chain(term, right) for term in left.children())
     else:
         return None
-    return spread if cost(spread) < cost(left) + cost(right) else None
+    return spread if reading_cost(spread) < reading_cost(left) + reading_cost(right) else None
 
 
 def _has_identity(node: Node) -> bool:
@@ -257,5 +258,5 @@ def _has_identity(node: Node) -> bool:
 
 
 def trace(node: Node) -> Node:
-    scale, (body,) = unscaled([node])
-    return scaled(scale, Operator("tr", min(body, transpose(body), key=transposes), 0))
+    scale, (body,) = split_scalars([node])
+    return scaled(scale, Operator("tr", min(body, transpose(body), key=transpose_count), 0))

@@ -1,4 +1,4 @@
-"""The computation graph: each definition on a node, and on each edge the signal that flows back along it."""
+"""The computation graph: each definition on a node, and on each edge the adjoint that flows back along it."""
 
 from __future__ import annotations
 
@@ -19,40 +19,43 @@ _MOST_EDGES = 300
 
 
 def graph(program: Program, name: str) -> Picture:
-    """A bar marks a signal: the derivative of `name` by what stands under the bar."""
+    """The graph of `name` and all that it reads. The adjoint x̄ is the derivative of `name` by x."""
     name = program.names.tensor_spelling(name)
     defined, inputs = program.reached([name]), program.needs([name])
-    signals = _Signals(program, name, [*inputs, *defined])
-    edges = [(used, reader) for reader in defined for used in signals.sources(reader)]
+    adjoints = _EdgeAdjoints(program, name, [*inputs, *defined])
+    edges = [(used, reader) for reader in defined for used in adjoints.sources(reader)]
     if len(edges) > _MOST_EDGES:
         cause = f"the graph of {name} has {len(edges):,} edges, and a picture may have {_MOST_EDGES}"
         raise TensorCalcError(cause, program.span(name), "Draw an earlier definition, or a spec with fewer layers.")
     statements = {tensor: [*program.start_statements(tensor), program.definitions[tensor]] for tensor in defined}
-    flows = {edge: flow for edge in edges if (flow := signals.along(*edge)) is not None}
-    labels = Labels(chain(*statements.values(), *flows.values(), map(signals.whole, inputs)))
-    boxes = {tensor: Box("input", (labels.side(signals.whole(tensor)),)) for tensor in inputs}
+    flows = {edge: flow for edge in edges if (flow := adjoints.along(*edge)) is not None}
+    labels = Labels(chain(*statements.values(), *flows.values(), map(adjoints.entry, inputs)))
+    boxes = {tensor: Box("input", (labels.side(adjoints.entry(tensor)),)) for tensor in inputs}
     for tensor, group in statements.items():
         texts = (labels.equation(line.target, line.body) for line in group)
         boxes[tensor] = Box("result" if tensor == name else "tensor", wrapped(*texts))
-    lines, stops, uses = [], [], Counter([name, *(used for used, _ in flows)])
+    lines, edge_labels, uses = [], [], Counter([name, *(used for used, _ in flows)])
     for (used, reader), flow in flows.items():
         tail = boxes[used]
         if flow:
             texts = (labels.equation(f.target, f.body, "+=" if uses[used] > 1 and f is flow[0] else "=") for f in flow)
-            stops.append(tail := Box("signal", wrapped(*texts)))
+            edge_labels.append(tail := Box("adjoint", wrapped(*texts)))
             lines.append(Line(boxes[used], tail))
         lines.append(Line(tail, boxes[reader], arrow=True))
-    return picture(f"the computation graph of {name}", [[laid_out([*boxes.values(), *stops], lines, downward=True)]])
+    return picture(
+        f"the computation graph of {name}", [[laid_out([*boxes.values(), *edge_labels], lines, downward=True)]]
+    )
 
 
-class _Signals:
+class _EdgeAdjoints:
     def __init__(self, program: Program, root: str, tensors: list[str]) -> None:
         self._program, self._workshop = program, Workshop(program)
-        self._unit = root if not program.dims[root] else None
+        self._scalar_root = root if not program.dims[root] else None
         self._barred = {tensor: self._workshop.signal_name(tensor) for tensor in tensors}
         self._workshop.dims |= {barred: program.dims[tensor] for tensor, barred in self._barred.items()}
 
-    def whole(self, tensor: str) -> s.Read:
+    def entry(self, tensor: str) -> s.Read:
+        """The tensor at the user's own indices."""
         return s.Read(tensor, tuple(map(s.Index, self._program.index_names[tensor])))
 
     def sources(self, reader: str) -> list[str]:
@@ -60,10 +63,10 @@ class _Signals:
         return self._workshop.reads(*(line.body for line in self._workshop.definition(reader)))
 
     def along(self, used: str, reader: str) -> list[s.Define] | None:
-        """What the reader's signal adds to the signal of a tensor that it uses, and then the helpers of that line.
+        """What the reader's adjoint adds to the adjoint of a tensor that it uses, and then the helpers of that line.
 
-        Positions have no signal, and a definition that holds a diff is no function of the names in it alone.
-        None means that there is no edge: the reader never sees the start that uses the tensor.
+        The list is empty, and the edge has no label, if `used` is an integer input or if `reader` holds a diff.
+        None means that there is no edge: `used` stands only in the start of a recurrence that `reader` never reaches.
         """
         program, workshop, taken = self._program, self._workshop, set[str]()
         starts = (start for tensor in self.sources(reader) for start in program.start_statements(tensor))
@@ -72,9 +75,9 @@ class _Signals:
         own = workshop.letters(program.index_names[used], taken)
         outer, known = workshop.letters(program.index_names[reader], set(taken)), len(workshop.additions)
         term: s.Node = s.Diff(s.Read(reader, outer), (s.Read(used, own),))
-        if reader != self._unit:
+        if reader != self._scalar_root:
             term = summed(outer, times(s.Read(self._barred[reader], outer), term))
-        signal = s.Define(s.Read(self._barred[used], own), workshop.work_out(term, reader, taken))
-        if signal.body == s.Number(0) and used not in names_in(*(line.body for line in workshop.definition(reader))):
+        adjoint = s.Define(s.Read(self._barred[used], own), workshop.work_out(term, reader, taken))
+        if adjoint.body == s.Number(0) and used not in names_in(*(line.body for line in workshop.definition(reader))):
             return None
-        return [signal, *(line for line in workshop.additions[known:] if isinstance(line, s.Define))]
+        return [adjoint, *(line for line in workshop.additions[known:] if isinstance(line, s.Define))]

@@ -29,7 +29,7 @@ class Box:
     def size(self) -> Point:
         if not self.lines:
             return 7, 7
-        pad = 4 if self.style in ("index", "sign", "signal") else 12
+        pad = 4 if self.style in ("index", "sign", "adjoint") else 12
         height = LINE_HEIGHT * len(self.lines) + pad
         return max(height * (len(self.lines) == 1), max(map(width, self.lines)) + pad + 6), height
 

@@ -36,13 +36,15 @@ def diagram(program: Program, name: str) -> Picture:
     sums = [_products(line.body, set(free_indices(line.target))) for line in defines]
     if sum(map(len, sums)) > _MOST_NETWORKS:
         cause = f"the formula of {name} has more than {_MOST_NETWORKS} terms, which is too many to draw"
-        raise TensorCalcError(cause, program.span(name), "Define the signals in between, and draw one of those.")
+        raise TensorCalcError(cause, program.span(name), "Define the adjoints in between, and draw one of those.")
     labels = Labels(defines)
     rows: list[list[Panel]] = []
     for line, terms in zip(defines, sums):
         rows.append([alone(Box("result", (labels.side(line.target),)))])
         for term in terms:
-            signs = "=" + "−" * (term.coef < 0) if term is terms[0] else "−" if term.coef < 0 else "+"
+            signs = "−" if term.coef < 0 else "+"
+            if term is terms[0]:
+                signs = "=" + signs.strip("+")
             panels = [alone(Box("sign", (sign,))) for sign in signs]
             panels += _network(term, free_indices(line.target) if term.factors != [s.Number(0)] else [], labels)
             if term is not terms[0] and sum(panel.size[0] for panel in rows[-1] + panels) > _WIDEST_ROW:
@@ -52,7 +54,10 @@ def diagram(program: Program, name: str) -> Picture:
 
 
 def _products(node: s.Node, taken: set[str]) -> list[_Product]:
-    """The node as a sum of products. Brackets are opened where they hide a delta or a sum. Adds to `taken`."""
+    """The node as a sum of products. Brackets are multiplied out where they hide a delta or a sum.
+
+    Each summed index gets a name that is not in `taken`, by adding primes, and that name is added to `taken`.
+    """
     if isinstance(node, s.Add):
         names = [set(taken) for _ in node.terms]
         products = [product for term, own in zip(node.terms, names) for product in _products(term, own)]
@@ -90,7 +95,7 @@ def _hides_wires(node: s.Node) -> bool:
 
 
 def _network(product: _Product, free: Sequence[str], labels: Labels) -> list[Panel]:
-    """The numbers of a product, and then its wired factors."""
+    """One product: a panel for its scalar factors, and one for its tensors with their wires."""
     wire_of = {name: name for name in [*free, *free_indices(*product.factors)]}
     numbers: list[s.Node] = []
     tensors: list[s.Node] = []
@@ -117,7 +122,7 @@ def _network(product: _Product, free: Sequence[str], labels: Labels) -> list[Pan
         else:
             joint = Box("index", (labels.side(s.Index(name)),))
         lines += [Line(box, joint) for box in boxes]
-    scale = times(join(abs(product.coef), []), *numbers)
+    scale = times(join(abs(product.coef)), *numbers)
     panels = [alone(Box("input", wrapped(labels.side(scale))))] if scale != s.Number(1) or not lines else []
     return [*panels, laid_out(_left_to_right(lines), lines, downward=False)] if lines else panels
 

@@ -19,7 +19,7 @@ _STYLES = {  # fill, outline, text
     "tensor": ("#dbe9fb", "#5b8ac6", "#14243a"),
     "input": ("#eef0f3", _GREY, "#1f2328"),
     "result": ("#d8f0dc", "#4f9d60", "#12301a"),
-    "signal": ("#fdeed3", "#d9a441", "#5a3200"),
+    "adjoint": ("#fdeed3", "#d9a441", "#5a3200"),
     "index": ("#eef0f3", "none", "#1f2328"),
     "sign": ("none", "none", _GREY),
     "dot": (_GREY, _GREY, ""),
@@ -95,7 +95,7 @@ def _draw_line(parent: Element, line: Line) -> None:
 def _draw_box(parent: Element, box: Box) -> None:
     (x, y), (wide, high), (fill, outline, ink) = box.centre, box.size, _STYLES[box.style]
     zoom = 1.5 if box.style == "sign" else 1
-    radius = min(high / 2, 6 if box.style == "signal" else 12)
+    radius = min(high / 2, 6 if box.style == "adjoint" else 12)
     _add(parent, "rect", x=x - wide / 2, y=y - high / 2, width=wide, height=high, rx=radius, fill=fill, stroke=outline)
     for number, line in enumerate(box.lines):
         baseline = y + (number - (len(box.lines) - 1) / 2) * LINE_HEIGHT + 0.27 * zoom * FONT_SIZE

@@ -9,7 +9,7 @@ from ...syntax import Program
 from ...syntax.printer.base import BREAK
 from ...syntax.printer.latex import aligned, prose
 from ...syntax.tree import Node
-from ..matrix.show import MatrixLatex, MatrixPrinter
+from ..matrix.show import MatrixLatexPrinter, MatrixPrinter
 
 _WIDEST_COLUMN = 72
 
@@ -53,7 +53,7 @@ class Steps:
     __repr__ = __str__
 
     def latex(self) -> str:
-        lines = [(left, "= " + right, prose(rule)) for left, right, rule in self._rows(MatrixLatex)]
+        lines = [(left, "= " + right, prose(rule)) for left, right, rule in self._rows(MatrixLatexPrinter)]
         return aligned(lines, self.notes)
 
     def _repr_latex_(self) -> str:

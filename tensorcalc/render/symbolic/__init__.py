@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...syntax import Program
-from .entries import Entries
-from .general import General
+from .entries import ExplicitEntries
+from .general import GeneralFormula
 
 __all__ = ["to_sympy"]
 
@@ -18,4 +18,4 @@ def to_sympy(program: Program, name: str, /, **sizes: int | Sequence[int]) -> An
     With `sizes`, by size name, by index name or as an input's shape: its entries, written in the inputs alone.
     """
     name = program.names.tensor_spelling(name)
-    return Entries(program, name, sizes).array() if sizes else General(program, name).result()
+    return ExplicitEntries(program, name, sizes).array() if sizes else GeneralFormula(program, name).result()

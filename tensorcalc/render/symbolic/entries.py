@@ -14,13 +14,13 @@ from ...errors import TensorCalcError, nearest
 from ...formula import formulas
 from ...syntax import Program
 from ...syntax import tree as s
-from .translation import FOLDS, Scope, Translation, indexed
+from .translation import FOLDS, SympyTranslation, Values, indexed
 
 _MOST_TERMS = 100_000
 _HOW = "Pass whole numbers by size or index name, as in to_sympy(N=4, i=3), or shapes, as in to_sympy(W=(3, 2))."
 
 
-class Entries(Translation):
+class ExplicitEntries(SympyTranslation):
     """For given sizes, with every definition and every sum written out."""
 
     def __init__(self, program: Program, name: str, sizes: Mapping[str, Any]) -> None:
@@ -31,7 +31,10 @@ class Entries(Translation):
         self._missing: list[tuple[str, tuple[Any, ...]]] = []
 
     def _resolve(self, sizes: Mapping[str, Any]) -> dict[Dim, int]:
-        """A size name or a shape comes first, then an index of the result, then any index of that name."""
+        """Every size, from the keywords of `to_sympy`.
+
+        Size names and shapes decide first. An index name then stands for the result's axis, or else for any other.
+        """
         program = self.program
         written = [node for line in program.definitions.values() for node in line.walk() if isinstance(node, s.Index)]
         letters = [*zip(program.index_names[self.name], program.dims[self.name])]
@@ -56,7 +59,7 @@ class Entries(Translation):
         shape = self.shape(self.name)
         places = list(self._places(shape))
         stack = [(self.name, at) for at in places if self.name in self.general]
-        while stack:  # an entry that meets missing ones is worked out again after them
+        while stack:  # without recursion: an entry that reads entries not yet known is worked out again after them
             entry = stack[-1]
             value = self._entries[entry] if entry in self._entries else self._entry(*entry)
             if self._missing:
@@ -68,6 +71,7 @@ class Entries(Translation):
         return sympy.ImmutableDenseNDimArray(values, shape) if shape else values[0]
 
     def _places(self, shape: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+        """Every position in a shape. They count against the limit on terms."""
         self._budget -= math.prod(shape)
         if self._budget < 0:
             fix = "Pass smaller sizes, or none for the general formula."
@@ -79,7 +83,7 @@ class Entries(Translation):
         if starts := self.starts.get(name):
             define = starts.given.get(int(at[starts.axis] - (0 if starts.forward else shape[starts.axis] - 1)), define)
         if any(isinstance(sub, s.Index) and not 0 <= n < size for sub, n, size in zip(define.target.subs, at, shape)):
-            return sympy.nan  # which a condition on a lookup excludes
+            return sympy.nan  # out of range: only a term that a condition on a lookup excludes reads it
         return self.value(
             define.body, {sub.name: n for sub, n in zip(define.target.subs, at) if isinstance(sub, s.Index)}
         )
@@ -97,24 +101,24 @@ class Entries(Translation):
             is_symmetric = name in self.program.symmetric and all(n.is_Integer for n in at[-2:])
             return indexed(name, (*at[:-2], *sorted(at[-2:])) if is_symmetric else at)
         if not all(n.is_Integer for n in at):
-            return self.chosen(lambda place: self.read(name, place), at, self.shape(name))
+            return self.looked_up(lambda place: self.read(name, place), at, self.shape(name))
         if (name, at) not in self._entries:
             self._missing.append((name, at))
         return self._entries.get((name, at), sympy.Symbol("missing"))
 
-    def chosen(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
-        """The entry that lookups choose."""
+    def looked_up(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
+        """x[c] for an unknown position c, as the sum of KroneckerDelta(c, n) * x[n] over all n."""
         free = self._places([1 if n.is_Integer else size for n, size in zip(at, shape)])
         places = (tuple(n if n.is_Integer else m for n, m in zip(at, place)) for place in free)
         return sympy.Add(*(sympy.Mul(*map(sympy.KroneckerDelta, at, place)) * entry(place) for place in places))
 
-    def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Scope], Any], scope: Scope) -> Any:
+    def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Values], Any], scope: Values) -> Any:
         names, places = [index.name for index in indices], self._places([self.size(index.dim) for index in indices])
         combine, neutral = FOLDS[op]
         return combine(neutral, *(term({**scope, **dict(zip(names, place))}) for place in places))
 
     def matrix(self, size: Any, entry: Callable[[Any, Any], Any]) -> Any:
-        self._places([math.factorial(min(size, 10))])
+        self._places([math.factorial(min(size, 10))])  # count the n! terms of its determinant against the limit
         return sympy.Matrix(size, size, entry)
 
 
@@ -122,7 +126,8 @@ def _all_formulas(program: Program, name: str) -> list[s.Statement]:
     """The tensor's formula, and those of all the definitions that it reads as written or as printed."""
     read, needed = [name], list[str]()
     lines: list[s.Statement] = []
-    while needed != (needed := program.reached([*needed, *read])):
+    while (reached := program.reached([*needed, *read])) != needed:
+        needed = reached
         lines = [line for group in formulas(program, needed, explicit=True).values() for line in group]
         read = [
             n.name for line in lines for n in line.walk() if isinstance(n, s.Read) and n.name in program.definitions

@@ -13,10 +13,10 @@ from ...formula import formula
 from ...syntax import Program
 from ...syntax import tree as s
 from ...syntax.printer.naming import unused
-from .translation import Scope, Translation, indexed
+from .translation import SympyTranslation, Values, indexed
 
 
-class General(Translation):
+class GeneralFormula(SympyTranslation):
     """For any sizes, in the names that the printed formula uses. Helpers are written out where they can be."""
 
     def __init__(self, program: Program, name: str) -> None:
@@ -27,11 +27,14 @@ class General(Translation):
         self._in_helper = False
 
     def result(self) -> Any:
-        waiting, loops = set(self.general), bool(self.starts)
+        """One expression, or a list of equations if the formula holds a recurrence."""
+        not_yet_defined, is_recurrent = set(self.general), bool(self.starts)
         for define in self.defines:
-            loops |= any(isinstance(node, s.Read) and node.name in waiting for node in define.body.walk())
-            waiting.discard(define.target.name)
-        if loops:
+            is_recurrent |= any(
+                isinstance(node, s.Read) and node.name in not_yet_defined for node in define.body.walk()
+            )
+            not_yet_defined.discard(define.target.name)
+        if is_recurrent:
             return [sympy.Eq(*self._sides(define), evaluate=False) for define in self.defines]
         self._in_helper = True
         for define in self.defines[:-1]:
@@ -49,7 +52,7 @@ class General(Translation):
         self._taken.add(fresh := unused(name, self._taken))
         return fresh
 
-    def _index(self, name: str, scope: Scope) -> Any:
+    def _index(self, name: str, scope: Values) -> Any:
         """An index of a helper has a name of its own, so that writing the helper out captures nothing."""
         is_new = self._in_helper or name in scope or name in self.program.dims
         return sympy.Symbol(self._fresh(name) if is_new else name, integer=True)
@@ -69,7 +72,7 @@ class General(Translation):
     def read(self, name: str, at: tuple[Any, ...]) -> Any:
         return self._helpers[name](*at) if name in self._helpers else indexed(name, at)
 
-    def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Scope], Any], scope: Scope) -> Any:
+    def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Values], Any], scope: Values) -> Any:
         if op not in ("sum", "prod"):
             fix = f"Pass sizes for explicit entries, as in to_sympy({indices[0].name}=3)."
             raise TensorCalcError(f"SymPy has no {op} over an index of any size", indices[0].span, fix)

@@ -1,4 +1,4 @@
-"""From syntax to SymPy."""
+"""Translates syntax into SymPy: the part that the general formula and the explicit entries share."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from ...syntax import Program
 from ...syntax import tree as s
 from ...syntax.starts import sort_definitions
 
-Scope: TypeAlias = Mapping[str, Any]
+Values: TypeAlias = Mapping[str, Any]
 """The value of each index, and of a formula's parameter."""
 
 
-class _Held(sympy.Function):  # type: ignore[misc]
-    """A function whose derivative is 0 by convention, for as long as a formula may still be differentiated."""
+class _PiecewiseConstant(sympy.Function):  # type: ignore[misc]
+    """Wraps step(x) or sign(x) while SymPy differentiates a formula, so that its derivative is 0, as ours is."""
 
     def fdiff(self, argindex: int = 1) -> Any:
         return sympy.S.Zero
@@ -33,7 +33,7 @@ def indexed(name: str, at: Sequence[Any]) -> Any:
 
 
 def _only_if(holds: Any, value: Callable[[], Any], otherwise: Any = 0) -> Any:
-    """The value is not even formed where it is excluded."""
+    """The value where a condition holds. If it never does, the value is not computed, since it may be undefined."""
     return sympy.Piecewise((value(), holds), (otherwise, True)) if holds != sympy.false else sympy.S(otherwise)
 
 
@@ -50,8 +50,8 @@ def _builtin(call: s.Call, *args: Any) -> Any:
     return value
 
 
-class Translation(ABC):
-    """What both forms share. They differ in their sizes, their reductions, and what a read of a definition gives."""
+class SympyTranslation(ABC):
+    """A subclass says what a size is, how a reduction is written, and what a read of a definition gives."""
 
     def __init__(self, program: Program, statements: Sequence[s.Statement]) -> None:
         self.program, self._differentiating = program, 0
@@ -68,13 +68,13 @@ class Translation(ABC):
     def read(self, name: str, at: tuple[Any, ...]) -> Any: ...
 
     @abstractmethod
-    def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Scope], Any], scope: Scope) -> Any: ...
+    def fold(self, op: str, indices: Sequence[s.Index], term: Callable[[Values], Any], scope: Values) -> Any: ...
 
     @abstractmethod
     def matrix(self, size: Any, entry: Callable[[Any, Any], Any]) -> Any:
         """The square matrix with these entries."""
 
-    def chosen(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
+    def looked_up(self, entry: Callable[[tuple[Any, ...]], Any], at: Sequence[Any], shape: Sequence[Any]) -> Any:
         """The entry at some subscripts, which may hold lookups."""
         return entry(tuple(at))
 
@@ -87,7 +87,7 @@ class Translation(ABC):
             return [self.size(dim) for dim in self.program.dims[name]]
         return [self.size(sub.dim) for sub in self.general[name].target.subs if isinstance(sub, s.Index)]
 
-    def value(self, node: s.Node, scope: Scope) -> Any:
+    def value(self, node: s.Node, scope: Values) -> Any:
         def each(nodes: Sequence[s.Node]) -> tuple[Any, ...]:
             return tuple(self.value(part, scope) for part in nodes)
 
@@ -133,18 +133,18 @@ class Translation(ABC):
             self._differentiating += 1
             slope = self._call(node, (variable,), 0).diff(variable, primes)
             self._differentiating -= 1
-            slope = slope if self._differentiating else slope.replace(_Held, lambda x: x)
+            slope = slope if self._differentiating else slope.replace(_PiecewiseConstant, lambda x: x)
             return slope.replace(sympy.DiracDelta, lambda *_: sympy.S.Zero).subs(variable, args[0])
         if node.name not in self.program.functions:
             value = _builtin(node, *args)
-            return _Held(value) if self._differentiating and node.builtin.flat else value
+            return _PiecewiseConstant(value) if self._differentiating and node.builtin.flat else value
         given = self.program.functions[node.name]
         return self.value(given.body, {given.parameter: args[0]}) if given else sympy.Function(node.name)(*args)
 
-    def _holds(self, conds: Sequence[s.Compare], scope: Scope) -> Any:
+    def _holds(self, conds: Sequence[s.Compare], scope: Values) -> Any:
         return sympy.And(*(sympy.Rel(self.value(c.left, scope), self.value(c.right, scope), c.op) for c in conds))
 
-    def _in_range(self, node: s.Node, scope: Scope) -> Iterator[Any]:
+    def _in_range(self, node: s.Node, scope: Values) -> Iterator[Any]:
         if s.is_array_call(node):
             node = node.array.replace(subs=node.array_subs)
         axes = zip(node.subs, self.shape(node.name)) if isinstance(node, s.Read) else ()
@@ -155,7 +155,7 @@ class Translation(ABC):
         for child in node.children():
             yield from self._in_range(child, scope)
 
-    def _matrix(self, node: s.Call, scope: Scope) -> Any:
+    def _matrix(self, node: s.Call, scope: Values) -> Any:
         name, subs = node.array.name, node.array.subs
 
         def entry(*row_and_column: Any) -> Any:
@@ -164,16 +164,16 @@ class Translation(ABC):
 
         size, at = self.shape(name)[subs.index(s.Colon())], [self.value(sub, scope) for sub in node.subs]
         matrix = self.matrix(size, entry)
-        return self.chosen(lambda place: _builtin(node, matrix, *place), at, [size] * len(at))
+        return self.looked_up(lambda place: _builtin(node, matrix, *place), at, [size] * len(at))
 
-    def _reduction(self, node: s.Reduce | s.Softmax, scope: Scope) -> Any:
-        def over(op: str, term: Callable[[Scope], Any]) -> Any:
-            def guarded(inner: Scope) -> Any:
+    def _reduction(self, node: s.Reduce | s.Softmax, scope: Values) -> Any:
+        def over(op: str, term: Callable[[Values], Any]) -> Any:
+            def guarded(inner: Values) -> Any:
                 return _only_if(self._holds(node.conds, inner), lambda: term(inner), FOLDS[op][1])
 
             return self.fold(op, node.indices, guarded, scope)
 
-        def body(inner: Scope) -> Any:
+        def body(inner: Values) -> Any:
             return self.value(node.body, inner)
 
         if node.op in FOLDS:
