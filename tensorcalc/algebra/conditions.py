@@ -10,12 +10,11 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from .indices import (
     Affine,
-    Atom,
     Dim,
     Index,
-    Lookup,
     Renaming,
     Sub,
+    affine_sum,
     as_affine,
     combine,
     indices_in,
@@ -23,14 +22,15 @@ from .indices import (
     order,
     rename,
 )
+from .prover import ANY_SIZES, Prover
 
-Op: TypeAlias = Literal["==", "!=", ">="]
+Relation: TypeAlias = Literal["==", "!=", ">="]
 
 
 class Cond(NamedTuple):
     """form == 0, form != 0 or form >= 0. Build one with `compare`."""
 
-    op: Op
+    op: Relation
     form: Affine
 
     @property
@@ -77,7 +77,8 @@ def in_range(sub: Sub, dim: Dim) -> list[Cond]:
     return [cond for cond in (compare(sub, ">=", Affine(0)), compare(sub, "<=", last(dim))) if not decide(cond)]
 
 
-def _normal(op: Op, sub: Sub) -> Cond:
+def _normal(op: Relation, sub: Sub) -> Cond:
+    """The condition in lowest terms, so that equal conditions compare equal. 2*i == 1 becomes 1 == 0."""
     const, terms = as_affine(sub)
     divisor = math.gcd(*(a for _, a in terms)) or 1
     if op != ">=":
@@ -88,62 +89,46 @@ def _normal(op: Op, sub: Sub) -> Cond:
     return Cond(op, Affine(const // divisor, tuple((atom, a // divisor) for atom, a in terms)))
 
 
-def _always_nonnegative(form: Sub) -> bool:
-    """Whether the form is provably >= 0 for all values of its indices."""
-    const, terms = as_affine(form)
-    live = [atom.dim for atom, _ in terms if isinstance(atom, Index)]
-    candidates: list[list[tuple[Sub | Atom, int]]] = [[]]
-    for atom, a in terms:
-        if isinstance(atom, Dim):
-            candidates = [[*parts, (atom, a)] for parts in candidates]
-        elif isinstance(atom, Lookup) and not atom.within:
-            return False
-        elif a < 0:
-            dims = atom.within if isinstance(atom, Lookup) else (atom.dim,)
-            candidates = [[*parts, (last(dim), a)] for parts in candidates for dim in dims]
-    return any(_sizes_nonnegative(as_affine(combine(parts, const)), live) for parts in candidates)
-
-
-def _sizes_nonnegative(least: Affine, live: Sequence[Dim]) -> bool:
-    """Whether a form in sizes is >= 0, given that the `live` dims are not empty and by at most one of their facts."""
-    sizes = {atom.name: a for atom, a in least.terms if isinstance(atom, Dim)}
-    names = {dim.name for dim in live}
-    for const, fact in [(0, ()), *(fact for dim in live for fact in dim.facts)]:
-        rest = dict(sizes)
-        for name, a in fact:
-            rest[name] = rest.get(name, 0) - a
-        if all(a >= 0 for a in rest.values()) and least.const - const + sum(rest.get(n, 0) for n in names) >= 0:
-            return True
-    return False
-
-
-def _excludes(bound: Affine, other: Affine | None, sign: int, slack: int) -> bool:
-    """Whether sign * bound >= slack follows from other >= 0, or from nothing."""
-    return _always_nonnegative(combine([(bound, sign), *([(other, -1)] if other else [])], -slack))
-
-
-@lru_cache(4096)
-def decide(cond: Cond, given: Cond | None = None) -> bool | None:
-    """The truth of a condition if it is provably the same wherever `given` holds, else None."""
+def truth(cond: Cond, prover: Prover, given: Cond | None = None) -> bool | None:
+    """True if the condition provably holds wherever `given` does, False if it provably fails there, else None."""
     op, form = cond
-    premises: list[Affine | None] = [None]
-    if given is not None:
-        if form == given.form and "!=" in (op, given.op) and ">=" not in (op, given.op):
-            return op == given.op
-        premises = [] if given.op == "!=" else [given.form]
-        if given.op == "==":
-            premises.append(as_affine(combine([(given.form, -1)])))
-    elif not form.terms and op != ">=":
-        return (form.const == 0) == (op == "==")
-    elif cond.pair:
-        return None
+    if given is None:
+        if not form.terms:
+            return form.const >= 0 if op == ">=" else (form.const == 0) == (op == "==")
+        if cond.pair:
+            return None
+    elif form == given.form and {op, given.op} in ({"!="}, {"!=", "=="}):
+        return op == given.op
+    premises = [Affine(0)] if given is None else _inequalities(given)
 
-    def follows(sign: int, slack: int) -> bool:
-        return any(_excludes(form, premise, sign, slack) for premise in premises)
+    def is_at_least(least: int, sign: int) -> bool:
+        """Whether sign * form >= least, because it exceeds that by no less than a premise exceeds 0."""
+        margins = (affine_sum((form, sign), (premise, -1), const=-least) for premise in premises)
+        return any(map(prover.nonnegative, margins))
 
-    if op == ">=":
-        return True if follows(1, 0) else False if follows(-1, 1) else None
-    return op == "!=" if follows(1, 1) or follows(-1, 1) else None
+    if op == ">=" and is_at_least(0, sign=1):
+        return True
+    if is_at_least(1, sign=-1) or (op != ">=" and is_at_least(1, sign=1)):
+        return op == "!="
+    return None
+
+
+def _inequalities(cond: Cond) -> list[Affine]:
+    """Forms that are at least 0 where the condition holds."""
+    if cond.op == "==":
+        return [cond.form, affine_sum((cond.form, -1))]
+    return [cond.form] if cond.op == ">=" else []
+
+
+@lru_cache(4096)  # holds only indices and dims, which refer to no spec
+def decide(cond: Cond, given: Cond | None = None) -> bool | None:
+    """The `truth` of a condition at all sizes."""
+    return truth(cond, ANY_SIZES, given)
+
+
+def implied(cond: Cond, given: Iterable[Cond]) -> bool:
+    """Whether the condition always holds, or follows from one of the given ones."""
+    return bool(decide(cond)) or any(cond == other or decide(cond, other) for other in given)
 
 
 def may_leave_nothing(cond: Cond, summed: Sequence[Index]) -> bool:
@@ -157,10 +142,10 @@ def conjunction(conds: Iterable[Cond]) -> list[Cond] | None:
     """The conditions without those that always hold or follow from another; None if they can never all hold."""
     kept = []
     for cond in dict.fromkeys(conds):
-        truth = decide(cond)
-        if truth is False:
+        holds = decide(cond)
+        if holds is False:
             return None
-        if truth is None:
+        if holds is None:
             kept.append(cond)
     if len(kept) < 2 or all(cond.pair for cond in kept):
         return kept

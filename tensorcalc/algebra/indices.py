@@ -7,9 +7,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
 
-Fact: TypeAlias = tuple[int, tuple[tuple[str, int], ...]]
-"""(c, ((dim name, a), ...)) states that c + Σ a * size >= 0."""
-
 
 def fingerprint(text: str) -> int:
     """A hash of text that is the same in every process."""
@@ -19,13 +16,15 @@ def fingerprint(text: str) -> int:
 class Dim:
     """A symbolic size, shared by all the axes that must agree. Equal only to itself.
 
-    `name` is unique in its spec. `fixed` is the size, if the spec gives it. `time` marks the axis of a
-    recurrence. `facts` hold whenever this size is positive; they let range conditions be dropped.
+    `name` is unique in its spec. `fixed` is the size, if the spec gives it. `time` marks the axis of a recurrence.
+
+    `facts` are forms in sizes that are at least 0 whenever this size is positive. If `y[i] = x[i+1]` gives y the size
+    M and x has the size N, then M has the fact N - 1 - M, which proves that the read needs no condition.
     """
 
     __slots__ = ("_slots", "facts", "fixed", "key", "name", "time")
 
-    def __init__(self, name: str, fixed: int | None = None, time: bool = False, facts: tuple[Fact, ...] = ()) -> None:
+    def __init__(self, name: str, fixed: int | None = None, time: bool = False, facts: tuple[Affine, ...] = ()) -> None:
         self.name, self.fixed, self.time, self.facts = name, fixed, time, facts
         self.key = fingerprint(name)
         self._slots: dict[int, Index] = {}
@@ -55,7 +54,10 @@ class Index:
 
 
 class Lookup(NamedTuple):
-    """An entry of an integer input. `within` lists the dims whose range the whole input is checked to lie in."""
+    """An entry of an integer input that stands in a subscript, as `token[n]` does in `E[token[n],d]`.
+
+    `within` lists the dims whose range the whole input is checked to lie in.
+    """
 
     name: str
     subs: tuple[Sub, ...]
@@ -63,6 +65,7 @@ class Lookup(NamedTuple):
 
 
 Atom: TypeAlias = Index | Dim | Lookup
+"""An unknown whole number in a subscript."""
 
 
 class Affine(NamedTuple):
@@ -73,6 +76,9 @@ class Affine(NamedTuple):
 
 
 Sub: TypeAlias = Index | Affine
+"""A subscript."""
+Quotient: TypeAlias = tuple[Affine, int]
+"""(form, divisor) stands for form // divisor, where the divisor is positive."""
 Renaming: TypeAlias = Mapping[Index, Sub]
 
 
@@ -109,11 +115,22 @@ def combine(parts: Iterable[tuple[Sub | Atom, int]], const: int = 0) -> Sub:
     return Affine(const, tuple(terms))
 
 
+def affine_sum(*parts: tuple[Sub | Atom, int], const: int = 0) -> Affine:
+    """Like `combine`, but the result is an Affine even if it is a bare index."""
+    return as_affine(combine(parts, const))
+
+
+def index_coefficients(sub: Sub) -> dict[Index, int]:
+    """The coefficient of each index that stands outside the lookups."""
+    return {atom: a for atom, a in as_affine(sub).terms if isinstance(atom, Index)}
+
+
 def shifted(sub: Sub, by: int) -> Sub:
     return combine([(sub, 1)], by)
 
 
 def last(dim: Dim) -> Sub:
+    """The last position of a dim: its size less one."""
     return combine([(dim, 1)], -1)
 
 

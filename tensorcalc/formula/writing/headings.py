@@ -10,7 +10,7 @@ from ...algebra import build
 from ...algebra.indices import Dim
 from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
 from ..pieces import is_helper, reads_in, unwrapped
-from ..subscripts import running
+from ..subscripts import shifted_index
 from ..terms import Term
 from .habits import Habits, name_of
 
@@ -65,7 +65,7 @@ class Headings:
 
     def _order(self, helper: Tensor, body: Expr, like: Sequence[Dim]) -> list[int]:
         """As in the tensor that it is `like`, and otherwise as in the read that has the most of the axes."""
-        reads = [(read, [i for i in map(running, read.subs) if i in helper.axes]) for read in reads_in(body)]
+        reads = [(read, [i for i in map(shifted_index, read.subs) if i in helper.axes]) for read in reads_in(body)]
         reads.sort(key=lambda pair: (-len(pair[1]), not name_of(pair[0])))
         seen = [*(index for _, indices in reads for index in indices), *helper.axes]
 

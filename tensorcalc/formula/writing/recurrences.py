@@ -10,7 +10,7 @@ from ...algebra.conditions import Cond, compare, decide
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, last, shifted
 from ...algebra.nodes import ZERO, Expr, Node, Product, Sum, Tensor
 from ..pieces import body_of, enclosed, is_bracket, is_helper, reads_in
-from ..subscripts import implied, running
+from ..subscripts import implied, shifted_index
 
 Key = str | Node
 """A statement: the name of the user's tensor, or a helper."""
@@ -37,7 +37,7 @@ class Start(NamedTuple):
 
 def shifts(read: Expr) -> list[tuple[int, int]]:
     """Each time axis along which a read is at another step, and by how many."""
-    steps = [(axis, as_affine(sub).const) for axis, sub in enumerate(read.subs) if running(sub)]
+    steps = [(axis, as_affine(sub).const) for axis, sub in enumerate(read.subs) if shifted_index(sub)]
     return [(axis, shift) for axis, shift in steps if shift and read.node.dims[axis].time]
 
 

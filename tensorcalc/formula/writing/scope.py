@@ -13,7 +13,7 @@ from ...syntax import tree as s
 from ...syntax.sizes import Bound
 from ...syntax.subscripts import spelt
 from ..pieces import is_helper, reads_in
-from ..subscripts import implied, looked_up, running
+from ..subscripts import implied, looked_up, shifted_index
 from .habits import Place, name_of
 from .sizes import KNOWN, limit
 
@@ -73,7 +73,7 @@ class Scope:
         places: dict[Index, list[Place]] = {index: [] for index in indices}
         for read in reads:
             for axis, (sub, dim) in enumerate(self.axes(read)):
-                if (index := running(sub)) in places and index.dim is dim:
+                if (index := shifted_index(sub)) in places and index.dim is dim:
                     places[index].append((name_of(read), axis))
                 elif isinstance(sub, Affine):
                     self._strays.update(i for i, _ in sub.terms if isinstance(i, Index) and i.dim is not dim)
@@ -153,7 +153,7 @@ class Scope:
     def _subscripts_of(self, site: Site) -> Iterator[tuple[int, Index | None, Sub, Dim]]:
         """Each subscript with its axis, and with the index that takes its size from that axis, if any."""
         for axis, (sub, dim) in enumerate([*site.axes, *self.lookups(sub for sub, _ in site.axes)]):
-            yield axis, running(sub) if axis == site.started or isinstance(sub, Index) else None, sub, dim
+            yield axis, shifted_index(sub) if axis == site.started or isinstance(sub, Index) else None, sub, dim
 
     def _find_windows(self, reads: list[Expr | Lookup]) -> None:
         """In x[i+1] - x[i], the bare index may be shorter than its axis without a pad."""
@@ -163,8 +163,8 @@ class Scope:
             for axis, (sub, dim) in enumerate(axes):
                 if isinstance(sub, Index) and sub.dim is not dim:
                     bare.add((name, axis, sub))
-                elif running(sub) and as_affine(sub).const > 0 and name and name not in self.sheet.program.starts:
-                    shifted.update([] if self.missing(axes, ()) else [(name, axis, running(sub))])
+                elif shifted_index(sub) and as_affine(sub).const > 0 and name and name not in self.sheet.program.starts:
+                    shifted.update([] if self.missing(axes, ()) else [(name, axis, shifted_index(sub))])
         if bare <= shifted | self._windows:
             self._windows |= bare
 

@@ -13,7 +13,7 @@ from ...syntax import tree as s
 from ...syntax.subscripts import spelt
 from ..drafting import Draft
 from ..pieces import is_helper, reads_in
-from ..subscripts import running
+from ..subscripts import shifted_index
 from .arithmetic import Signed, added
 from .expressions import Writer
 from .habits import Habits, letters_in, name_of
@@ -202,7 +202,7 @@ class Sheet:
         if not (start := self._zeros(read) or self.program.starts.get(node.name)):
             return None
         sub = read.subs[start.axis]
-        shift = node.op.shift or (as_affine(sub).const if running(sub) else 0)
+        shift = node.op.shift or (as_affine(sub).const if shifted_index(sub) else 0)
         return start.axis if shift and (shift < 0) == start.forward else None
 
     def sees_start(self, read: Expr) -> bool:

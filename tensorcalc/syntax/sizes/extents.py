@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from ...algebra.conditions import Cond, compare
-from ...algebra.indices import Affine, Dim, Fact, Index, atoms_in
+from ...algebra.indices import Affine, Dim, Index, affine_sum, atoms_in
 from .. import tree as s
 from .inequalities import first_solution
 
@@ -43,10 +43,9 @@ class Bound(NamedTuple):
         return self.corner()[1][self.index.dim] < 0 and self.index.dim not in self.needs
 
     @property
-    def fact(self) -> Fact:
+    def fact(self) -> Affine:
         const, sizes = self.corner()
-        const += sum(a * dim.fixed for dim, a in sizes.items() if dim.fixed is not None)
-        return const, tuple((dim.name, a) for dim, a in sizes.items() if a and dim.fixed is None)
+        return affine_sum(*sizes.items(), const=const)
 
     def extent(self, known: Mapping[Dim, int], worst: bool = True) -> int:
         const, sizes = self.corner(worst)
