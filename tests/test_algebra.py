@@ -109,7 +109,8 @@ def test_a_convolution_keeps_its_delta_until_sizes_are_known():
 
 
 def test_conditions_that_are_certain_are_dropped():
-    shorter = Index(Dim("M", facts=((-1, (("N", 1), ("M", -1))),)))
+    shorter = Index(Dim("M"))
+    shorter.dim.facts = (Affine(-1, ((N, 1), (shorter.dim, -1))),)
     assert in_range(shifted(shorter, 1), N) == []
     assert in_range(shifted(shorter, 2), N) == [compare(shifted(shorter, 2), "<=", last(N))]
     assert decide(compare(i, "<", Affine(0))) is False

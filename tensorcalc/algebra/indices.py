@@ -24,8 +24,9 @@ class Dim:
 
     __slots__ = ("_slots", "facts", "fixed", "key", "name", "time")
 
-    def __init__(self, name: str, fixed: int | None = None, time: bool = False, facts: tuple[Affine, ...] = ()) -> None:
-        self.name, self.fixed, self.time, self.facts = name, fixed, time, facts
+    def __init__(self, name: str, fixed: int | None = None, time: bool = False) -> None:
+        self.name, self.fixed, self.time = name, fixed, time
+        self.facts: tuple[Affine, ...] = ()
         self.key = fingerprint(name)
         self._slots: dict[int, Index] = {}
 

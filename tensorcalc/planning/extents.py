@@ -13,7 +13,7 @@ from typing import Literal
 from ..algebra.conditions import Cond, compare, truth
 from ..algebra.indices import Affine, Dim, Index, Quotient, Sub, affine_sum, as_affine, combine, index_coefficients
 from ..algebra.prover import Prover
-from .plan import Bound
+from .plan import DerivedSize
 
 ZERO = Affine(0)
 
@@ -29,8 +29,8 @@ class Extents:
 
     def __init__(self, sizes: Mapping[Dim, int], general: bool, assumed: Sequence[Affine] = ()) -> None:
         self.sizes, self.general = dict(sizes), general
-        self.bounds: dict[Dim, Bound] = {}
-        self._made: dict[Bound, Dim] = {}
+        self.bounds: dict[Dim, DerivedSize] = {}
+        self._made: dict[DerivedSize, Dim] = {}
         self._prover = Prover(None if general else self.sizes, assumed, self.bounds)
 
     def __getitem__(self, dim: Dim) -> int:
@@ -112,20 +112,20 @@ class Extents:
         kept = self._prover.candidates(op, folded)
         if len(kept) == 1 and kept[0][1] == 1:
             return kept[0][0]
-        return as_affine(self._dim(Bound(op, tuple(kept))))
+        return as_affine(self._dim(DerivedSize(op, tuple(kept))))
 
     def dim(self, size: Affine) -> Dim:
         """A dim of this size, or an empty one if that is negative."""
         if not size.terms:
-            return self._dim(Bound("max", ((Affine(max(size.const, 0)), 1),)))
+            return self._dim(DerivedSize("max", ((Affine(max(size.const, 0)), 1),)))
         if not self.nonnegative(size):
-            return self._dim(Bound("max", ((size, 1), (ZERO, 1))))
+            return self._dim(DerivedSize("max", ((size, 1), (ZERO, 1))))
         match size:
             case Affine(0, ((Dim() as dim, 1),)):
                 return dim
-        return self._dim(Bound("max", ((size, 1),)))
+        return self._dim(DerivedSize("max", ((size, 1),)))
 
-    def _dim(self, bound: Bound) -> Dim:
+    def _dim(self, bound: DerivedSize) -> Dim:
         if bound not in self._made:
             values = [self._value(form) // d for form, d in bound.quotients]
             size = max(values) if bound.op == "max" else min(values)
