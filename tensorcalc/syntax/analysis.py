@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable
-from typing import Any
 
 from ..errors import Span
 from . import tree as s
 from .dependencies import Dependencies
 from .names import Names
-from .sites import Survey, set_dim
-from .sizes import Inference, Ranges, Shapes
+from .sites import Site, StatementReads, set_dim
+from .sizes import Inference, Ranges, Shapes, SummationRange
 from .starts import sort_definitions
 from .summation import explicit
 
@@ -20,7 +19,10 @@ class Analysis:
     """Statements that have been checked against each other. The tensors named in `alike` have one shape.
 
     `statements` are those of `source` with every name resolved, every sum explicit and every dim filled in, but for
-    the dims of claims. `definitions` holds the general statement of each defined tensor.
+    the dims of claims. `definitions` holds the general statement of each defined tensor, and `starts` the statements
+    such as `h[-1] = 0` beside it. `reads` has the sites of each tensor's or function's statements, the general one
+    first. `order` lists the definitions by cycle, each after those that it reads. `dims` has the axes of each tensor,
+    and `sizes` the size names.
     """
 
     def __init__(self, statements: Iterable[s.Statement], alike: tuple[str, ...] = ()) -> None:
@@ -37,36 +39,37 @@ class Analysis:
         self.symmetric = frozenset(read.name for read in names.declared["symmetric"])
 
         inference = Inference(names, self.starts)
-        self.surveys = {name: [Survey(formula, None, inference.size)] for name, formula in formulas.items()}
+        self.reads = {name: [StatementReads(formula, None, inference.size)] for name, formula in formulas.items()}
         for name, general in self.definitions.items():
             parts = [general, *self.start_statements(name)]
-            self.surveys[name] = [Survey(part, self.starts.get(name), inference.size) for part in parts]
-        surveys = [survey for group in self.surveys.values() for survey in group]
-        self.integers = frozenset(names.integers.union(site.name for survey in surveys for site in survey.lookups))
-        self.dependencies = Dependencies(self.surveys, self.starts, self.integers)
+            self.reads[name] = [StatementReads(part, self.starts.get(name), inference.size) for part in parts]
+        self.surveys = self.reads  # RENAMED
+        lines = [line for group in self.reads.values() for line in group]
+        self.integers = frozenset(names.integers.union(site.name for line in lines for site in line.lookups))
+        self.dependencies = Dependencies(self.reads, self.starts, self.integers)
         self.recurrences, self.uses = self.dependencies.recurrences, self.dependencies.uses
         self.order = [group for group in self.dependencies.order if group[0] in self.definitions]
-        self.derivatives = tuple(name for name in self.definitions if any(v.diffs for v in self.surveys[name]))
+        self.derivatives = tuple(name for name in self.definitions if any(v.diffs for v in self.reads[name]))
 
         inference.join_shapes(alike, self.span(alike[0]) if alike else None)
         for first, *_ in self.order:
             if first in self.recurrences:
                 inference.join_times(self.recurrences[first].time, self.span(first))
-        inference.infer(surveys, self.inputs)
+        inference.infer(lines, self.inputs)
         self.shapes = Shapes(inference, self.inputs)
         self.dims, self.sizes = self.shapes.dims, self.shapes.named
         for statement in self.statements:
             for node in statement.walk() if isinstance(statement, s.Declare) else ():
                 if isinstance(node, s.Size) and node.name != "_":
                     set_dim(node, self.sizes[node.name])
-        self.ranges = Ranges(self.surveys, self.dims, self.starts, self.dependencies)
+        self.ranges = Ranges(self.reads, self.dims, self.starts, self.dependencies)
 
     @functools.cached_property
     def index_names(self) -> dict[str, tuple[str, ...]]:
         """A different letter for each axis of each tensor: the user's own, where the spec shows one."""
         found: dict[str, dict[int, str]] = {name: {} for name in self.names.tensors}
-        reads: list[s.Read | Any] = [define.target for define in self.definitions.values()]
-        for read in [*reads, *(site for group in self.surveys.values() for survey in group for site in survey.sites)]:
+        targets: list[s.Read | Site] = [define.target for define in self.definitions.values()]
+        for read in [*targets, *self.sites()]:
             letters = found.get(read.name, {})
             for axis, sub in enumerate(read.subs):
                 if isinstance(sub, s.Index) and sub.name not in letters.values():
@@ -76,6 +79,15 @@ class Analysis:
             spare = (letter for letter in s.spare_letters(self.names.taken) if letter not in letters.values())
             names[name] = tuple(letters.get(axis) or next(spare) for axis in range(len(self.dims[name])))
         return names
+
+    def sites(self) -> list[Site]:
+        """Every read in the definitions and functions."""
+        return [site for group in self.reads.values() for line in group for site in line.sites]
+
+    def summation_ranges(self, names: Iterable[str]) -> list[SummationRange]:
+        """Those of these definitions, and of all that they read."""
+        lines = (line for name in self.reached(names) for line in self.reads[name])
+        return [SummationRange(node, context) for line in lines for node, context in line.may_be_empty]
 
     def start_statements(self, name: str) -> list[s.Define]:
         """The statements such as h[-1] = 0 that stand beside a tensor's general one."""

@@ -9,7 +9,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 class Partition(Generic[T]):
-    """Classes of items, each alone at first. Indexing gives the item that stands for a class."""
+    """Classes of items, each alone at first. Indexing gives the representative of an item's class."""
 
     def __init__(self) -> None:
         self._parent: dict[T, T] = {}
@@ -21,7 +21,7 @@ class Partition(Generic[T]):
         return item
 
     def join(self, first: T, second: T) -> None:
-        """Make one class of two. What stood for the second stands for both."""
+        """Merge the classes of two items. The representative of the second class represents the result."""
         first, second = self[first], self[second]
         if first != second:
             self._parent[first] = second

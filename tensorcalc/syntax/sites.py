@@ -29,6 +29,8 @@ class Guard(NamedTuple):
 
 
 class Context(NamedTuple):
+    """What surrounds a place in a statement: its indices, its conditions, and any pad or diff."""
+
     scope: Scope
     guards: tuple[Guard, ...] = ()
     pad: s.Pad | None = None
@@ -45,11 +47,15 @@ class Site(NamedTuple):
     is_lookup: bool = False
 
     def form(self, axis: int, within: Within) -> Sub:
+        """One subscript, as the algebra has it."""
         return subscript(self.subs[axis], self.context.scope, within)
 
 
-def coverage(define: s.Define, starts: Starts | None) -> s.Compare | None:
-    """The condition for a position to be one that this statement defines, if there are element starts."""
+def _defined_region(define: s.Define, starts: Starts | None) -> s.Compare | None:
+    """The condition for a position to be one that this statement defines, if there are element starts.
+
+    Beside `a[0] = 1`, the statement `a[t] = 2 * a[t-1]` holds only for t >= 1.
+    """
     if starts is None or not starts.elements:
         return None
     sub = define.target.subs[starts.axis]
@@ -75,8 +81,13 @@ def set_dim(node: s.Node, dim: Dim) -> None:
     node.__dict__["dim"] = dim
 
 
-class Survey:
-    """The sites of one explicit statement. Each index gets a dim of its own, until sizes are inferred."""
+class StatementReads:
+    """The `sites` of one statement whose sums are explicit, and the other parts that later passes look for.
+
+    `binders` pairs each index that the left side or a reduction introduces with the algebra's Index for it. Each has
+    a dim of its own until sizes are inferred. `free` is the scope of the left side, and `region` the condition on the
+    positions that the statement defines. `may_be_empty` has the parts that are a constant if they have no entry.
+    """
 
     def __init__(self, statement: s.Define | s.Formula, starts: Starts | None, size: Callable[[str], Dim]) -> None:
         self.statement, self._size = statement, size
@@ -86,21 +97,25 @@ class Survey:
         self.sized: list[s.Node] = []  # every Index, Last and Size
         self.calls: list[s.Call] = []
         self.diffs: list[s.Diff] = []
-        self.covers: list[tuple[s.Reduce | s.Where | s.Define, Context]] = []  # what is a constant if it has no entry
-        self.coverage: Guard | None = None
+        self.may_be_empty: list[tuple[s.Reduce | s.Where | s.Define, Context]] = []
+        self.region: Guard | None = None
         context = Context({})
         if isinstance(statement, s.Define):
-            covered = coverage(statement, starts)
+            region = _defined_region(statement, starts)
             indices = [sub for sub in statement.target.subs if isinstance(sub, s.Index)]
-            context = self._bind([*indices, *([TIME.replace()] if covered and covered.op == "==" else [])], context)
-            ends = [*statement.target.subs, *([covered.right] if covered and covered.op != "==" else [])]
+            context = self._bind([*indices, *([TIME.replace()] if region and region.op == "==" else [])], context)
+            ends = [*statement.target.subs, *([region.right] if region and region.op != "==" else [])]
             self.sized += [part for sub in ends for part in sub.walk() if isinstance(part, s.Last)]
-            if covered:
-                self.coverage = Guard(covered, context.scope)
-                context = context._replace(guards=(self.coverage,))
-                self.covers.append((statement, context))
+            if region:
+                self.region = Guard(region, context.scope)
+                context = context._replace(guards=(self.region,))
+                self.may_be_empty.append((statement, context))
         self.free = context.scope
         self._visit(statement.body, context)
+
+    @property
+    def coverage(self) -> Guard | None:  # RENAMED
+        return self.region
 
     @property
     def lookups(self) -> list[Site]:
@@ -138,12 +153,12 @@ class Survey:
                 context = self._bind(indices, context, shared=isinstance(node, s.Softmax))
                 context = self._guarded(conds, context, tuple(map(dim_of, indices)))
                 if isinstance(node, s.Reduce) and node.op in ("sum", "mean"):
-                    self.covers.append((node, context))
+                    self.may_be_empty.append((node, context))
                 self._visit(body, context)
                 return
             case s.Where(conds, body):
                 context = self._guarded(conds, context)
-                self.covers.append((node, context))
+                self.may_be_empty.append((node, context))
                 self._visit(body, context)
                 return
             case s.Pad():
@@ -186,3 +201,6 @@ class Survey:
         else:
             for child in node.children():
                 self._subscript(child, context)
+
+
+Survey = StatementReads  # RENAMED

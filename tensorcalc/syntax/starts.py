@@ -13,7 +13,10 @@ from .subscripts import has_lookup, linear, offset, spelt
 
 @dataclass
 class Starts:
-    """The starts of one tensor, by their offset from position 0 if `forward`, else from `last`."""
+    """The starts of one tensor along `axis`, by their offset from position 0 if `forward`, else from `last`.
+
+    A start lies just outside the range, as `h[-1] = 0` does, or is an element of the tensor, as `h[0] = 1` is.
+    """
 
     axis: int
     forward: bool
@@ -25,19 +28,23 @@ class Starts:
 
     @property
     def elements(self) -> int:
+        """How many of the starts are part of the tensor."""
         return len(self.given) - self.outside
 
     def position(self, at: int) -> s.Node:
+        """The subscript of an offset."""
         return spelt(at, {} if self.forward else {s.Last(): 1})
 
     def at(self, sub: s.Node) -> int | None:
         """The offset that a constant subscript stands for."""
         return offset(sub, self.position(0))
 
-    def reach(self, sub: s.Node) -> int:
-        """How many positions outside the range a subscript of this axis sees."""
+    def visible(self, sub: s.Node) -> int:
+        """How many positions outside the range a subscript of this axis may read: none for `h[t]`, all for `h[t-1]`."""
         plain = type(sub) is s.Index or has_lookup(sub) or sub in (s.Number(0), s.Last())
         return 0 if plain else self.outside
+
+    reach = visible  # RENAMED
 
     def line(self, target: s.Read, at: int) -> str:
         """The left side of the start at an offset."""
@@ -47,6 +54,7 @@ class Starts:
 
 
 def sort_definitions(defines: Iterable[s.Define]) -> tuple[dict[str, s.Define], dict[str, Starts]]:
+    """The general statement of each tensor, and the starts of those that have any."""
     general: dict[str, s.Define] = {}
     starts: dict[str, Starts] = {}
     for define in defines:
@@ -63,6 +71,7 @@ def sort_definitions(defines: Iterable[s.Define]) -> tuple[dict[str, s.Define], 
 
 
 def _check_repeats(define: s.Define) -> None:
+    """Refuse `D[i,i] = x[i]`."""
     for axis, sub in enumerate(define.target.subs):
         if isinstance(sub, s.Index) and sub in define.target.subs[:axis]:
             names = {node.name for node in define.walk() if isinstance(node, s.Index | s.Read)}
@@ -112,6 +121,7 @@ def _two_ends(target: s.Read, axis: int) -> TensorCalcError:
 
 
 def _arithmetic_on_left(define: s.Define, sub: s.Node) -> TensorCalcError:
+    """The refusal of `h[t+1] = a * h[t]`, which suggests `h[t] = a * h[t-1]`."""
     shift, terms = linear(sub)
     index = next(iter(terms))
     fix = "Put plain indices on the left, and the arithmetic on the right, in a subscript or a delta."
@@ -135,6 +145,7 @@ def _arithmetic_on_left(define: s.Define, sub: s.Node) -> TensorCalcError:
 
 
 def _check_complete(name: str, group: Starts, general: s.Define | None) -> None:
+    """Refuse starts that have no general statement, or that skip a position."""
     first = next(iter(group.given.values())).target
     if general is None:
         index = next(index for index in map(s.Index, ["t", "s", "n", "time"]) if index not in first.subs)

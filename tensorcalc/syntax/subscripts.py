@@ -13,6 +13,7 @@ from . import limits
 from . import tree as s
 
 Scope: TypeAlias = Mapping[str, Index]
+"""The algebra's index for each letter that is in force."""
 Within: TypeAlias = Mapping[str, tuple[Dim, ...]]
 """For each integer input, the dims whose range all of it is checked to lie in."""
 
@@ -60,6 +61,7 @@ def _scaled(form: tuple[int, dict[s.Node, int]], scale: int) -> tuple[int, dict[
 
 
 def _bounded(form: tuple[int, dict[s.Node, int]], node: s.Node) -> tuple[int, dict[s.Node, int]]:
+    """The form itself, unless it is too long or its numbers are too large."""
     if len(form[1]) > limits.RANK:
         cause = f"this subscript adds more than {limits.RANK} indices"
         raise TensorCalcError(cause, node.span, "Sum over some of them in a definition of their own.")
@@ -77,7 +79,7 @@ def _not_linear(node: s.Node) -> TensorCalcError:
 
 
 def spelt(const: int, terms: Mapping[s.Node, int]) -> s.Node:
-    """The subscript with this constant and these coefficients."""
+    """The subscript with this constant and these coefficients: the inverse of `linear`."""
     parts = [(atom if abs(a) == 1 else s.Mul((s.Number(abs(a)), atom)), a) for atom, a in terms.items()]
     if const or not parts:
         parts.append((s.Number(abs(const)), const))

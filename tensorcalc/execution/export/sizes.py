@@ -5,107 +5,99 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import reduce
 from itertools import groupby
-from operator import or_
-from typing import TYPE_CHECKING
+from typing import Literal
 
-from ...algebra.conditions import compare
-from ...algebra.indices import Affine, Dim, Index, indices_in
-from ...planning.extents import ZERO, linear
+from ...algebra.indices import Affine, Atom, Dim, Index, Quotient, affine_sum, indices_in
+from ...algebra.prover import ANY_SIZES
+from ...syntax import Program
 from ...syntax.sizes import Bound, Rule
-from ..source.spelling import Speller, atom
-
-if TYPE_CHECKING:
-    from ...syntax import Program
+from ..codegen.spelling import Speller, atom
 
 TYPICAL_SIZE, TYPICAL_WINDOW = 100, 5  # planned for, where no example gives a size
 
+_ZERO: Quotient = (Affine(0), 1)
 
-class Sizes:
-    """The `certain` sizes are known in every call, the `possible` ones in some. The `rules` are in order of need."""
+
+class ExportedSizes:
+    """Which sizes the calls of an exported function can know.
+
+    The `certain` ones follow from the `required` inputs. The `possible` ones may also need optional inputs, or sizes
+    passed by name. Each of the `rules` comes after those whose results it needs.
+    """
 
     def __init__(self, program: Program, required: Sequence[str], needed: Sequence[Dim]) -> None:
         self.program, self.required = program, required
-        self.certain = dict.fromkeys(dim for name in required for dim in program.dims[name])
-        self.rules: list[Rule] = []
-        self._follow(self.certain)
-        given = [*(dim for name in program.inputs for dim in program.dims[name]), *program.sizes.values()]
-        self.possible = dict.fromkeys([*self.certain, *given])
-        self._follow(self.possible)
+        shapes = program.shapes
+        of_required = [dim for name in required for dim in program.dims[name]]
+        self._certain_rules = list(shapes.rules_from(of_required))
+        self.certain = dict.fromkeys([*of_required, *(rule.dim for rule in self._certain_rules)])
+        givable = [*shapes.carriers, *shapes.names]
+        self.rules = list(dict.fromkeys([*self._certain_rules, *shapes.rules_from(givable)]))
+        self.possible = dict.fromkeys([*self.certain, *givable, *(rule.dim for rule in self.rules)])
         if unknown := [dim for dim in needed if dim not in self.possible and dim.fixed is None]:
-            program.shapes.complete({}, unknown)  # which refuses them
+            shapes.complete({}, unknown)  # which refuses them
         self.needed = list(dict.fromkeys([*self.certain, *needed]))
-
-    def _follow(self, known: dict[Dim, None]) -> None:
-        taken = set(map(id, self.rules))
-        pending = [rule for group in self.program.shapes.rules.values() for rule in group if id(rule) not in taken]
-        while ready := {id(r): r for r in pending if all(dim in known or dim.fixed is not None for dim in r.needs)}:
-            self.rules += ready.values()
-            known |= dict.fromkeys(rule.dim for rule in ready.values())
-            pending = [rule for rule in pending if id(rule) not in ready]
 
     def typical(self, examples: Mapping[Dim, int]) -> dict[Dim, int]:
         """The sizes to plan for. One that shortens another, as a filter does its output, counts as short."""
-        bounds = [bound for rule in self.rules for bound in rule.bounds]
-        short = {
-            dim for bound in bounds for dim, a in bound.corner()[1].items() if a < 0 and dim is not bound.index.dim
-        }
-        short -= {rule.dim for rule in self.rules}
+        ends = [bound.end()[0] for rule in self.rules for bound in rule.bounds]
+        short = {dim for end in ends for dim, a in end.terms if a < 0} - {rule.dim for rule in self.rules}
         fixed = {dim: size for dim, size in examples.items() if dim.fixed is not None}
         return fixed | {dim: examples.get(dim, TYPICAL_WINDOW if dim in short else TYPICAL_SIZE) for dim in self.needed}
 
     @property
     def enforced(self) -> list[Bound]:
-        """The bounds that every call keeps: their rule gives the size, or else is checked against it."""
-        program = self.program
-        given = {*(dim for name in program.inputs for dim in program.dims[name]), *program.sizes.values()}
-        return [
-            bound
-            for rule in self.rules
-            if all(dim in self.certain or dim.fixed is not None for dim in rule.needs)
-            if rule.strict
-            or (rule.dim not in given and rule.dim.fixed is None and len(program.shapes.rules[rule.dim]) == 1)
-            for bound in rule.bounds
-        ]
+        """The bounds that hold in every call: their rule is checked, or nothing but that rule can give the size."""
+        shapes = self.program.shapes
+
+        def is_sole_source(rule: Rule) -> bool:
+            return not shapes.can_be_given(rule.dim) and rule.dim.fixed is None and len(shapes.rules[rule.dim]) == 1
+
+        return [bound for rule in self._certain_rules if rule.strict or is_sole_source(rule) for bound in rule.bounds]
 
     def premises(self) -> Iterator[Affine]:
-        """Forms that the rules keep from being negative."""
+        """Forms in sizes that the plan may take to be at least 0: N - M, where M is max(N - 1, 0)."""
         for bound in self.enforced:
-            if (floors := _floors(bound)) is not None:
-                forms = [form for form, _ in (_end(bound), *floors, (ZERO, 1))]
-                multiples = reduce(or_, (Counter(dict(form.terms)) for form in forms))
-                yield linear(*multiples.items(), (bound.index.dim, -1), const=max(form.const for form in forms))
+            if bound.closed_form:
+                forms = [form for form, _ in bound.closed_form]
+                largest = Counter[Atom]()  # of each coefficient, which gives a form that exceeds them all
+                for form in forms:
+                    largest |= Counter(dict(form.terms))
+                yield affine_sum(*largest.items(), (bound.index.dim, -1), const=max(form.const for form in forms))
+
+
+Sizes = ExportedSizes  # RENAMED
 
 
 class SizeLines:
     """The lines that set the variable of each size that is `wanted`, and check that its sources agree."""
 
-    def __init__(self, sizes: Sizes, speller: Speller, variables: Mapping[str, str]) -> None:
+    def __init__(self, sizes: ExportedSizes, speller: Speller, variables: Mapping[str, str]) -> None:
         self.sizes, self.program, self.speller, self.variables = sizes, sizes.program, speller, variables
         self.table = speller.fresh("size")
         self._lines: list[tuple[str, str]] = []  # each with the variable that is its only effect, if one is
-        self._set = {dim for name, dim in self.program.sizes.items() if speller.size(dim) == variables[name]}
-        self._sure: set[Dim] = set()
-        self._read: set[str] = set()
+        self._assigned = {dim for name, dim in self.program.sizes.items() if speller.size(dim) == variables[name]}
+        self._never_none: set[Dim] = set()
+        self._looked_up: set[str] = set()
 
     def lines(self, wanted: Collection[str]) -> list[str]:
         program, speller = self.program, self.speller
         self._from_shapes()
         for name, dim in program.sizes.items():
             if speller.size(dim) != self.variables[name]:
-                self._learn(dim, self.variables[name], f"{name} disagrees with the other sizes")
+                self._assign(dim, self.variables[name], f"{name} disagrees with the other sizes")
         for rule in self.sizes.rules:
             self._from_rule(rule)
         for dim in self.sizes.needed:
-            if not self._is_sure(dim) and speller.names.get(dim) in wanted:
+            if not self._has_value(dim) and speller.names.get(dim) in wanted:
                 ways = [
                     *(name for name, _ in program.shapes.carriers.get(dim, ())),
                     *(n for n, d in program.sizes.items() if d is dim),
                 ]
                 message = f"a size is missing: pass {' or '.join(dict.fromkeys(ways)) or 'the other inputs'}"
                 self._lines.append(("", f"require({speller.size(dim)} is not None, {message!r})"))
-        kept, words = [], set(wanted)
+        kept, words = [], set(wanted)  # drop the assignments that nothing reads
         for variable, line in reversed(self._lines):
             if not variable or variable in words:
                 kept.append(line)
@@ -123,113 +115,80 @@ class SizeLines:
             else:
                 yield from "\n".join(group).splitlines()
 
-    def _is_sure(self, dim: Dim) -> bool:
-        return dim in self._sure or dim.fixed is not None
+    def _has_value(self, dim: Dim) -> bool:
+        return dim in self._never_none or dim.fixed is not None
 
     def _from_shapes(self) -> None:
         program, required = self.program, self.sizes.required
         for name in dict.fromkeys([*required, *program.inputs]):
             for dim in program.dims[name]:
                 key = self.speller.size(dim)
-                if dim.fixed is None and key not in self._read:
-                    self._read.add(key)
+                if dim.fixed is None and key not in self._looked_up:
+                    self._looked_up.add(key)
                     text = f"{self.table}[{key!r}]" if name in required else f"{self.table}.get({key!r})"
-                    self._learn(dim, text, f"{key} disagrees with the other sizes")
-                    self._sure |= {dim} if name in required else set()
+                    self._assign(dim, text, f"{key} disagrees with the other sizes")
+                    if name in required:
+                        self._never_none.add(dim)
 
-    def _learn(self, dim: Dim, text: str, message: str | None, doubts: Sequence[Dim] = ()) -> None:
-        """With no message, the text gives the size only if nothing else has."""
+    def _assign(self, dim: Dim, text: str, message: str | None, may_be_none: Sequence[Dim] = ()) -> None:
+        """Set a size to the text, or check that it agrees. With no message, an earlier value stands unchecked."""
         variable = self.speller.size(dim)
-        if doubts:
-            text = f"None if None in [{', '.join(map(self.speller.size, doubts))}] else {text}"
-        if dim.fixed is None and dim not in self._set:
+        if may_be_none:
+            text = f"None if None in [{', '.join(map(self.speller.size, may_be_none))}] else {text}"
+        if dim.fixed is None and dim not in self._assigned:
             self._lines.append((variable, f"{variable} = {text}"))
         elif message:
             self._lines.append(
-                ("", f"{variable} = " * (not self._is_sure(dim)) + f"agreed({variable}, {text}, {message!r})")
+                ("", f"{variable} = " * (not self._has_value(dim)) + f"agreed({variable}, {text}, {message!r})")
             )
-        elif not self._is_sure(dim):
+        elif not self._has_value(dim):
             self._lines.append((variable, f"if {variable} is None:\n    {variable} = {text}"))
-        self._set.add(dim)
+        self._assigned.add(dim)
 
     def _from_rule(self, rule: Rule) -> None:
-        doubts = [dim for dim in rule.needs if not self._is_sure(dim)]
+        may_be_none = [dim for dim in rule.needs if not self._has_value(dim)]
         message = f"index {rule.index.name} must run as far as keeps its subscripts in range"
-        self._learn(rule.dim, self._extent(rule), message if rule.strict else None, doubts)
-        self._sure |= set() if doubts else {rule.dim}
+        self._assign(rule.dim, self._size_by(rule), message if rule.strict else None, may_be_none)
+        if not may_be_none:
+            self._never_none.add(rule.dim)
 
-    def _extent(self, rule: Rule) -> str:
-        """As `Rule.size` has it."""
-        plain = [_end(bound) for bound in rule.bounds if not bound.conds]
-        closed = [self._extreme("max", [(ZERO, 1)], self._extreme("min", plain))] if plain else []
-        searches = []
-        for bound in (bound for bound in rule.bounds if bound.conds):
-            if (floors := _floors(bound)) is not None:
-                closed.append(self._extreme("max", [_end(bound), *floors, (ZERO, 1)]))
-            else:
-                searches.append(self._search(bound))
+    def _size_by(self, rule: Rule) -> str:
+        """The code for the least position that breaks one of the rule's bounds, or else for its fallback."""
+        plain = [bound.end() for bound in rule.bounds if not bound.conds]
+        closed = [self._extreme("max", [_ZERO], self._extreme("min", plain))] if plain else []
+        guarded = [bound for bound in rule.bounds if bound.conds]
+        closed += [self._extreme("max", bound.closed_form) for bound in guarded if bound.closed_form]
+        searches = [self._search(bound) for bound in guarded if not bound.closed_form]
         if not searches:
             return self._extreme("min", [], *closed)
-        farthest = self._extreme("max", [*(_end(bound, worst=False) for bound in rule.bounds), (ZERO, 1)])
-        return f"min({{{', '.join([*closed, *searches])}}} - {{None}}, default={farthest})"
+        return f"min({{{', '.join([*closed, *searches])}}} - {{None}}, default={self._extreme('max', rule.fallback)})"
 
-    def _extreme(self, op: str, quotients: Sequence[tuple[Affine, int]], *others: str) -> str:
-        sign, kept = 1 if op == "max" else -1, list(dict.fromkeys(quotients))
-        kept = [
-            a
-            for a in kept
-            if not any(a != b and a[1] == b[1] and _never_negative(linear((b[0], sign), (a[0], -sign))) for b in kept)
-        ]
-        texts = [self.speller.form(form) if d == 1 else f"{atom(self.speller.form(form))} // {d}" for form, d in kept]
-        texts = list(dict.fromkeys([*others, *texts]))
-        return f"{op}({', '.join(texts)})" if texts[1:] else texts[0]
+    def _extreme(self, op: Literal["max", "min"], quotients: Sequence[Quotient], *others: str) -> str:
+        """The code for the largest or smallest of some quotients and other pieces of code."""
+        texts = list(others)
+        for form, divisor in ANY_SIZES.candidates(op, quotients):
+            text = self.speller.form(form)
+            texts.append(text if divisor == 1 else f"{atom(text)} // {divisor}")
+        texts = list(dict.fromkeys(texts))
+        return f"{op}({', '.join(texts)})" if len(texts) > 1 else texts[0]
 
     def _search(self, bound: Bound) -> str:
-        """Past the `horizon`, the index outweighs all the other terms of each condition, so nothing changes."""
-        conds = [compare(bound.room, "<", ZERO), *bound.conds]
-        others = [
-            index for index in dict.fromkeys(indices_in([cond.form for cond in conds])) if index is not bound.index
-        ]
-        stand_ins = {index: Dim(f"at_{self.speller.size(index.dim)}") for index in [bound.index, *others]}
-        tests, horizon = [], Counter[Dim]()
+        """The code that tries one position after another until one breaks the bound. It gives None if none does."""
+        speller, conds = self.speller, bound.violation
+        indices = list(dict.fromkeys([bound.index, *indices_in([cond.form for cond in conds])]))
+        parameters = {index: Dim(f"at_{speller.size(index.dim)}") for index in indices}  # the speller names only dims
+        tests, horizon = [], Counter[Atom]()
         for op, form in conds:
-            moving = linear(*((stand_ins[index], a) for index, a in form.terms if isinstance(index, Index)))
-            tests.append(f"({self.speller.form(moving)} {op} {self.speller.form(linear((form, -1)))})")
-            weights = Counter[Dim]()
+            moving = affine_sum(*((parameters[index], a) for index, a in form.terms if isinstance(index, Index)))
+            tests.append(f"({speller.form(moving)} {op} {speller.form(affine_sum((form, -1)))})")
+            weights = Counter[Atom]()
             for part, a in form.terms:
                 if part is not bound.index:
-                    weights[part.dim if isinstance(part, Index) else part] += abs(a)  # type: ignore[index]
+                    weights[part.dim if isinstance(part, Index) else part] += abs(a)
             horizon |= weights
-        stop = linear(*horizon.items(), const=max(abs(cond.form.const) for cond in conds) + 2)
-        positions = f"range({self._extreme('max', [_end(bound), (ZERO, 1)])}, {self.speller.form(stop)})"
-        condition = f"lambda {', '.join(map(self.speller.name, stand_ins.values()))}: {' & '.join(tests)}"
-        return (
-            f"first_position({', '.join([condition, positions, *(self.speller.size(index.dim) for index in others)])})"
-        )
-
-
-def _end(bound: Bound, worst: bool = True) -> tuple[Affine, int]:
-    """Where the room runs out, whatever the conditions, as a quotient."""
-    const, multiples = bound.corner(worst)
-    divisor = -multiples.pop(bound.index.dim)
-    return linear(*multiples.items(), const=const), divisor
-
-
-def _floors(bound: Bound) -> list[tuple[Affine, int]] | None:
-    """The least value of the index that each condition allows, if that is all that they and the room speak of."""
-    conds = bound.conds
-    if conds and set(indices_in([bound.room, *(cond.form for cond in conds)])) != {bound.index}:
-        return None
-    floors = []
-    for op, form in conds:
-        if op == "!=" and form.const == 0 and len(form.terms) == 1:
-            floors.append((Affine(1), 1))
-        elif op == ">=" and dict(form.terms).get(bound.index) == 1:
-            floors.append((linear((form, -1), (bound.index, 1)), 1))
-        else:
-            return None
-    return floors
-
-
-def _never_negative(form: Affine) -> bool:
-    return form.const >= 0 and all(a >= 0 for _, a in form.terms)
+        # Past the horizon, the index outweighs all the other terms of each condition, so nothing changes any more.
+        stop = affine_sum(*horizon.items(), const=max(abs(cond.form.const) for cond in conds) + 2)
+        positions = f"range({self._extreme('max', [bound.end(), _ZERO])}, {speller.form(stop)})"
+        condition = f"lambda {', '.join(map(speller.name, parameters.values()))}: {' & '.join(tests)}"
+        other_sizes = [speller.size(index.dim) for index in indices[1:]]
+        return f"first_position({', '.join([condition, positions, *other_sizes])})"

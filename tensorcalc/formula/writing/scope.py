@@ -15,7 +15,7 @@ from ...syntax.subscripts import spelt
 from ..pieces import is_helper, reads_in
 from ..subscripts import implied, looked_up, shifted_index
 from .habits import Place, name_of
-from .sizes import KNOWN, limit
+from .sizes import KNOWN
 
 if TYPE_CHECKING:
     from .sheet import Sheet
@@ -184,10 +184,10 @@ class Scope:
                 self.ties.append((index, (site.tensor, axis) if is_helpers else KNOWN))
                 self.sized.add(index)
             elif not any(isinstance(atom, Lookup) for atom in atoms_in([sub])):
-                for atom, a in as_affine(sub).terms:
+                for atom, _ in as_affine(sub).terms:
                     if isinstance(atom, Index):
-                        room = as_affine(combine([(last(dim), 1), (sub, -1)]) if a > 0 else sub)
-                        self.limited.setdefault(atom, set()).update([] if given else [limit(Bound(atom, room), atom)])
+                        bound = Bound.of_subscript(atom, sub, dim)
+                        self.limited.setdefault(atom, set()).update([] if given else [bound.at(atom)])
 
     def is_sized(self, index: Index) -> bool:
         """Whether what has been written gives the index its size: an axis does, or the range of its subscripts."""
@@ -196,7 +196,7 @@ class Scope:
         rules = self.sheet.program.shapes.rules.get(index.dim, [])
         if not rules or not rules[0].strict or index in self._compared:
             return False
-        return all(limit(bound, index) in self.limited.get(index, ()) for bound in rules[0].bounds)
+        return all(bound.at(index) in self.limited.get(index, ()) for bound in rules[0].bounds)
 
     # Syntax
 

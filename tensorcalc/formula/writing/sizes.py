@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 
 from ...algebra.conditions import Cond, compare
-from ...algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in, shifted
+from ...algebra.indices import Affine, Atom, Dim, Index, Sub, as_affine, combine, indices_in
 from ...syntax import Program
 from ...syntax import tree as s
 from ...syntax.partition import Partition
@@ -24,7 +24,7 @@ class Sizes:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.names = {dim: name for name, dim in reversed(program.sizes.items())}
+        self.names = program.shapes.names
         self.carriers: dict[Dim, tuple[str, int]] = {}
         plain = [name for name in program.definitions if name not in program.derivatives]
         for name in [*program.inputs, *plain, *program.derivatives]:
@@ -47,7 +47,7 @@ class Sizes:
         """The conditions for a position to lie before the end of a dim."""
         if not self._is_spelt_out(dim):
             return [compare(position, "<", as_affine(dim))]
-        parts = [part for bound in self.bounds(dim) for part in self.restated(limit(bound, position))]
+        parts = [part for bound in self.bounds(dim) for part in self.restated(bound.at(position))]
         parts = list(dict.fromkeys(parts))
         return [part for part in parts if not any(_is_looser(part, other) for other in parts)]
 
@@ -73,7 +73,7 @@ class Sizes:
         """The size that the spec's starts and constant subscripts take for granted."""
         started = self.program.starts.items()
         least: dict[Atom, int] = {self.program.dims[name][starts.axis]: 1 for name, starts in started}
-        for site in (site for group in self.program.surveys.values() for survey in group for site in survey.sites):
+        for site in self.program.sites():
             if site.context.pad or site.context.guards or site.name in self.program.starts:
                 continue
             for axis, (sub, dim) in enumerate(zip(site.subs, self.program.dims.get(site.name, ()))):
@@ -91,13 +91,6 @@ class Sizes:
 
 def _is_looser(cond: Cond, other: Cond) -> bool:
     return cond.form.terms == other.form.terms and cond.form.const > other.form.const
-
-
-def limit(bound: Bound, position: Sub) -> Cond:
-    """The condition that a bound puts on one position of its index."""
-    const, sizes = bound.corner()
-    own = sizes.pop(bound.index.dim, 0)
-    return compare(combine([(shifted(position, 1), own), *sizes.items()], const), ">=", combine([]))
 
 
 class Shapes:

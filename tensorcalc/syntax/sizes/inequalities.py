@@ -1,4 +1,7 @@
-"""Whole-number solutions of a few linear conditions, found without running over the indices."""
+"""Finds positions that meet a few linear conditions, at known sizes, without running over the indices.
+
+This is exact, and gives the position for an error message. What holds at all sizes is a matter for algebra/prover.py.
+"""
 
 from __future__ import annotations
 
@@ -18,29 +21,30 @@ _WORK = 200_000  # rows and trial values, over one search
 
 def related(conds: Iterable[Cond], indices: Iterable[Index]) -> list[Cond]:
     """The conditions that speak of these indices, directly or through each other, or of no index at all."""
-    reach, rest, found = set(indices), list(conds), []
-    while near := [cond for cond in rest if not cond.indices or not reach.isdisjoint(cond.indices)]:
+    linked, rest, found = set(indices), list(conds), []
+    while near := [cond for cond in rest if not cond.indices or not linked.isdisjoint(cond.indices)]:
         found += near
         rest = [cond for cond in rest if cond not in near]
-        reach.update(index for cond in near for index in cond.indices)
+        linked.update(index for cond in near for index in cond.indices)
     return found
 
 
 def first_solution(
-    conds: Sequence[Cond], sizes: Mapping[Dim, int], endless: Index | None = None
+    conds: Sequence[Cond], sizes: Mapping[Dim, int], unbounded: Index | None = None
 ) -> dict[Index, int] | None:
-    """Positions of the indices at which all the conditions hold, with the least value of `endless`, if there are any.
+    """Positions of the indices at which all the conditions hold, or None if there are none.
 
-    The conditions hold no lookups, and `sizes` has all their dims, but for that of `endless`.
+    The conditions hold no lookups, and `sizes` has all their dims. The index `unbounded` is an exception: it has no
+    size, and gets the least value that works.
     """
-    indices = list(dict.fromkeys([*([endless] if endless else []), *(i for cond in conds for i in cond.indices)]))
+    indices = list(dict.fromkeys([*([unbounded] if unbounded else []), *(i for cond in conds for i in cond.indices)]))
     search = _Search()
     search.spend(len(indices) ** 3)
     rows: list[Row] = []
     unequal: list[Row] = []
     for at, index in enumerate(indices):
         unit = [int(other == at) for other in range(len(indices))]
-        rows += [(*unit, 0), _opposite((*unit, 1 - (2**62 if index is endless else sizes[index.dim])))]
+        rows += [(*unit, 0), _opposite((*unit, 1 - (2**62 if index is unbounded else sizes[index.dim])))]
     for op, (const, terms) in conds:
         known = sum(a * sizes[atom] for atom, a in terms if isinstance(atom, Dim))
         row = (*(dict(terms).get(index, 0) for index in indices), const + known)
@@ -52,6 +56,7 @@ def first_solution(
 
 
 def _opposite(row: Row, less: int = 0) -> Row:
+    """The row for total <= -less."""
     return (*(-a for a in row[:-1]), -row[-1] - less)
 
 
@@ -70,7 +75,7 @@ class _Search:
             )
 
     def solve(self, rows: list[Row], unequal: list[Row]) -> Row | None:
-        """The first point in dictionary order. An inequation that it breaks splits the search in two."""
+        """The first point in dictionary order. If it breaks a `!=`, both `<` and `>` are searched."""
         points, pending = [], [rows]
         while pending:
             rows = pending.pop()
@@ -104,6 +109,7 @@ class _Search:
         return levels[::-1] if all(row[-1] >= 0 for row in rows) else None
 
     def points(self, levels: list[list[Row]], point: Row) -> Iterator[Row]:
+        """The solutions that start with these values, in dictionary order."""
         at = len(point)
         if at == len(levels):
             yield point

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ...algebra.indices import Dim
@@ -14,27 +14,33 @@ from ..advice import underscored
 from ..printer import unparse
 from ..sites import dim_of
 from ..subscripts import linear
-from .extents import Rule
+from .constraints import SameSize
 from .inference import Inference
-from .windows import Tie
+from .rules import Rule
 
 
 class _Source(NamedTuple):
-    """What gave a size its value: in words, and as a member of its class where it is one."""
+    """What gave a size its value: in words, and as the first dim of that axis or size name."""
 
     words: str
     member: Dim | None = None
 
 
 class Shapes:
-    """The sizes of a spec, and what determines each."""
+    """The sizes of a spec, and what determines each.
+
+    `dims` has the axes of each tensor, and `named` the size names. A size gets its value from being fixed, from the
+    inputs' axes that are its `carriers`, from being passed by name, or from its `rules`.
+    """
 
     def __init__(self, inference: Inference, inputs: Sequence[str]) -> None:
         self._inference = inference
         settled = inference.settled
         self.dims = {name: tuple([settled[dim] for dim in axes]) for name, axes in inference.axes.items()}
         self.named = {name: settled[dim] for name, dim in inference.named.items()}
+        self.names = {dim: name for name, dim in reversed(self.named.items())}
         self.all = tuple(dict.fromkeys(settled.values()))
+        self._fixed = {dim: dim.fixed for dim in self.all if dim.fixed is not None}
         self.rules: dict[Dim, list[Rule]] = {}
         self._waiting: dict[Dim, list[Rule]] = {}
         for rule in inference.rules:
@@ -46,24 +52,39 @@ class Shapes:
             for axis, dim in enumerate(self.dims[name]):
                 self.carriers.setdefault(dim, []).append((name, axis))
 
+    def can_be_given(self, dim: Dim) -> bool:
+        """Whether a call can give this size, by an input's shape or by name."""
+        return dim in self.carriers or dim in self.names
+
+    def rules_from(self, dims: Iterable[Dim]) -> Iterator[Rule]:
+        """The rules that can be applied once these sizes are known, each after those whose results it needs."""
+        known, applied = {*self._fixed, *dims}, set[Rule]()
+        pending = list(self._inference.rules)
+        for rule in pending:
+            if rule not in applied and known.issuperset(rule.needs):
+                applied.add(rule)
+                yield rule
+                if rule.dim not in known:
+                    known.add(rule.dim)
+                    pending += self._waiting.get(rule.dim, ())
+
     @functools.cached_property
     def free(self) -> tuple[Dim, ...]:
         """Sizes that a caller can choose, and from which all others follow."""
-        named = set(self.named.values())
-        open_ = [dim for dim in self.all if dim.fixed is None and (dim in self.carriers or dim in named)]
-        free = dict.fromkeys([dim for dim in open_ if dim not in self.rules], 1)
-        known = self._completed(free, check=False)
-        for dim in open_:
-            if dim not in known:
-                free[dim] = 1
-                known = self._completed(free, check=False)
+        choosable = [dim for dim in self.all if dim.fixed is None and self.can_be_given(dim)]
+        free = [dim for dim in choosable if dim not in self.rules]
+        known = {*free, *(rule.dim for rule in self.rules_from(free))}
+        for dim in choosable:
+            if dim not in known:  # its rules need a size that they themselves lead to
+                free.append(dim)
+                known = {*free, *(rule.dim for rule in self.rules_from(free))}
         return tuple(free)
 
     def resolve(
         self, shapes: Mapping[str, Sequence[int]], given: Mapping[str, int], needed: Iterable[Dim] = ()
     ) -> dict[Dim, int]:
         """Every size that follows from the inputs' shapes and the sizes given by name, `needed` ones included."""
-        known = {dim: dim.fixed for dim in self.all if dim.fixed is not None}
+        known = dict(self._fixed)
         sources: dict[Dim, _Source] = {}
         inference = self._inference
 
@@ -81,32 +102,24 @@ class Shapes:
                 learn(member, size, f"axis {axis} of {name} has size {size}")
         for name, size in given.items():
             learn(inference.named[name], size, f"{name} is given as {size}")
-        return self._with_all(needed, self._completed(known, sources=sources))
+        return self._completed(known, needed, sources)
 
     def complete(self, chosen: Mapping[Dim, int], needed: Iterable[Dim] = ()) -> dict[Dim, int]:
         """Every size that follows from a choice of the `free` ones, `needed` ones included."""
-        return self._with_all(needed, self._completed(chosen))
+        return self._completed(self._fixed | dict(chosen), needed, {})
 
-    def _with_all(self, needed: Iterable[Dim], known: dict[Dim, int]) -> dict[Dim, int]:
+    def _completed(
+        self, known: dict[Dim, int], needed: Iterable[Dim], sources: Mapping[Dim, _Source]
+    ) -> dict[Dim, int]:
+        for rule in self.rules_from(known):
+            if rule.dim not in known:
+                known[rule.dim] = rule.size(known)
+            elif rule.strict and (size := rule.size(known)) != known[rule.dim]:
+                raise self._broken_rule(rule, size, known, sources)
         self._require(known, needed)
         return known
 
-    def _completed(
-        self, chosen: Mapping[Dim, int], check: bool = True, sources: Mapping[Dim, _Source] | None = None
-    ) -> dict[Dim, int]:
-        """The chosen sizes, and all that follow from them."""
-        known = {dim: dim.fixed for dim in self.all if dim.fixed is not None} | dict(chosen)
-        pending = list(self._inference.rules)
-        for rule in pending:
-            if (rule.dim in known and not rule.strict) or not all(dim in known for dim in rule.needs):
-                continue
-            size = rule.size(known)
-            if rule.dim not in known:
-                known[rule.dim] = size
-                pending += self._waiting.get(rule.dim, ())
-            elif check and known[rule.dim] != size:
-                raise self._broken(rule, size, known, sources or {})
-        return known
+    # Refusals
 
     def _wrong_rank(self, name: str, shape: tuple[int, ...]) -> TensorCalcError:
         use, rank = self._inference.names.tensors[name], len(self.dims[name])
@@ -128,36 +141,38 @@ class Shapes:
         fix = "Pass arrays that agree, or look for swapped subscripts. A size of 1 does not broadcast."
         assert second.member
         path = self._path(second.member, first.member if first else None)
-        fix += self._inference.names.constant_note(tie.span for tie in path)
-        tie = next((tie for tie in path if tie.reason), path[0] if path else None)
+        fix += self._inference.names.constant_note(equality.span for equality in path)
+        equality = next((equality for equality in path if equality.reason), path[0] if path else None)
         if first is None:
             span = path[-1].span if path else None
             return TensorCalcError(f"{second.words}, but the spec fixes it at {size}", span, fix)
-        because = tie.because if tie and len(path) <= 2 else ""
-        return TensorCalcError(f"{first.words} and {second.words}, but they must agree{because}", tie and tie.span, fix)
+        because = equality.because if equality and len(path) <= 2 else ""
+        return TensorCalcError(
+            f"{first.words} and {second.words}, but they must agree{because}", equality and equality.span, fix
+        )
 
-    def _path(self, start: Dim, goal: Dim | None) -> list[Tie]:
-        """The ties that lead from one member of a class to another, or else to a number."""
-        neighbours: dict[Dim, list[tuple[Dim, Tie]]] = {}
-        for tie in self._inference.ties:
-            neighbours.setdefault(tie.first, []).append((tie.second, tie))
-            neighbours.setdefault(tie.second, []).append((tie.first, tie))
-        back: dict[Dim, tuple[Dim, Tie]] = {}
+    def _path(self, start: Dim, goal: Dim | None) -> list[SameSize]:
+        """The equalities that lead from one first dim of a group to another, or else to a number."""
+        neighbours: dict[Dim, list[tuple[Dim, SameSize]]] = {}
+        for equality in self._inference.equalities:
+            neighbours.setdefault(equality.first, []).append((equality.second, equality))
+            neighbours.setdefault(equality.second, []).append((equality.first, equality))
+        back: dict[Dim, tuple[Dim, SameSize]] = {}
         reached = [start]
         for dim in reached:
             if dim is goal or (goal is None and dim.name.isdigit()):
                 path = []
                 while dim is not start:
-                    dim, tie = back[dim]
-                    path.append(tie)
+                    dim, equality = back[dim]
+                    path.append(equality)
                 return path[::-1]
-            for other, tie in neighbours.get(dim, ()):
+            for other, equality in neighbours.get(dim, ()):
                 if other is not start and other not in back:
-                    back[other] = dim, tie
+                    back[other] = dim, equality
                     reached.append(other)
         return []
 
-    def _broken(
+    def _broken_rule(
         self, rule: Rule, size: int, known: Mapping[Dim, int], sources: Mapping[Dim, _Source]
     ) -> TensorCalcError:
         other = sources[rule.dim].words if rule.dim in sources else f"elsewhere its axis has size {known[rule.dim]}"
@@ -221,7 +236,7 @@ class Shapes:
         inference = self._inference
         taken = {*self.named, *self.dims, *inference.names.functions, *(i.name for i in inference.indices.values())}
         spare = (name for name in itertools.chain("NM", map("N{}".format, itertools.count(1))) if name not in taken)
-        return s.Size(next((name for name, other in self.named.items() if other is dim), None) or next(spare))
+        return s.Size(self.names.get(dim) or next(spare))
 
     def _shape(self, name: str, dim: Dim, size: s.Node) -> str:
         return unparse(s.Read(name, tuple(size if other is dim else s.Size("_") for other in self.dims[name])))
