@@ -1,4 +1,4 @@
-"""A sum, a condition or a step that covers nothing adds nothing, whatever its terms would be."""
+"""A sum, a condition or a step that has no entries adds nothing, whatever its terms would be."""
 
 import numpy as np
 import pytest

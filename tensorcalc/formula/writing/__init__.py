@@ -1,7 +1,17 @@
-"""Drafts as syntax: `sheet` lays out the statements, and `expressions` writes their right sides."""
+"""Turns drafts into syntax that reads back to the same values and the same sizes.
 
-from .habits import Habits
-from .sheet import Sheet
-from .sizes import Sizes
+- `statements` lays out the lines. `headings` has their left sides, and `recurrences` their starts.
+- `expressions` writes the right sides, with `conditions`, `sums` and `calls`.
+- `scope` keeps the indices of one statement, and `sizes` says a size where the formula does not show it.
+- `style` follows the user's letters and order.
+"""
 
-__all__ = ["Habits", "Sheet", "Sizes"]
+from .sizes import SpecSizes
+from .statements import StatementWriter
+from .style import UserStyle
+
+Habits = UserStyle  # RENAMED
+Sheet = StatementWriter  # RENAMED
+Sizes = SpecSizes  # RENAMED
+
+__all__ = ["Habits", "Sheet", "Sizes", "SpecSizes", "StatementWriter", "UserStyle"]

@@ -9,7 +9,7 @@ from ...algebra.nodes import Rational
 from ...errors import TensorCalcError
 from ...syntax import Program
 from ...syntax import tree as s
-from .arithmetic import multiplied
+from ...syntax.arithmetic import quotient
 
 
 def call(program: Program, op: ops.Op, *args: s.Node) -> s.Node:
@@ -40,4 +40,4 @@ def call(program: Program, op: ops.Op, *args: s.Node) -> s.Node:
 def power(program: Program, base: s.Node, exponent: Rational) -> s.Node:
     if exponent == Fraction(1, 2) and ops.sqrt.name not in program.functions:
         return s.Call(ops.sqrt.name, (base,))
-    return base if exponent == 1 else s.Pow(base, multiplied(exponent))
+    return base if exponent == 1 else s.Pow(base, quotient(exponent))

@@ -9,10 +9,10 @@ from typing import NamedTuple
 from ...algebra import build
 from ...algebra.indices import Dim
 from ...algebra.nodes import Expr, Node, Product, Sum, Tensor
+from ...algebra.terms import Term
 from ..pieces import is_helper, reads_in, unwrapped
 from ..subscripts import shifted_index
-from ..terms import Term
-from .habits import Habits, name_of
+from .style import UserStyle, name_of
 
 
 class Heading(NamedTuple):
@@ -25,10 +25,10 @@ class Heading(NamedTuple):
 
 
 class Headings:
-    """`hints` names the tensor whose signal a helper is."""
+    """`hints` names the tensor whose derivative a helper is, so that the adjoint of p is called dp."""
 
-    def __init__(self, habits: Habits, hints: Mapping[Node, str]) -> None:
-        self.habits, self.program, self.hints = habits, habits.program, hints
+    def __init__(self, style: UserStyle, hints: Mapping[Node, str]) -> None:
+        self.style, self.program, self.hints = style, style.program, hints
         self._names: set[str] = set()
         self._numbers = itertools.count(1)
         self._headings: dict[Node, Heading] = {}
@@ -42,13 +42,14 @@ class Headings:
         return self._headings[node].sign if node in self._headings else 1
 
     def fresh(self, candidates: Iterable[str]) -> str:
-        habits = self.habits
-        name = next(n for n in candidates if n not in habits.taken and n not in habits.used and n not in self._names)
+        """The first of these names that nothing uses. It is taken from now on."""
+        style = self.style
+        name = next(n for n in candidates if n not in style.taken and n not in style.used and n not in self._names)
         self._names.add(name)
         return name
 
     def add(self, helper: Tensor, body: Expr) -> None:
-        """A helper with a `free` label is one that the notation calls for, and stays as it is."""
+        """Choose a helper's heading. One with a `free` label, as the argument of `inv` has, keeps its axes and sign."""
         hint = self.hints.get(helper, "")
         if hint in self.program.dims and not hint.startswith("d"):  # dd1 would read as a second derivative
             name = self.fresh(f"d{hint}_{n}" if n > 1 else f"d{hint}" for n in itertools.count(1))
@@ -57,7 +58,7 @@ class Headings:
         if helper.op.free:
             self._headings[helper] = Heading(name, range(len(helper.dims)))
             return
-        like = hint if hint in self.program.dims else self.habits.like(helper.dims)
+        like = hint if hint in self.program.dims else self.style.like(helper.dims)
         order = self._order(helper, body, self.program.dims.get(like, ()))
         is_alike = self.program.dims.get(like) == tuple(helper.dims[axis] for axis in order)
         letters = self.program.index_names.get(like, ()) if is_alike else ()
@@ -70,7 +71,7 @@ class Headings:
         seen = [*(index for _, indices in reads for index in indices), *helper.axes]
 
         is_square = len(set(helper.dims)) < len(helper.dims)
-        settled = [dim for dim in like[:1] if dim.time] if is_square else like  # else sizes cannot tell the axes apart
+        settled = [dim for dim in like[:1] if dim.time] if is_square else like  # equal sizes tell no axes apart
 
         def key(axis: int) -> tuple[int, int]:
             dim = helper.dims[axis]
@@ -84,7 +85,7 @@ class Headings:
         sign = -1 if term.coef < 0 else 1
         for base in (base for base, exponent in term.factors.items() if exponent % 2 == 1):
             if isinstance(base.node, Sum):
-                sign *= self._leading_sign(min(build.summands(base), key=self.habits.precedence))
+                sign *= self._leading_sign(min(build.summands(base), key=self.style.term_order))
             elif isinstance(base.node, Product) and base.node.bound and term.factors[base] == -1:
                 sign *= self._leading_sign(base)
             else:

@@ -1,16 +1,21 @@
-"""Where the printed statements form a cycle, and what its statements are at and beyond the first step."""
+"""The starts of printed recurrences.
+
+The adjoint of a recurrence reads itself at another step, as in `e[t] = g[t] + w * e[t+1]`. It is printed with zeros
+just outside its range, `e[last+1] = 0`, or with its first element as a statement of its own.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from ...algebra import build
-from ...algebra.conditions import Cond, compare, decide
+from ...algebra.conditions import Cond, compare, decide, implied
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, last, shifted
 from ...algebra.nodes import ZERO, Expr, Node, Product, Sum, Tensor
+from ...syntax import Program
 from ..pieces import body_of, enclosed, is_bracket, is_helper, reads_in
-from ..subscripts import implied, shifted_index
+from ..subscripts import shifted_index
 
 Key = str | Node
 """A statement: the name of the user's tensor, or a helper."""
@@ -20,7 +25,7 @@ def key_of(node: Node) -> Key:
     return node.name if isinstance(node, Tensor) and not is_helper(node) else node
 
 
-class Start(NamedTuple):
+class FirstSteps(NamedTuple):
     """The first few positions along an axis, in the direction in which a recurrence runs."""
 
     axis: int
@@ -32,29 +37,72 @@ class Start(NamedTuple):
         return Affine(step) if self.forward else shifted(last(dim), -step)
 
     def beyond(self, time: Index) -> Cond:
+        """The condition for a position to come after these steps."""
         return compare(time, ">=" if self.forward else "<=", self.position(time.dim, self.steps))
 
 
-def shifts(read: Expr) -> list[tuple[int, int]]:
+def time_shifts(read: Expr) -> list[tuple[int, int]]:
     """Each time axis along which a read is at another step, and by how many."""
     steps = [(axis, as_affine(sub).const) for axis, sub in enumerate(read.subs) if shifted_index(sub)]
     return [(axis, shift) for axis, shift in steps if shift and read.node.dims[axis].time]
 
 
-def needed_starts(cycle: Mapping[Key, Expr]) -> dict[Key, Start]:
+def _needed_starts(cycle: Mapping[Key, Expr]) -> dict[Key, FirstSteps]:
     """For each member of a cycle that is read at another step, how far outside its range."""
-    starts: dict[Key, Start] = {}
+    starts: dict[Key, FirstSteps] = {}
     for read in (read for body in cycle.values() for read in reads_in(body) if isinstance(read, Expr)):
         key = key_of(read.node)
-        if key in cycle and len(steps := shifts(read)) == 1:
+        if key in cycle and len(steps := time_shifts(read)) == 1:
             [(axis, shift)] = steps
             if abs(shift) > (starts[key].steps if key in starts else 0):
-                starts[key] = Start(axis, shift < 0, abs(shift))
+                starts[key] = FirstSteps(axis, shift < 0, abs(shift))
     return starts
 
 
+class DerivedStarts:
+    """The `zeros` that start each recurrence which the user did not write.
+
+    A recurrence that is a `single` statement may start from an element instead. That is decided when it is written,
+    so until it is among those `begun`, no read may count on its zeros.
+    """
+
+    def __init__(self, program: Program, begun: Container[Key]) -> None:
+        self._program, self._begun = program, begun
+        self.zeros: dict[Key, FirstSteps] = {}
+        self.single: set[Key] = set()
+
+    def add_cycle(self, cycle: Mapping[Key, Expr]) -> None:
+        for key, first in _needed_starts(cycle).items():
+            if key not in self._program.starts and key not in self._program.recurrences:
+                self.zeros[key] = first
+                if len(cycle) == 1:
+                    self.single.add(key)
+
+    def _certain_zeros(self, read: Expr) -> FirstSteps | None:
+        key = key_of(read.node)
+        return None if key in self.single and key not in self._begun else self.zeros.get(key)
+
+    def lagged_axis(self, read: Expr) -> int | None:
+        """The axis along which a read is shifted towards a start of its tensor, the user's or a derived one."""
+        node = read.node
+        assert isinstance(node, Tensor)
+        if not (start := self._certain_zeros(read) or self._program.starts.get(node.name)):
+            return None
+        sub = read.subs[start.axis]
+        shift = node.op.shift or (as_affine(sub).const if shifted_index(sub) else 0)
+        return start.axis if shift and (shift < 0) == start.forward else None
+
+    def is_seen_by(self, read: Expr) -> bool:
+        """Whether a read is shifted onto the zeros of its tensor, and no further."""
+        zeros = self._certain_zeros(read)
+        if zeros is None or self.lagged_axis(read) is None:
+            return False
+        shift, [(index, _)] = as_affine(read.subs[zeros.axis])
+        return abs(shift) <= zeros.steps and isinstance(index, Index) and index.dim is read.node.dims[zeros.axis]
+
+
 def assuming(expr: Expr, given: Iterable[Cond]) -> Expr:
-    """A short form without the conditions, and the terms, that the given ones settle."""
+    """The expression without the conditions that follow from the given ones, and the terms that those rule out."""
     node, given = expr.node, list(given)
     if is_bracket(node):
         return enclosed(assuming(body_of(expr), given))

@@ -1,60 +1,68 @@
-"""The indices of one statement: their letters, and what the text shows of their ranges and sizes."""
+"""The indices of the statement that is being written: their letters, their ranges, and what shows their sizes.
+
+Every index here has a size already. But the text will be read back by the size inference, so the scope notes what that
+will learn from each read. Where it would learn too little, the statement gets a bound such as `k<3`, or a shape line.
+Where it would learn something false, the read gets a pad.
+"""
 
 from __future__ import annotations
 
 import contextlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from ...algebra.conditions import Cond, compare, conjunction, in_range
-from ...algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last
+from ...algebra.conditions import Cond, implied, in_range
+from ...algebra.indices import Affine, Atom, Dim, Index, Lookup, Sub, as_affine, atoms_in, index_coefficients
 from ...algebra.nodes import Expr, Tensor
 from ...syntax import tree as s
 from ...syntax.sizes import Bound
 from ...syntax.subscripts import spelt
 from ..pieces import is_helper, reads_in
-from ..subscripts import implied, looked_up, shifted_index
-from .habits import Place, name_of
-from .sizes import KNOWN
+from ..subscripts import looked_up, shifted_index
+from .sizes import KNOWN, ShapeLine
+from .style import TensorAxis, UserStyle, name_of
 
-if TYPE_CHECKING:
-    from .sheet import Sheet
-
-Given = tuple[Cond, ...]
+Given: TypeAlias = tuple[Cond, ...]
 """The conditions that hold where something is written."""
-Axes = list[tuple[Sub, Dim]]
+Subscripted: TypeAlias = list[tuple[Sub, Dim]]
+"""Subscripts, each with the dim of the axis that it reads."""
 
-_MIRRORED = {">=": "<=", "==": "==", "!=": "!="}
 
+class Access(NamedTuple):
+    """A read of `tensor` that is about to be written.
 
-class Site(NamedTuple):
-    """A read of `tensor`. Along the axis `started` it is shifted towards a start, and may be one that `sees` it."""
+    Along `lagged_axis` it is shifted towards a start, as `h[t-1]` is. If it `sees_start`, it needs no pad there.
+    """
 
-    axes: Axes
+    axes: Subscripted
     tensor: Tensor | None = None
-    started: int | None = None
-    sees: bool = False
+    lagged_axis: int | None = None
+    sees_start: bool = False
 
 
-class Scope:
+class StatementScope:
     """`taken` holds the names that a new index must not have, and `own` the letters of the user's statement."""
 
-    def __init__(self, sheet: Sheet, taken: Iterable[str], own: Sequence[tuple[Place, str]] = ()) -> None:
-        self.sheet, self.sizes, self.taken, self.own = sheet, sheet.sizes, set(taken), own
+    def __init__(
+        self, style: UserStyle, shape_line: ShapeLine, taken: Iterable[str], own: Sequence[tuple[TensorAxis, str]] = ()
+    ) -> None:
+        self.style, self.shape_line, self.taken, self.own = style, shape_line, set(taken), own
+        self.program, self.sizes = style.program, shape_line.sizes
         self.letters: dict[Index, str] = {}
         self.open: list[Index] = []
         """The indices in force, outermost first."""
-        self.ties: list[tuple[Index, Hashable]] = []
+        self.same_sizes: list[tuple[Index, Hashable]] = []
         """Each index with an axis, or another index, whose size the text gives it."""
-        self.sized: set[Index] = set()
-        self.limited: dict[Index, set[Cond]] = {}
+        self.on_whole_axis: set[Index] = set()
+        """The indices that the text runs over a whole axis."""
+        self.bounds: dict[Index, set[Cond]] = {}
         """The indices of shifted subscripts, each with the bounds that these put on it."""
-        self.firm: set[Index] = set()
-        """The indices that stand bare in an input, and so keep its size beside a read towards any start."""
+        self.sized_by_input: set[Index] = set()
+        """The indices that stand bare in an input. In `w[t] * h[t-1]`, t keeps the size of w, whatever that of h."""
         self._positions: dict[Lookup, Index] = {}
         self._compared: set[Index] = set()
-        self._strays: set[Index] = set()  # shifted along an axis of another size, or capped short of their own
-        self._windows: set[tuple[str, int, Sub]] = set()
+        self._foreign_end: set[Index] = set()  # those shifted along an axis of another size, or capped short
+        self._shortened: set[tuple[str, int, Sub]] = set()  # the bare reads that need no pad: see _note_shortened
 
     # Letters
 
@@ -66,28 +74,30 @@ class Scope:
         for cond in conds:
             self._compared.update(cond.indices)
             terms = dict(cond.form.terms)
-            self._strays.update(
-                i for i in indices if cond.indices == [i] and terms.get(i, 0) < 0 and i.dim not in terms
-            )
+            capped = (i for i in indices if cond.indices == [i] and terms.get(i, 0) < 0 and i.dim not in terms)
+            self._foreign_end.update(capped)
         reads = [read for expr in exprs for read in reads_in(expr)] if indices else []
-        places: dict[Index, list[Place]] = {index: [] for index in indices}
+        places: dict[Index, list[TensorAxis]] = {index: [] for index in indices}
         for read in reads:
             for axis, (sub, dim) in enumerate(self.axes(read)):
                 if (index := shifted_index(sub)) in places and index.dim is dim:
                     places[index].append((name_of(read), axis))
                 elif isinstance(sub, Affine):
-                    self._strays.update(i for i, _ in sub.terms if isinstance(i, Index) and i.dim is not dim)
-        self.letters |= {index: letter for index, letter in zip(indices, letters) if letter not in self.taken}
-        self.taken.update(self.letters[index] for index in indices if index in self.letters)
-        for index in indices:
-            if index not in self.letters:
-                self.letters[index] = self.sheet.habits.letter(index.dim, places[index], self.own, self.taken)
-                self.taken.add(self.letters[index])
-        self._find_windows(reads)
-        self.firm |= self.bare_in_inputs(reads).intersection(indices)
+                    self._foreign_end.update(i for i in index_coefficients(sub) if i.dim is not dim)
+        self._choose_letters(places, letters)
+        self._note_shortened(reads)
+        self.note_inputs(reads, indices)
         self.open += indices
         yield
         del self.open[len(self.open) - len(indices) :]
+
+    def _choose_letters(self, places: Mapping[Index, list[TensorAxis]], offered: Sequence[str]) -> None:
+        self.letters |= {index: letter for index, letter in zip(places, offered) if letter not in self.taken}
+        self.taken.update(self.letters[index] for index in places if index in self.letters)
+        for index in places:
+            if index not in self.letters:
+                self.letters[index] = self.style.letter(index.dim, places[index], self.own, self.taken)
+                self.taken.add(self.letters[index])
 
     @contextlib.contextmanager
     def reading(self, positions: Mapping[Lookup, Index]) -> Iterator[None]:
@@ -100,108 +110,120 @@ class Scope:
         """The index of a softmax is written as the outer one at which it is read."""
         for own, outer in pairs:
             self.letters[own] = self.letters[outer]
-            self.ties.append((own, outer))
+            self.same_sizes.append((own, outer))
 
     def index(self, index: Index) -> s.Index:
         return s.Index(self.letters[index], index.dim)
 
     def listed(self, indices: Iterable[Index]) -> tuple[s.Index, ...]:
         """The indices of a reduction, in the order in which the spec first uses their letters."""
-        order = self.sheet.habits.letter_order
+        order = self.style.letter_order
         return tuple(sorted(map(self.index, indices), key=lambda index: order.get(index.name, len(order))))
 
     # Ranges
 
-    def axes(self, read: Expr | Lookup) -> Axes:
-        dims = self.sheet.program.dims[read.name] if isinstance(read, Lookup) else read.node.dims
+    def axes(self, read: Expr | Lookup) -> Subscripted:
+        dims = self.program.dims[read.name] if isinstance(read, Lookup) else read.node.dims
         return [(self._position(sub, dim), dim) for sub, dim in zip(read.subs, dims)]
-
-    def bare_in_inputs(self, reads: Iterable[Expr | Lookup]) -> set[Index]:
-        inputs = (self.axes(read) for read in reads if name_of(read) in self.sheet.program.inputs)
-        return {sub for axes in inputs if all(map(_is_bare, axes)) for sub, _ in axes if isinstance(sub, Index)}
 
     def _position(self, sub: Sub, dim: Dim) -> Sub:
         index = self._positions.get(lookup) if (lookup := looked_up(sub)) else None
         return index if index and index.dim is dim else sub
 
-    def lookups(self, subs: Iterable[Sub]) -> Axes:
+    def lookup_axes(self, subs: Iterable[Sub]) -> Subscripted:
+        """The axes of all the lookups in these subscripts."""
         return [axis for atom in atoms_in(subs) if isinstance(atom, Lookup) for axis in self.axes(atom)]
 
-    def ranges(self, axes: Axes) -> list[Cond]:
+    def range_conds(self, axes: Subscripted) -> list[Cond]:
         """The conditions for these subscripts, and those of their lookups, to be in range."""
-        return [cond for pair in [*axes, *self.lookups(sub for sub, _ in axes)] for cond in in_range(*pair)]
+        return [cond for pair in [*axes, *self.lookup_axes(sub for sub, _ in axes)] for cond in in_range(*pair)]
 
     def holds(self, cond: Cond, given: Iterable[Cond]) -> bool:
-        return implied(cond, given) or self.sizes.is_granted(cond)
+        return implied(cond, given) or self.sizes.is_taken_for_granted(cond)
 
-    def missing(self, axes: Axes, given: Given) -> list[Cond]:
-        return [cond for cond in self.ranges(axes) if not self.holds(cond, given)]
+    def unmet(self, axes: Subscripted, given: Given) -> list[Cond]:
+        """The `range_conds` that do not follow from the given ones."""
+        return [cond for cond in self.range_conds(axes) if not self.holds(cond, given)]
 
     def under(self, given: Given, conds: Sequence[Cond]) -> Given:
         """What holds once these conditions are written too."""
         return (*given, *conds, *(part for cond in conds for part in self.sizes.restated(cond) if part != cond))
 
-    def needs_pad(self, site: Site, given: Given) -> bool:
+    def needs_pad(self, access: Access, given: Given) -> bool:
         """Whether the read may be out of range, or would give an index the size of an axis that it has not."""
-        checked = [pair for axis, pair in enumerate(site.axes) if not (site.sees and axis == site.started)]
-        name = site.tensor.name if site.tensor else ""
-        return bool(self.missing(checked, given)) or any(
-            index and index.dim is not dim and (name, axis, index) not in self._windows
-            for axis, index, _, dim in self._subscripts_of(site)
+        exempt = access.lagged_axis if access.sees_start else None
+        if self.unmet([pair for axis, pair in enumerate(access.axes) if axis != exempt], given):
+            return True
+        name = access.tensor.name if access.tensor else ""
+        return any(
+            index and index.dim is not dim and (name, axis, index) not in self._shortened
+            for axis, index, _, dim in self._subscripts_of(access)
         )
 
-    def _subscripts_of(self, site: Site) -> Iterator[tuple[int, Index | None, Sub, Dim]]:
+    def _subscripts_of(self, access: Access) -> Iterator[tuple[int, Index | None, Sub, Dim]]:
         """Each subscript with its axis, and with the index that takes its size from that axis, if any."""
-        for axis, (sub, dim) in enumerate([*site.axes, *self.lookups(sub for sub, _ in site.axes)]):
-            yield axis, shifted_index(sub) if axis == site.started or isinstance(sub, Index) else None, sub, dim
+        for axis, (sub, dim) in enumerate([*access.axes, *self.lookup_axes(sub for sub, _ in access.axes)]):
+            is_whole = isinstance(sub, Index) or axis == access.lagged_axis
+            yield axis, shifted_index(sub) if is_whole else None, sub, dim
 
-    def _find_windows(self, reads: list[Expr | Lookup]) -> None:
-        """In x[i+1] - x[i], the bare index may be shorter than its axis without a pad."""
+    def _note_shortened(self, reads: list[Expr | Lookup]) -> None:
+        """In `x[i+1] - x[i]`, the bare i is shorter than x. It needs no pad, since `x[i+1]` shows that."""
         bare, shifted = set(), set()
         for read in reads:
             name, axes = name_of(read), self.axes(read)
+            is_plain_tensor = bool(name) and name not in self.program.starts
             for axis, (sub, dim) in enumerate(axes):
                 if isinstance(sub, Index) and sub.dim is not dim:
                     bare.add((name, axis, sub))
-                elif shifted_index(sub) and as_affine(sub).const > 0 and name and name not in self.sheet.program.starts:
-                    shifted.update([] if self.missing(axes, ()) else [(name, axis, shifted_index(sub))])
-        if bare <= shifted | self._windows:
-            self._windows |= bare
+                elif is_plain_tensor and shifted_index(sub) and as_affine(sub).const > 0 and not self.unmet(axes, ()):
+                    shifted.add((name, axis, shifted_index(sub)))
+        if bare <= shifted | self._shortened:
+            self._shortened |= bare
 
     # Sizes
 
-    def placed(self, entry: s.Node, site: Site, given: Given) -> s.Node:
-        """The entry in a pad if it needs one. Otherwise it tells of the sizes of its indices."""
-        if self.needs_pad(site, given):
+    def note_inputs(self, reads: Iterable[Expr | Lookup], indices: Sequence[Index]) -> None:
+        """Note which of the indices are `sized_by_input`."""
+        for axes in (self.axes(read) for read in reads if name_of(read) in self.program.inputs):
+            if all(isinstance(sub, Index) and sub.dim is dim for sub, dim in axes):
+                self.sized_by_input.update(index for index in indices if (index, index.dim) in axes)
+
+    def padded_if_needed(self, entry: s.Node, access: Access, given: Given) -> s.Node:
+        if self.needs_pad(access, given):
             return s.Pad(entry)
-        self._note(site, given)
+        self.note_sizes(access, given)
         return entry
 
-    def _note(self, site: Site, given: Given) -> None:
-        for axis, index, sub, dim in self._subscripts_of(site):
+    def note_sizes(self, access: Access, given: Given) -> None:
+        """Note what a read without a pad shows of the sizes of its indices."""
+        for axis, index, sub, dim in self._subscripts_of(access):
             if index and index.dim is dim:
-                is_helpers = site.tensor and is_helper(site.tensor) and axis < len(site.axes)
-                self.ties.append((index, (site.tensor, axis) if is_helpers else KNOWN))
-                self.sized.add(index)
+                is_helpers_axis = access.tensor and is_helper(access.tensor) and axis < len(access.axes)
+                self.same_sizes.append((index, (access.tensor, axis) if is_helpers_axis else KNOWN))
+                self.on_whole_axis.add(index)
             elif not any(isinstance(atom, Lookup) for atom in atoms_in([sub])):
-                for atom, _ in as_affine(sub).terms:
-                    if isinstance(atom, Index):
-                        bound = Bound.of_subscript(atom, sub, dim)
-                        self.limited.setdefault(atom, set()).update([] if given else [bound.at(atom)])
+                for moving in index_coefficients(sub):
+                    bounds = self.bounds.setdefault(moving, set())
+                    if not given:
+                        bounds.add(Bound.of_subscript(moving, sub, dim).at(moving))
 
     def is_sized(self, index: Index) -> bool:
-        """Whether what has been written gives the index its size: an axis does, or the range of its subscripts."""
-        if index in self.sized:
+        """Whether the text so far gives the index its size: by an axis, or by the very bounds of its rule."""
+        if index in self.on_whole_axis:
             return True
-        rules = self.sheet.program.shapes.rules.get(index.dim, [])
+        rules = self.program.shapes.rules.get(index.dim, [])
         if not rules or not rules[0].strict or index in self._compared:
             return False
-        return all(bound.at(index) in self.limited.get(index, ()) for bound in rules[0].bounds)
+        return all(bound.at(index) in self.bounds.get(index, ()) for bound in rules[0].bounds)
 
-    # Syntax
+    def can_use_last(self, index: Index) -> bool:
+        """Whether `last`, in a condition on this index, would be read as the end of the index's own dim."""
+        return index in self.on_whole_axis or index not in self._foreign_end
+
+    # Subscripts as syntax
 
     def subscripts(self, axes: Iterable[tuple[Sub, Dim]]) -> tuple[s.Node, ...]:
-        """A size alone in a subscript would be read as an index."""
+        """The subscripts of a read. A size alone is written `N+0`, since `N` would be read as an index."""
         subs = [self.subscript(sub, dim) for sub, dim in axes]
         return tuple(s.Add((sub, s.Number(0))) if isinstance(sub, s.Size) else sub for sub in subs)
 
@@ -210,91 +232,16 @@ class Scope:
         const, terms = as_affine(sub)
         const += sum(a for atom, a in terms if atom is end)
         parts = [(self._atom(atom, end), a) for atom, a in terms]
-        parts.sort(key=lambda part: (part[1] < 0, -abs(part[1]), isinstance(part[0], s.Index) and part[0].name or ""))
-        return spelt(const, dict(parts))
+        return spelt(const, dict(sorted(parts, key=lambda part: _place_in_subscript(*part))))
 
     def _atom(self, atom: Atom, end: Dim | None) -> s.Node:
         if isinstance(atom, Index):
             return self.index(atom)
         if isinstance(atom, Lookup):
             return s.Read(atom.name, self.subscripts(self.axes(atom)))
-        return s.Last(atom) if atom is end else self.sheet.size(atom)
-
-    def delta(self, cond: Cond, given: Given) -> s.Node | None:
-        """An equation as a Kronecker delta, unless that would check a range or tie a size that it should not."""
-        if cond.op != "==" or not self.sheet.has_delta or self.needs_pad(Site(self.lookups([cond.form])), given):
-            return None
-        solutions = [(index, value) for index in self.open if (value := cond.solve(index)) is not None]
-        for index, value in sorted(solutions, key=lambda found: _has_minus(found[1])):
-            looks_up = any(isinstance(atom, Lookup) for atom in atoms_in([value]))
-            if (looks_up and in_range(value, index.dim)) or (isinstance(value, Index) and value.dim is not index.dim):
-                continue
-            self._note(Site(self.lookups([value])), given)
-            if isinstance(value, Index):
-                self.ties.append((index, value))
-            else:
-                self.limited |= {other: set() for other in cond.indices if other not in self.limited}
-            subs = (self.index(index), self.subscript(value, index.dim))
-            return s.Delta(subs)
-        return None
-
-    def conditions(self, conds: Sequence[Cond], given: Given, caps: Sequence[Index] = ()) -> tuple[s.Compare, ...]:
-        """The conditions, those that keep their lookups in range, and an upper bound for the `caps` that need one."""
-        stated = self._stated(conds)
-        lookups = self.lookups(cond.form for cond in stated)
-        self._note(Site(lookups), (*given, *conds))
-        plain = [cond for cond in stated if not self.lookups([cond.form])]  # a lookup cannot vouch for its own range
-        needed = [*self._stated(self.missing(lookups, (*given, *plain))), *stated]
-        needed += [fence for fence in self._fences(stated) if fence not in given]
-        limits = [
-            cond for index in caps if (index, index.dim) not in lookups for cond in self.sizes.limits(index.dim, index)
-        ]
-        compares = [self._compare(cond, may_end=cond not in limits) for cond in dict.fromkeys([*needed, *limits])]
-        return tuple(sorted(compares, key=lambda c: (getattr(c.left, "name", "~"), not c.op.startswith(">"))))
-
-    def _fences(self, conds: Iterable[Cond]) -> Iterator[Cond]:
-        """An index would take the size of a lookup's axis, but for a condition k<N and a shape line that names N."""
-        for lookup in (atom for atom in atoms_in(cond.form for cond in conds) if isinstance(atom, Lookup)):
-            for axis, (sub, dim) in enumerate(self.axes(lookup)):
-                if isinstance(sub, Index) and sub.dim is not dim:
-                    self.sheet.fenced[lookup.name, axis] = dim
-                    yield compare(sub, "<=", last(dim))
-
-    def _stated(self, conds: Iterable[Cond]) -> list[Cond]:
-        """The conditions in sizes that have names, without those that follow from another."""
-        parts = [part for cond in conds for part in self.sizes.restated(cond)]
-        return conjunction(parts) or parts
-
-    def _compare(self, cond: Cond, may_end: bool) -> s.Compare:
-        """With the innermost index on the left, and the smaller constant of the two that < and <= would need."""
-        op, (const, terms) = cond
-        if not terms:
-            return s.Compare(op, self.subscript(cond.form, None), s.Number(0))
-        coefficients, indices = dict(terms), [atom for atom, _ in terms if isinstance(atom, Index)]
-        subject = max(indices, key=self.open.index) if indices else terms[0][0]
-        sign = 1 if coefficients[subject] > 0 else -1
-        end = None
-        if may_end and indices == [subject] and (subject in self.sized or subject not in self._strays):
-            end = indices[0].dim if coefficients.get(indices[0].dim) == -coefficients[subject] else None
-        has_size = any(isinstance(atom, Dim) for atom, _ in terms)
-        left = combine((atom, sign * a) for atom, a in terms if atom is subject or _goes_left(atom, sign * a, has_size))
-        right = combine([(left, 1), (cond.form, -sign)])
-        word: str = op if sign > 0 else _MIRRORED[op]
-        offset, rest = as_affine(right)
-        offset += end is not None
-        if op == ">=" and (abs(offset - sign) < abs(offset) or (sign < 0 and not rest)):
-            word, right = word[0], combine([(right, 1)], -sign)
-        return s.Compare(word, self.subscript(left, None), self.subscript(right, end))
+        return s.Last(atom) if atom is end else self.shape_line.size(atom)
 
 
-def _is_bare(axis: tuple[Sub, Dim]) -> bool:
-    return isinstance(axis[0], Index) and axis[0].dim is axis[1]
-
-
-def _goes_left(atom: Atom, coefficient: int, has_size: bool) -> bool:
-    return not isinstance(atom, Dim) and (coefficient > 0 or has_size)
-
-
-def _has_minus(sub: Sub) -> bool:
-    const, terms = as_affine(sub)
-    return const < 0 or any(a < 0 for _, a in terms)
+def _place_in_subscript(atom: s.Node, coefficient: int) -> tuple[bool, int, str]:
+    """Added before subtracted, large strides first, and then by letter: `2*i+k-j`."""
+    return coefficient < 0, -abs(coefficient), atom.name if isinstance(atom, s.Index) else ""
