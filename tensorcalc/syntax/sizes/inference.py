@@ -1,7 +1,7 @@
 """Which axes must have one size, and where each size comes from.
 
-Every axis, index and size name starts with a dim of its own. Union-find joins those that must agree, and each group
-becomes one Dim. A group that holds no input's axis and no number gets a `Rule`, if anything limits its indices.
+Every axis, index and size name has an initial dim of its own. Union-find joins those that must agree, and each group
+becomes one Dim. A group gets a `Rule` if shifted subscripts or upper bounds limit its indices.
 """
 
 from __future__ import annotations
@@ -41,9 +41,9 @@ class _Candidate:
 
 
 class Inference:
-    """After `infer`, `settled` maps each first dim to the Dim of its group, and `rules` has the sizes that follow.
+    """After `infer`, `settled` maps each initial dim to the Dim of its group, and `rules` has the sizes that follow.
 
-    `axes`, `named` and `indices` hold the first dims. With `equalities` and `compares`, they serve error messages.
+    `axes`, `named` and `indices` hold the initial dims. With `equalities` and `compares`, they serve error messages.
     """
 
     def __init__(self, names: Names, starts: Mapping[str, Starts]) -> None:
@@ -74,7 +74,7 @@ class Inference:
             self._equate(SameSize(row, column, read.span, f"{read.name} is symmetric"))
 
     def size(self, name: str) -> Dim:
-        """The first dim of a size name."""
+        """The initial dim of a size name."""
         return self.named.get(name) or self.named.setdefault(name, Dim(name))
 
     def join_shapes(self, names: Sequence[str], span: Span | None) -> None:

@@ -20,7 +20,7 @@ from .rules import Rule
 
 
 class _Source(NamedTuple):
-    """What gave a size its value: in words, and as the first dim of that axis or size name."""
+    """What gave a size its value: in words, and as the initial dim of that axis or size name."""
 
     words: str
     member: Dim | None = None
@@ -152,7 +152,7 @@ class Shapes:
         )
 
     def _path(self, start: Dim, goal: Dim | None) -> list[SameSize]:
-        """The equalities that lead from one first dim of a group to another, or else to a number."""
+        """The equalities that lead from one initial dim of a group to another, or else to a number."""
         neighbours: dict[Dim, list[tuple[Dim, SameSize]]] = {}
         for equality in self._inference.equalities:
             neighbours.setdefault(equality.first, []).append((equality.second, equality))
