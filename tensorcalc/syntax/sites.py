@@ -28,7 +28,7 @@ class Guard(NamedTuple):
         return condition(self.compare, self.scope, within)
 
 
-class Context(NamedTuple):
+class SiteContext(NamedTuple):
     """What surrounds a place in a statement: its indices, its conditions, and any pad or diff."""
 
     scope: Scope
@@ -43,7 +43,7 @@ class Site(NamedTuple):
     name: str
     subs: tuple[s.Node, ...]
     node: s.Node
-    context: Context
+    context: SiteContext
     is_lookup: bool = False
 
     def form(self, axis: int, within: Within) -> Sub:
@@ -97,9 +97,9 @@ class StatementReads:
         self.sized: list[s.Node] = []  # every Index, Last and Size
         self.calls: list[s.Call] = []
         self.diffs: list[s.Diff] = []
-        self.may_be_empty: list[tuple[s.Reduce | s.Where | s.Define, Context]] = []
+        self.may_be_empty: list[tuple[s.Reduce | s.Where | s.Define, SiteContext]] = []
         self.region: Guard | None = None
-        context = Context({})
+        context = SiteContext({})
         if isinstance(statement, s.Define):
             region = _defined_region(statement, starts)
             indices = [sub for sub in statement.target.subs if isinstance(sub, s.Index)]
@@ -121,7 +121,7 @@ class StatementReads:
     def lookups(self) -> list[Site]:
         return [site for site in self.sites if site.is_lookup]
 
-    def _bind(self, indices: Iterable[s.Index], context: Context, shared: bool = False) -> Context:
+    def _bind(self, indices: Iterable[s.Index], context: SiteContext, shared: bool = False) -> SiteContext:
         """New indices; `shared` ones have the sizes of those that they hide."""
         bound = {}
         for node in indices:
@@ -131,7 +131,7 @@ class StatementReads:
             self.binders.append((node, index))
         return context._replace(scope=extended(context.scope, bound))
 
-    def _visit(self, node: s.Node, context: Context) -> None:
+    def _visit(self, node: s.Node, context: SiteContext) -> None:
         match node:
             case s.Read(name, subs):
                 if not (isinstance(self.statement, s.Formula) and name == self.statement.parameter):
@@ -171,7 +171,7 @@ class StatementReads:
         for child in node.children():
             self._visit(child, context)
 
-    def _guarded(self, conds: tuple[s.Compare, ...], context: Context, owners: tuple[Dim, ...] = ()) -> Context:
+    def _guarded(self, conds: tuple[s.Compare, ...], context: SiteContext, owners: tuple[Dim, ...] = ()) -> SiteContext:
         """The context under these conditions. A lookup in one is read only where the simpler ones hold."""
         if len(context.guards) + len(conds) > limits.CONDITIONS:
             cause = f"more than {limits.CONDITIONS} conditions hold here"
@@ -185,13 +185,13 @@ class StatementReads:
         return context
 
     def _site(
-        self, name: str, subs: tuple[s.Node, ...], node: s.Node, context: Context, is_lookup: bool = False
+        self, name: str, subs: tuple[s.Node, ...], node: s.Node, context: SiteContext, is_lookup: bool = False
     ) -> None:
         self.sites.append(Site(name, subs, node, context, is_lookup))
         for sub in subs:
             self._subscript(sub, context)
 
-    def _subscript(self, node: s.Node, context: Context) -> None:
+    def _subscript(self, node: s.Node, context: SiteContext) -> None:
         if isinstance(node, s.Index | s.Last | s.Size):
             self.sized.append(node)
             if not isinstance(node, s.Last):

@@ -7,11 +7,11 @@
 """
 
 from .sizes import SpecSizes
-from .statements import StatementWriter
+from .statements import FormulaWriter
 from .style import UserStyle
 
 Habits = UserStyle  # RENAMED
-Sheet = StatementWriter  # RENAMED
+Sheet = FormulaWriter  # RENAMED
 Sizes = SpecSizes  # RENAMED
 
-__all__ = ["Habits", "Sheet", "Sizes", "SpecSizes", "StatementWriter", "UserStyle"]
+__all__ = ["Habits", "Sheet", "Sizes", "SpecSizes", "FormulaWriter", "UserStyle"]

@@ -32,7 +32,7 @@ class _Written(NamedTuple):
     missized: list[int]
 
 
-class StatementWriter:
+class FormulaWriter:
     """Writes drafts out, each helper once."""
 
     def __init__(self, style: UserStyle, sizes: SpecSizes, drafts: Sequence[Draft]) -> None:

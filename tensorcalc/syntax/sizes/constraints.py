@@ -117,7 +117,7 @@ class IndexLimits:
         return [read.bound(self.index.name, settled[read.dim], starts.get(read.site.name)) for read in self.reads]
 
 
-class Constraints:
+class SizeConstraints:
     """The `equalities` and `limits` of one statement. Making them also decides which axis each `last` is the end of.
 
     Two kinds of equality depend on the other statements, and are left for the inference to decide:

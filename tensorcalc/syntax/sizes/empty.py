@@ -14,7 +14,7 @@ from ...algebra.conditions import Cond
 from ...algebra.indices import Affine, Dim, Index, atoms_in
 from ...errors import TensorCalcError
 from .. import tree as s
-from ..sites import Context, dim_of
+from ..sites import SiteContext, dim_of
 from ..subscripts import has_lookup
 from .inequalities import first_solution
 
@@ -28,7 +28,7 @@ class SummationRange:
     `conds` are the conditions on them, and `dims` the sizes that decide whether there are any.
     """
 
-    def __init__(self, node: s.Reduce | s.Where | s.Define, context: Context) -> None:
+    def __init__(self, node: s.Reduce | s.Where | s.Define, context: SiteContext) -> None:
         self.node = node
         self.conds = [guard.cond({}) for guard in context.guards if not has_lookup(guard.compare)]
         self._summed = tuple(map(dim_of, node.indices)) if isinstance(node, s.Reduce) else ()

@@ -18,7 +18,7 @@ from ..names import Names
 from ..partition import Partition
 from ..sites import StatementReads, dim_of, set_dim
 from ..starts import Starts
-from .constraints import Constraints, IndexLimits, SameSize
+from .constraints import IndexLimits, SameSize, SizeConstraints
 from .rules import Bound, Rule
 
 
@@ -32,7 +32,7 @@ class _Priority(IntEnum):
 
 
 @dataclass
-class _Candidate:
+class _SizeCandidate:
     """Something that may size an index: its limits, or an axis that it reads padded."""
 
     priority: _Priority
@@ -120,14 +120,14 @@ class Inference:
                 self.settled[root] = Dim(name, self._fixed.get(root), root in timed)
             self.settled[dim] = self.settled[root]
 
-    def _add_statement(self, line: StatementReads) -> Constraints:
+    def _add_statement(self, line: StatementReads) -> SizeConstraints:
         for site in line.sites:
             if isinstance(site.node, s.LeviCivita) and site.name not in self.axes:
                 self.axes[site.name] = (self._constant(len(site.subs)),) * len(site.subs)
         for node, index in line.binders:
             self.indices.setdefault(index.dim, node)
         self.compares += [guard.compare for guard in line.guards]
-        constraints = Constraints(line, self.axes, self.starts, self._declared)
+        constraints = SizeConstraints(line, self.axes, self.starts, self._declared)
         for equality in constraints.equalities:
             self._equate(equality)
         return constraints
@@ -153,7 +153,7 @@ class Inference:
             )
             raise TensorCalcError(cause, equality.span, "Correct a shape line, or look for swapped subscripts." + note)
 
-    def _equate_lagged(self, statements: list[Constraints], input_axes: list[Dim]) -> None:
+    def _equate_lagged(self, statements: list[SizeConstraints], input_axes: list[Dim]) -> None:
         """In `w[t] * h[t-1]`, t runs over all of h, unless both t and h have a known size without that."""
         timed = self._roots(self._times)
         known = [*input_axes, *self._fixed]
@@ -174,7 +174,7 @@ class Inference:
         """Whether nothing else in its statement, or in a shape line for its target, speaks of the index's size."""
         return not (limits.whole_tensors or limits.caps or limits.target_axis in self._declared)
 
-    def _equate_channels(self, statements: list[Constraints]) -> None:
+    def _equate_channels(self, statements: list[SizeConstraints]) -> None:
         """In `pad(x[c,i-1])`, c has the size of its axis if neither is ever shifted: it is then a channel."""
         padded = [index for statement in statements for index in statement.padded]
         positional = self._roots(dim for statement in statements for dim in statement.shifted)
@@ -188,8 +188,8 @@ class Inference:
                 self._equate(equality)
 
     def _candidates(
-        self, lines: Sequence[StatementReads], statements: list[Constraints], input_axes: list[Dim]
-    ) -> list[_Candidate]:
+        self, lines: Sequence[StatementReads], statements: list[SizeConstraints], input_axes: list[Dim]
+    ) -> list[_SizeCandidate]:
         """What may size each index, best first.
 
         A plain cap or a padded axis becomes an equality at once, unless a size name could still overrule it.
@@ -206,7 +206,7 @@ class Inference:
                     others.append(limits)
         sized = self._roots([*input_axes, *self._fixed, *(dim_of(limits.index) for limits in own)])
         named = self._roots(self.named.values())
-        candidates = [_Candidate(_Priority.OWN_READS, limits.index, limits) for limits in own]
+        candidates = [_SizeCandidate(_Priority.OWN_READS, limits.index, limits) for limits in own]
         for limits in capped:
             root = self._classes[dim_of(limits.index)]
             if root not in sized:
@@ -214,16 +214,16 @@ class Inference:
                     span = limits.caps[0].compare.span
                     self._equate(SameSize(dim_of(limits.index), size, span, "this bound is the index's size"))
                 else:
-                    candidates.append(_Candidate(_Priority.CAP, limits.index, limits))
+                    candidates.append(_SizeCandidate(_Priority.CAP, limits.index, limits))
             sized.add(self._classes[root])
         for equality, _ in (index for statement in statements for index in statement.padded):
             root = self._classes[equality.first]
             if root not in sized and root in named:
-                candidates.append(_Candidate(_Priority.PADDED_AXIS, self.indices[equality.first], equality.second))
+                candidates.append(_SizeCandidate(_Priority.PADDED_AXIS, self.indices[equality.first], equality.second))
                 sized.add(root)
             elif root not in sized:
                 self._equate(equality)
-        return candidates + [_Candidate(_Priority.OTHER_READS, limits.index, limits) for limits in others]
+        return candidates + [_SizeCandidate(_Priority.OTHER_READS, limits.index, limits) for limits in others]
 
     def _capped_size(self, limits: IndexLimits) -> Dim | None:
         """The size that `k<3` or `k<N` names, if that is the index's one cap."""
@@ -234,12 +234,12 @@ class Inference:
                 return size
         return None
 
-    def _state_rules(self, candidates: list[_Candidate], input_dims: set[Dim]) -> None:
+    def _state_rules(self, candidates: list[_SizeCandidate], input_dims: set[Dim]) -> None:
         """After `y[i] = x[i+1]`, every use of y must agree with the size found here: the rule is strict.
 
         Any other candidate sizes only what nothing else does, together with those of the same priority.
         """
-        fallbacks: dict[Dim, tuple[_Candidate, list[Bound]]] = {}
+        fallbacks: dict[Dim, tuple[_SizeCandidate, list[Bound]]] = {}
         for candidate in candidates:
             dim, source = dim_of(candidate.index), candidate.source
             if isinstance(source, Dim):
