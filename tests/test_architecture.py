@@ -6,13 +6,14 @@ import sys
 from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
-
 import tensorcalc
 from tensorcalc.algebra.graph import strongly_connected
 
 PACKAGE = Path(tensorcalc.__file__).parent
-LAYERS = "errors runtime ops algebra derivative syntax text planning execution formula render checking spec".split()  # noqa: SIM905
+LAYERS = [
+    *("errors", "runtime", "ops", "algebra", "derivative", "syntax", "text"),
+    *("planning", "execution", "formula", "render", "checking", "spec"),
+]  # then the entry points
 
 
 def layer(module):
@@ -50,7 +51,6 @@ def module_of(name):
     return module_of(name.rpartition(".")[0])
 
 
-@pytest.mark.xfail(strict=True)
 def test_no_files_import_each_other():
     """Imports inside functions count, and so do those for type checking alone."""
     files = {

@@ -11,6 +11,7 @@ import pytest
 import tensorcalc as tc
 from tensorcalc.algebra.conditions import compare
 from tensorcalc.algebra.indices import Affine, Dim, Index, combine
+from tensorcalc.execution import lookup_checker
 from tensorcalc.syntax import Program
 from tensorcalc.syntax.sizes.inequalities import first_solution
 from tensorcalc.text import read
@@ -218,9 +219,10 @@ def test_an_input_is_known_to_be_in_range_only_if_all_of_it_is_read(text, whole)
 def test_lookups_are_checked_in_numpy_under_their_conditions():
     program = Program(read("y = sum[n: o[n]>=0](E[o[n]])"))
     sizes = program.shapes.resolve({"E": (3,), "o": (2,)}, {})
-    program.ranges.check_lookups(["y"], sizes, {"o": np.array([-1, 2])})
+    check = lookup_checker(program, ["y"], sizes, ["o"])
+    check({"o": np.array([-1, 2])})
     with pytest.raises(tc.TensorCalcError, match="outside axis 0 of E"):
-        program.ranges.check_lookups(["y"], sizes, {"o": np.array([-1, 3])})
+        check({"o": np.array([-1, 3])})
 
 
 def test_the_time_axis_is_found_in_any_position():

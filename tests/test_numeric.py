@@ -222,7 +222,7 @@ def test_work_is_linear(name):
 
 def test_one_factorisation_serves_solves_and_the_determinant():
     steps = steps_of("r = y[i]*inv(K)[i,j]*y[j] + logdet(K)", K=np.eye(50), y=np.ones(50))
-    assert (count(steps, plan.Factor), count(steps, plan.Call, ops.inv)) == (1, 0)
+    assert (count(steps, plan.Factorise), count(steps, plan.Call, ops.inv)) == (1, 0)
 
 
 @pytest.mark.parametrize("name", ["weighted Gram matrix", "negative Gram matrix"])

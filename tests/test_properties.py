@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import tensorcalc as tc
-from tensorcalc.checking.dependence import downstream
 from tensorcalc.checking.reference import Evaluation, Point
+from tensorcalc.checking.reference.tensors import dependents
 from tests.campaign import routes
 from tests.campaign.generator import generate
 from tests.campaign.text import bindings, spec_text
@@ -44,7 +44,7 @@ def test_simplifying_keeps_the_value(case):
     spec, inputs = tc.parse(spec_text(case)), routes.arrays(case)
     program = spec.program
     assume(not program.functions)
-    plain = [name for name in spec if name not in downstream(program, program.derivatives)]
+    plain = [name for name in spec if name not in dependents(program, program.derivatives)]
     assume(plain)
     sizes = program.shapes.resolve({name: inputs[name].shape for name in spec.inputs}, {}, [])
     as_written = Evaluation(program, Point(sizes, inputs))

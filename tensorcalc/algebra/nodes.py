@@ -172,8 +172,6 @@ class State(Tensor):
         """Give the state its body, written in `self.axes`."""
         self.children = (body,)
 
-    tie = set_body  # RENAMED
-
 
 class Size(Node):
     """The size of the dim `op`, as a number."""

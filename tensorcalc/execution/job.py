@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from ..errors import TensorCalcError
-from ..planning.plan import Factor, Fold, Map, Plan, Symmetric, every_step
+from ..planning.plan import Factorise, Fold, Map, Plan, Symmetric, every_step
 from ..planning.planner import Planner
 from ..syntax.sizes.ranges import EntryCheck, LookupCheck
 
@@ -23,7 +23,7 @@ class Job(NamedTuple):
 
     def checks_values(self) -> bool:
         """Whether a call can be refused for its values: a lookup out of range, or a matrix of the wrong kind."""
-        checks_matrices = any(isinstance(step, Symmetric | Factor) for step in every_step(self.plan.steps))
+        checks_matrices = any(isinstance(step, Symmetric | Factorise) for step in every_step(self.plan.steps))
         return bool(self.lookup_checks or self.entry_checks or checks_matrices)
 
     def locates_extremes(self) -> bool:
@@ -57,6 +57,6 @@ def job_for(
     program.ranges.check(planner.names, sizes)
     counts = program.ranges.entry_checks(planner.names, sizes, shapes)
     lookups = [check for check in program.ranges.lookup_checks(planner.names, sizes) if check.name in shapes]
-    sized = planner.without([cover for cover in planner.covers if cover.is_void(sizes)])
+    sized = planner.without([each for each in planner.summation_ranges if each.is_empty(sizes)])
     plan = sized.plan(sizes, [check.reads_outside for check in counts], native=native)
     return Job(plan, lookups, counts)

@@ -11,7 +11,7 @@ from ..syntax import Program
 from ..syntax import tree as s
 from ..syntax.summation import implicit
 from .drafting import Definitions, drafts
-from .writing import Habits, Sheet, Sizes
+from .writing import FormulaWriter, SpecSizes, UserStyle
 
 __all__ = ["formula", "formulas"]
 
@@ -43,7 +43,7 @@ class _FormulaCache:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._definitions, self._habits, self._sizes = Definitions(program), Habits(program), Sizes(program)
+        self._definitions, self._style, self._sizes = Definitions(program), UserStyle(program), SpecSizes(program)
         self._known: dict[tuple[str, ...], dict[str, list[s.Statement]]] = {}
 
     @classmethod
@@ -60,12 +60,12 @@ class _FormulaCache:
         if roots not in self._known:
             starts, defines = _outside_starts(self.program, roots)
             source = _FormulaCache(self.program.extended(defines)) if defines else self
-            sheet = source._sheet((*roots, *(name for name in starts.values() if name)))
-            self._known[roots] = {root: _with_starts(sheet, root, starts) for root in roots}
+            writer = source._writer((*roots, *(name for name in starts.values() if name)))
+            self._known[roots] = {root: _with_starts(writer, root, starts) for root in roots}
         return self._known[roots]
 
-    def _sheet(self, names: tuple[str, ...]) -> Sheet:
-        return Sheet(self._habits, self._sizes, drafts(self._definitions, names))
+    def _writer(self, names: tuple[str, ...]) -> FormulaWriter:
+        return FormulaWriter(self._style, self._sizes, drafts(self._definitions, names))
 
 
 def _outside_starts(program: Program, roots: tuple[str, ...]) -> tuple[dict[s.Define, str], list[s.Statement]]:
@@ -84,9 +84,9 @@ def _outside_starts(program: Program, roots: tuple[str, ...]) -> tuple[dict[s.De
     return starts, defines
 
 
-def _with_starts(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s.Statement]:
+def _with_starts(writer: FormulaWriter, root: str, starts: dict[s.Define, str]) -> list[s.Statement]:
     """The root's statements with its outside starts, which are no part of its value, but which it may read."""
-    lines = sheet.statements(root)
+    lines = writer.statements(root)
     first = next(at for at, line in enumerate(lines) if isinstance(line, s.Define) and line.target.name == root)
     before, own = lines[:first], lines[first:]
     for start, name in starts.items():
@@ -95,7 +95,7 @@ def _with_starts(sheet: Sheet, root: str, starts: dict[s.Define, str]) -> list[s
         if not name:
             before.append(start)
             continue
-        *helpers, define = sheet.statements(name)
+        *helpers, define = writer.statements(name)
         assert isinstance(define, s.Define)
         indices = iter(define.target.subs)
         subs = tuple(next(indices) if isinstance(sub, s.Index) else sub for sub in start.target.subs)

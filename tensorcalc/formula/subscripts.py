@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from ..algebra.conditions import Cond
-from ..algebra.conditions import implied as implied  # RENAMED
 from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from ..algebra import build
 from ..algebra.indices import Index
 from ..algebra.nodes import Apply, Expr, Rational, Sum
-from ..algebra.terms import Term as Term  # RENAMED
+from ..algebra.terms import Term
 
 CACHE_SIZE = 4096
 

@@ -117,7 +117,7 @@ class Op:
     """Its value on NumPy arrays, for the checker. This shares no code with `arrays`, and is NaN where undefined."""
     piecewise: bool = False
     """Whether `reference` also takes the unperturbed arguments, so that a finite difference crosses no kink."""
-    hazard: Literal["saturates", "oscillates"] | None = None
+    at_large_arguments: Literal["saturates", "oscillates"] | None = None
     """What makes a large argument a poor one for finite differences."""
     condition: Callable[[Any], Any] | None = None
     """For a function of an array, its condition number."""

@@ -36,7 +36,7 @@ erf = Op(
     at_zero=0,
     odd=True,
     reference=_from_scipy("erf"),
-    hazard="saturates",
+    at_large_arguments="saturates",
     sympy=lambda sp, x: sp.erf(x),
     arrays=special("erf", torch="xp.erf({0})"),
     kernel="erf({0})",
@@ -48,7 +48,7 @@ erfc = Op(
     partials=lambda y, x: -2 / sqrt(pi()) * exp(-(x**2)),
     at_zero=1,
     reference=_from_scipy("erfc"),
-    hazard="saturates",
+    at_large_arguments="saturates",
     sympy=lambda sp, x: sp.erfc(x),
     arrays=special("erfc", torch="xp.erfc({0})"),
     kernel='{0}.call("erfc")',
@@ -72,7 +72,7 @@ ndtr = Op(
     definition=lambda x: erfc(-x / sqrt(2)) / 2,
     positive=True,
     reference=_from_scipy("ndtr"),
-    hazard="saturates",
+    at_large_arguments="saturates",
     sympy=_normal_in_sympy,
 )
 
@@ -97,7 +97,7 @@ log_ndtr: Op = Op(
     "log_ndtr",
     partials=lambda y, x: inverse_mills_ratio(x),
     reference=_from_scipy("log_ndtr"),
-    hazard="saturates",
+    at_large_arguments="saturates",
     sympy=lambda sp, x: sp.log(_normal_in_sympy(sp, x)),
     arrays=special("log_ndtr", jax="log_normal_tail(xp, special, {0})")._replace(
         routines=(log_normal_tail, scaled_erfc)
@@ -128,7 +128,7 @@ gelu = Op(
     definition=lambda x: absorb(ndtr(x), x),
     at_zero=0,
     reference=lambda x: np.where(x == -np.inf, 0, x * _from_scipy("ndtr")(x)),
-    hazard="saturates",
+    at_large_arguments="saturates",
     sympy=lambda sp, x: x * _normal_in_sympy(sp, x),
 )
 

@@ -137,7 +137,7 @@ class PlanBuilder:
             args = sorted(args, key=self.serial)
         read = tuple([(arg.value, *[numbers.setdefault(i, len(numbers)) for i in arg.labels]) for arg in args])
         written, extra = [numbered(label) for label in labels], numbered(details)
-        ordered = kind_of_step in (plan.View, plan.Fill, plan.Factor)
+        ordered = kind_of_step in (plan.View, plan.Fill, plan.Factorise)
         return (kind_of_step, read, extra, tuple(written) if ordered else frozenset(written)), numbers
 
     def has_product(self, a: Operand, b: Operand) -> bool:

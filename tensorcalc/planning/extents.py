@@ -17,8 +17,6 @@ from .plan import DerivedSize
 
 ZERO = Affine(0)
 
-linear = affine_sum  # RENAMED
-
 
 class Extents:
     """Arithmetic on sizes. It also makes the plan's own dims, for slices and padded axes; `bounds` defines those.

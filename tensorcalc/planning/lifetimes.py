@@ -18,7 +18,7 @@ def is_choice(step: Step) -> bool:
 
 def _viewed(step: Step) -> list[Value]:
     """The values whose memory the step's result may share."""
-    if isinstance(step, plan.View | plan.Symmetric | plan.Factor):
+    if isinstance(step, plan.View | plan.Symmetric | plan.Factorise):
         return step.reads[:1]
     if isinstance(step, plan.Gather) and not any(arg.labels for arg in step.args[1:]):
         return step.reads[:1]
@@ -48,7 +48,6 @@ class Lifetimes:
                     self.sharers.setdefault(base, []).append(value)
             last |= {base: step for value in step.reads for base in self.bases(value)}
         last |= {base: None for value in results for base in self.bases(value)}
-        self.tenants = self.sharers  # RENAMED
         self.deaths: dict[Step | None, list[Value]] = {}
         for base, last_reader in last.items():
             if base in self._bases:
@@ -72,8 +71,6 @@ class Lifetimes:
         (base,) = self.bases(value)
         sharing = [other for other in step.reads if other is not value and base in self.bases(other)]
         return base in self.deaths.get(step, ()) and not sharing
-
-    home, spare = bases, may_overwrite  # RENAMED
 
     def donor(self, step: Step) -> Value | None:
         """An argument that is dead after the step, and whose memory the step's result can take."""

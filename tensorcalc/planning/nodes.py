@@ -381,7 +381,7 @@ class _NodePlanner:
         name = body.node.name if isinstance(body.node, nodes.Tensor) else ""
         guarded = node in self.excludable and any(index not in node.bound for index in body.indices)
         details = op.factorisation, is_symmetric(body, node.bound), name, guarded
-        factors = builder.emit(plan.Factor, array.labels, (array,), *details, kind="factors")
+        factors = builder.emit(plan.Factorise, array.labels, (array,), *details, kind="factors")
         batch = factors.labels[: -len(axes)]
         result = builder.emit(plan.Call, [*batch, *(axes[axis] for axis in op.result_from)], (factors,), op)
         own = {node.bound[axis]: label for axis, label in zip(op.result_from[::-1], node.axes[::-1])}

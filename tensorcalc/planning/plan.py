@@ -101,7 +101,7 @@ class Fill(Step):
 class Call(Step):
     """A call of the operation `op`. Any axes that it takes whole, or gives, are the last ones.
 
-    A function of a matrix reads the result of a `Factor`. A function of the user's is one of the caller's callables.
+    A function of a matrix reads the result of a `Factorise`. A function of the user's is one of the caller's callables.
     """
 
     op: Op
@@ -181,7 +181,7 @@ class Scatter(Step):
 
 
 @dataclass(eq=False, slots=True)
-class Factor(Call):
+class Factorise(Call):
     """The factorisation of a matrix called `name`, which all the functions of that matrix share.
 
     A matrix that has none is an error; but it gives NaN if it is `guarded`, since a condition may then exclude it.
@@ -301,9 +301,6 @@ class DerivedSize(NamedTuple):
     quotients: tuple[tuple[Affine, int], ...]
 
 
-Bound = DerivedSize  # RENAMED
-
-
 @dataclass(eq=False)
 class Plan:
     """`steps` compute `outputs` from `inputs`, both by name and with their axes in the user's order.
@@ -356,7 +353,7 @@ def every_step(steps: Sequence[Step]) -> Iterator[Step]:
 
 def is_guarded(whole: Plan) -> bool:
     """Whether a matrix that cannot be factorised may give NaN here, and not an error."""
-    return any(isinstance(step, Factor) and step.guarded for step in every_step(whole.steps))
+    return any(isinstance(step, Factorise) and step.guarded for step in every_step(whole.steps))
 
 
 def unguarded(whole: Plan) -> Plan:
@@ -365,6 +362,6 @@ def unguarded(whole: Plan) -> Plan:
     def strict(step: Step) -> Step:
         if isinstance(step, Loop | Fallback):
             return replace(step, steps=list(map(strict, step.steps)))
-        return replace(step, guarded=False) if isinstance(step, Factor) else step
+        return replace(step, guarded=False) if isinstance(step, Factorise) else step
 
     return replace(whole, steps=list(map(strict, whole.steps)))

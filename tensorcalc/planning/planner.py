@@ -10,7 +10,7 @@ from ..algebra import graph
 from ..algebra.indices import Affine, Dim, Index, Lookup, atoms_in
 from ..algebra.nodes import Apply, Expr, Input, Size
 from ..derivative import expand_functions
-from ..syntax.sizes import Cover, covers
+from ..syntax.sizes import SummationRange
 from ..text.bindings import binding
 from .loops import without_shifted_copies
 from .nodes import plan_graph
@@ -63,7 +63,7 @@ class Planner:
         program: Program,
         names: Sequence[str],
         formulas: Mapping[str, Any],
-        empty: Sequence[Cover] = (),
+        empty: Sequence[SummationRange] = (),
         settings: Settings = DEFAULTS,
     ) -> None:
         self.program, self.algebra = program, program.algebra.for_computing(empty)
@@ -80,10 +80,10 @@ class Planner:
         return any(not cond.pair for node in graph.walk([expr.node for expr in self.exprs]) for cond in node.conds)
 
     @cached_property
-    def covers(self) -> list[Cover]:
-        return covers(self.program, self.names)
+    def summation_ranges(self) -> list[SummationRange]:
+        return self.program.summation_ranges(self.names)
 
-    def without(self, empty: Sequence[Cover]) -> Planner:
+    def without(self, empty: Sequence[SummationRange]) -> Planner:
         """The planner for sizes at which these summation ranges have no entries."""
         return Planner(self.program, self.names, self.formulas, empty, self.settings) if empty else self
 

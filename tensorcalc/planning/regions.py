@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 from itertools import combinations
 
 from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Dim, Index, Renaming, Sub, combine, indices_in, rename
+from ..algebra.indices import Dim, Index, Renaming, Sub, affine_sum, combine, indices_in, rename
 from .builder import PlanBuilder
-from .extents import ZERO, linear
+from .extents import ZERO
 
 
 class Region:
@@ -65,7 +65,7 @@ class Region:
         Under 0 <= i - j < 3, a sum over j becomes one over the 3 values of k, with j = i - k.
         """
         for low, high in combinations([cond for cond in self.conds if cond.op == ">=" and cond.indices[1:]], 2):
-            width = linear((low.form, 1), (high.form, 1), const=1)
+            width = affine_sum((low.form, 1), (high.form, 1), const=1)
             if width.terms or low not in self.conds or high not in self.conds:
                 continue
             offset = Index(self.extents.dim(width))
@@ -86,15 +86,15 @@ class Region:
                 continue
             lows, highs = [(ZERO, 1)], [(self.extents.size(index.dim), 1)]
             for op, form in bounds:
-                for side in (form, linear((form, -1))) if op == "==" else (form,):
+                for side in (form, affine_sum((form, -1))) if op == "==" else (form,):
                     a = dict(side.terms)[index]
-                    rest = linear((side, 1), (index, -a))
+                    rest = affine_sum((side, 1), (index, -a))
                     if a > 0:
-                        lows.append((linear((rest, -1), const=a - 1), a))
+                        lows.append((affine_sum((rest, -1), const=a - 1), a))
                     else:
-                        highs.append((linear((rest, 1), const=-a), -a))
+                        highs.append((affine_sum((rest, 1), const=-a), -a))
             start, stop = self.extents.extreme("max", lows), self.extents.extreme("min", highs)
-            inner = Index(self.extents.dim(linear((stop, 1), (start, -1))))
+            inner = Index(self.extents.dim(affine_sum((stop, 1), (start, -1))))
             self.conds = [cond for cond in self.conds if cond not in bounds]
             self.indices.insert(self.indices.index(index), inner)
             self.empty |= self.extents.empty([inner])

@@ -7,10 +7,9 @@ from collections.abc import Collection
 
 from .. import ops
 from ..algebra.conditions import Cond
-from ..algebra.indices import Index, Sub, combine, indices_in
+from ..algebra.indices import Index, Sub, affine_sum, combine, indices_in
 from . import plan
 from .builder import PlanBuilder
-from .extents import linear
 from .plan import Operand
 from .subscripts import clip, has_lookup, positions, read
 
@@ -39,7 +38,7 @@ def running(builder: PlanBuilder, op: str, operand: Operand, j: Index, cond: Con
         """The reduction of that many entries, from the start or from the end."""
         flipped = combine([(size, 1), (j, -1)], -1)
         source = read(builder, operand.value, [flipped if i is j and backwards else i for i in operand.labels])
-        longer = Index(extents.dim(linear((size, 1), const=1)))
+        longer = Index(extents.dim(affine_sum((size, 1), const=1)))
         labels = [longer if label is j else label for label in source.labels]
         table = builder.emit(plan.Prefix, labels, (source,), op, source.labels.index(j))
         if not extents.in_range(count, longer.dim) and not has_lookup(count):

@@ -7,10 +7,10 @@ from functools import reduce
 
 from .. import ops
 from ..algebra.conditions import Cond
-from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, combine, indices_in, rename
+from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, affine_sum, as_affine, combine, indices_in, rename
 from . import plan
 from .builder import PlanBuilder, union
-from .extents import ZERO, linear
+from .extents import ZERO
 from .plan import Operand, Value
 
 
@@ -121,7 +121,7 @@ def _widened(builder: PlanBuilder, labels: Sequence[Index], widths: Sequence[tup
     return [
         label
         if before == after == ZERO
-        else Index(extents.dim(linear((extents.size(label.dim), 1), (before, 1), (after, 1))))
+        else Index(extents.dim(affine_sum((extents.size(label.dim), 1), (before, 1), (after, 1))))
         for label, (before, after) in zip(labels, widths)
     ]
 
@@ -186,7 +186,7 @@ def positions(builder: PlanBuilder, sub: Sub) -> Operand:
 
 
 def clip(builder: PlanBuilder, places: Operand, dim: Dim) -> Operand:
-    last = linear((builder.extents.size(dim), 1), const=-1)
+    last = affine_sum((builder.extents.size(dim), 1), const=-1)
     return builder.map(ops.clip, places, builder.count(ZERO), builder.count(last), kind="integer")
 
 

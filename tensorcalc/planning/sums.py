@@ -8,11 +8,11 @@ from fractions import Fraction
 
 from .. import ops
 from ..algebra.conditions import Cond, compare
-from ..algebra.indices import Affine, Index, Sub
+from ..algebra.indices import Affine, Index, Sub, affine_sum
 from . import plan
 from .builder import PlanBuilder, Scaled, is_exact, magnitude
 from .cost import MULTIPLY_ADDS_PER_ENTRY
-from .extents import ZERO, linear
+from .extents import ZERO
 from .loops import ScanBuilder
 from .plan import Operand
 from .products import PlannedTerm
@@ -99,11 +99,11 @@ def _never_together(builder: PlanBuilder, first: Sequence[Cond], second: Sequenc
     def inequalities(conds: Sequence[Cond]) -> list[Affine]:
         """Forms that are at least 0 wherever the conditions hold."""
         forms = [form for op, form in conds if op != "!="]
-        return forms + [linear((form, -1)) for op, form in conds if op == "=="]
+        return forms + [affine_sum((form, -1)) for op, form in conds if op == "=="]
 
     both = [*first, *second]
     return any(op == "==" and compare(form, "!=", ZERO) in both for op, form in both) or any(
-        builder.extents.nonnegative(linear((a, -1), (b, -1), const=-1))
+        builder.extents.nonnegative(affine_sum((a, -1), (b, -1), const=-1))
         for a in inequalities(first)
         for b in inequalities(second)
     )

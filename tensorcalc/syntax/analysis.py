@@ -43,7 +43,6 @@ class Analysis:
         for name, general in self.definitions.items():
             parts = [general, *self.start_statements(name)]
             self.reads[name] = [StatementReads(part, self.starts.get(name), inference.size) for part in parts]
-        self.surveys = self.reads  # RENAMED
         lines = [line for group in self.reads.values() for line in group]
         self.integers = frozenset(names.integers.union(site.name for line in lines for site in line.lookups))
         self.dependencies = Dependencies(self.reads, self.starts, self.integers)

@@ -17,7 +17,7 @@ from . import limits, numerical
 from . import tree as s
 from .analysis import Analysis
 from .recurrences import Recurrence
-from .sites import Survey, levi_civita_name
+from .sites import StatementReads, levi_civita_name
 from .starts import Starts
 from .subscripts import Scope, condition, extended, offset, subscript
 
@@ -26,7 +26,7 @@ class Location(NamedTuple):
     """Where an expression stands: among which indices, in which statement, and in which cycle if any."""
 
     scope: Scope
-    survey: Survey
+    line: StatementReads
     cycle: Recurrence | None = None
 
 
@@ -55,20 +55,18 @@ class Lowering:
         """Lower one definition, one function, or all the definitions of a recurrence. What they read comes first."""
         program = self.program
         if group[0] in program.functions:
-            [survey] = program.surveys[group[0]]
-            self.formulas[group[0]] = self._value(survey.statement.body, Location({}, survey))
+            [line] = program.reads[group[0]]
+            self.formulas[group[0]] = self._value(line.statement.body, Location({}, line))
             return
         cycle = program.recurrences.get(group[0])
         for name in group:
             self._add_outside_starts(name)
         for name in group:
-            general, *starts = program.surveys[name]
+            general, *starts = program.reads[name]
             assert isinstance(general.statement, s.Define)
             axes = [general.free[sub.name] for sub in general.statement.target.subs if isinstance(sub, s.Index)]
             parts = [
-                self._statement(survey, axes, cycle)
-                for survey in [*starts, general]
-                if survey.coverage or survey is general
+                self._statement(line, axes, cycle) for line in [*starts, general] if line.region or line is general
             ]
             self.tensors[name] = build.named(name, axes, build.add(*parts), name in program.symmetric)
         for name in group:
@@ -77,35 +75,35 @@ class Lowering:
 
     def _add_outside_starts(self, name: str) -> None:
         """Make a tensor of each start, such as h[-1], that lies outside the axis and so is no entry of h."""
-        for survey in self.program.surveys[name][1:]:
-            if not survey.coverage:
-                assert isinstance(survey.statement, s.Define)
-                starts, subs = self.program.starts[name], survey.statement.target.subs
+        for line in self.program.reads[name][1:]:
+            if not line.region:
+                assert isinstance(line.statement, s.Define)
+                starts, subs = self.program.starts[name], line.statement.target.subs
                 position = starts.at(subs[starts.axis]) or 0
                 label = f"{name}[{position}]" if starts.forward else f"{name}[last+{position}]"
                 symmetric = name in self.program.symmetric and starts.axis < len(subs) - 2
-                body = self._value(survey.statement.body, Location(survey.free, survey))
-                self._starts[name, position] = build.named(label, list(survey.free.values()), body, symmetric)
+                body = self._value(line.statement.body, Location(line.free, line))
+                self._starts[name, position] = build.named(label, list(line.free.values()), body, symmetric)
 
-    def _statement(self, survey: Survey, axes: list[Index], cycle: Recurrence | None) -> Expr:
+    def _statement(self, line: StatementReads, axes: list[Index], cycle: Recurrence | None) -> Expr:
         """One statement of a definition, which is zero at the positions that the others cover."""
-        assert isinstance(survey.statement, s.Define)
-        if id(survey.statement) in self.empty:
+        assert isinstance(line.statement, s.Define)
+        if id(line.statement) in self.empty:
             return ZERO
         scope = {
-            sub.name if isinstance(sub, s.Index) else "": axis for sub, axis in zip(survey.statement.target.subs, axes)
+            sub.name if isinstance(sub, s.Index) else "": axis for sub, axis in zip(line.statement.target.subs, axes)
         }
-        location = Location(scope, survey, cycle)
-        if survey.coverage:
-            return self._product(survey.statement.body, location, self._conds([survey.coverage.compare], location))
-        return self._value(survey.statement.body, location)
+        location = Location(scope, line, cycle)
+        if line.region:
+            return self._product(line.statement.body, location, self._conds([line.region.compare], location))
+        return self._value(line.statement.body, location)
 
     def _value(self, node: s.Node, location: Location) -> Expr:
         if id(node) in self.empty:
             return numerical.over_nothing(node)
         match node:
             case s.Read(name, subs):
-                statement = location.survey.statement
+                statement = location.line.statement
                 if isinstance(statement, s.Formula) and name == statement.parameter:
                     return ARGUMENT
                 return self._read(name, subs, self._subs(subs, location), location)
@@ -268,8 +266,8 @@ class Lowering:
         self, name: str, written: Sequence[s.Node], subs: list[Sub], location: Location, cycle: Recurrence
     ) -> tuple[State | None, list[Sub]]:
         """The state that a read at another step goes through, and the subscripts in the statement's own time index."""
-        assert isinstance(location.survey.statement, s.Define)
-        target, axis = location.survey.statement.target, cycle.time[name]
+        assert isinstance(location.line.statement, s.Define)
+        target, axis = location.line.statement.target, cycle.time[name]
         now = target.subs[cycle.time[target.name]]
         shift = offset(written[axis], now) or 0
         subs = _replaced(subs, axis, shifted(location.scope[now.name if isinstance(now, s.Index) else ""], shift))
@@ -282,7 +280,7 @@ class Lowering:
     def _seen_starts(self, name: str, written: Sequence[s.Node], subs: Sequence[Sub]) -> Starts | None:
         """The starts of a tensor, if the read may fall on one that lies outside its axis, as h[t-1] does on h[-1]."""
         starts = self.program.starts.get(name)
-        if starts and not isinstance(written[starts.axis], s.Colon) and starts.reach(written[starts.axis]):
+        if starts and not isinstance(written[starts.axis], s.Colon) and starts.visible(written[starts.axis]):
             return None if decide(_inside(starts, subs, self.program.dims[name])) else starts
         return None
 

@@ -42,7 +42,7 @@ class Program(Analysis):
 
     def _check_symmetric_arguments(self) -> None:
         """Refuse chol(A) unless A is declared symmetric, or the algebra finds that it is, as it does of FᵀF."""
-        sites = (site for group in self.surveys.values() for survey in group for site in survey.sites)
+        sites = (site for group in self.reads.values() for line in group for site in line.sites)
         in_claims = (node for claim in self.claims for node in claim.walk())
         for call in (*(site.node for site in sites), *in_claims):
             if not (s.is_array_call(call) and call.builtin.requires_symmetric):

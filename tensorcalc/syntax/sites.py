@@ -114,10 +114,6 @@ class StatementReads:
         self._visit(statement.body, context)
 
     @property
-    def coverage(self) -> Guard | None:  # RENAMED
-        return self.region
-
-    @property
     def lookups(self) -> list[Site]:
         return [site for site in self.sites if site.is_lookup]
 
@@ -201,6 +197,3 @@ class StatementReads:
         else:
             for child in node.children():
                 self._subscript(child, context)
-
-
-Survey = StatementReads  # RENAMED

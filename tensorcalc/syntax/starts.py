@@ -44,8 +44,6 @@ class Starts:
         plain = type(sub) is s.Index or has_lookup(sub) or sub in (s.Number(0), s.Last())
         return 0 if plain else self.outside
 
-    reach = visible  # RENAMED
-
     def line(self, target: s.Read, at: int) -> str:
         """The left side of the start at an offset."""
         return unparse(

@@ -100,9 +100,6 @@ def claim_indices(claim: s.Claim) -> dict[str, s.Index]:
     return {name: index for name, index in summation.uses(left).items() if name not in paired}
 
 
-free_indices = claim_indices  # RENAMED
-
-
 def _subscripts(node: s.Node) -> list[s.Node]:
     """The subscripts of one tensor or diff."""
     match node:
@@ -244,7 +241,7 @@ class _Summation:
         offer = self.statement.map(lambda child: self._with_likely_sum(child, names) if child is side else child)
         listed = ", ".join(names)
         fix = underscored(self.statement, names) + (
-            f"Correct it if it is a slip, or put it on the left. To sum over it, write\n    {unparse(offer)}"
+            f"Correct it if it is a typo, or put it on the left. To sum over it, write\n    {unparse(offer)}"
         )
         if len(names) == 1 and isinstance(self.statement, s.Define) and len(self.uses(side)) == 1:
             fix += f"\nIf {listed} is one position, given as an input, add the line 'integer {listed}'."

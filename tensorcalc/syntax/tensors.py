@@ -9,7 +9,7 @@ from ..algebra.nodes import Expr, Input, Named
 from ..derivative import Derivation
 from .analysis import Analysis
 from .lowering import Lowering
-from .sizes import Cover
+from .sizes import SummationRange
 
 _KEPT_VARIANTS = 8  # each is for one set of empty ranges
 
@@ -29,7 +29,7 @@ class Algebra:
         # Most specs give the same nodes for computing as for printing, so the derivatives are taken once for both.
         self.derivation: Derivation = base.derivation if base and not empty else Derivation()
 
-    def for_computing(self, empty: Iterable[Cover] = ()) -> Algebra:
+    def for_computing(self, empty: Iterable[SummationRange] = ()) -> Algebra:
         """The variant that respects floating point, for sizes at which these summation ranges are `empty`."""
         key = frozenset(id(summed.node) for summed in empty)
         with self.lock:

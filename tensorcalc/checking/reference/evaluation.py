@@ -128,9 +128,9 @@ class Evaluation(TensorValues):
         assert reference, f"{op} has no reference"
         if op.kink:
             self.observations.note_piecewise(node, apply(op.kink, *args))
-        if op.hazard == "saturates":
+        if op.at_large_arguments == "saturates":
             self.observations.note_saturating(args[0])
-        elif op.hazard == "oscillates":
+        elif op.at_large_arguments == "oscillates":
             self.observations.note_periodic(args[0])
         if op.piecewise:
             unperturbed = [self._unperturbed_value(arg, value, env) for arg, value in zip(node.operands, args)]

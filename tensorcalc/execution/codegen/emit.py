@@ -310,7 +310,7 @@ class Emitter(Speller):
         text = self.spell("scatter", target, f"({places},)", self.signed(step.sign, self.aligned(term, labels)))
         return self.transposed(text, [*step.axes, *(i for i in base.labels if i not in step.axes)], base.labels)
 
-    def factor(self, step: plan.Factor) -> str:
+    def factorise(self, step: plan.Factorise) -> str:
         matrix = self.name(step.args[0].value)
         return self.spell(step.op, matrix, symmetric=step.symmetric, name=repr(step.name), guarded=step.guarded)
 

@@ -10,9 +10,8 @@ import string
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
-from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, indices_in, rename
+from ...algebra.indices import Affine, Dim, Index, Sub, affine_sum, as_affine, indices_in, rename
 from ...ops import Op
-from ...planning.extents import linear
 from ...planning.plan import Operand, Plan, Value
 from .library import Library
 
@@ -93,7 +92,7 @@ class Speller:
         for dim, a in terms:  # a size that the plan defines as a plain sum is written out, so that terms cancel
             match isinstance(dim, Dim) and self.plan.bounds.get(dim):
                 case (_, [(size, 1)]):
-                    return self.form(linear((sub, 1), (dim, -a), (size, a)))
+                    return self.form(affine_sum((sub, 1), (dim, -a), (size, a)))
         parts = [(self.size(dim), a) for dim, a in terms if isinstance(dim, Dim)]
         const += sum(int(text) * a for text, a in parts if text.isdigit())
         parts = sorted((part for part in parts if not part[0].isdigit()), key=lambda part: part[1] < 0)
@@ -163,7 +162,7 @@ class Speller:
                 texts.append(start)
                 continue
             ((index, a),) = moving
-            stop = self.form(linear((sub, 1), (index.dim, a)))
+            stop = self.form(affine_sum((sub, 1), (index.dim, a)))
             ends = ["" if start == "0" else start, "" if stop == self.form(as_affine(dim)) else stop]
             texts.append(":".join(ends + [str(a)] * (a > 1)))
         while texts and texts[-1] == ":":
@@ -175,7 +174,7 @@ class Speller:
         subs, text = list(subs), self.name(value)
         axes = [k for k, sub in enumerate(subs) if any(a < 0 and isinstance(i, Index) for i, a in as_affine(sub).terms)]
         for axis in axes:
-            subs[axis] = linear((value.dims[axis], 1), (subs[axis], -1), const=-1)
+            subs[axis] = affine_sum((value.dims[axis], 1), (subs[axis], -1), const=-1)
         if (slices := self.slices(subs, value.dims)) is None:
             return None
         text = self.spell("flip", text, parenthesised(axes)) if axes else text

@@ -13,16 +13,16 @@ import numpy as np
 from ... import ops
 from ...algebra import build
 from ...algebra.conditions import compare
-from ...algebra.indices import Affine, Dim, Index, as_affine, combine, last, rename
+from ...algebra.indices import Affine, Dim, Index, affine_sum, as_affine, combine, last, rename
 from ...algebra.nodes import Expr, Named, Product
 from ...planning import plan
-from ...planning.extents import ZERO, linear
+from ...planning.extents import ZERO
 from ...planning.planner import Planner
 from ...planning.subscripts import has_lookup
 from ..arguments import Arguments
 from .dialects import Dialect
 from .naming import SQUARED, suggested_name
-from .sizes import SizeLines, Sizes
+from .sizes import ExportedSizes, SizeLines
 from .small import SmallSizes
 from .tidy import laid_out, tidied
 
@@ -55,14 +55,14 @@ class ExportedFunction:
         shapes = {name: np.shape(example) for name, example in examples.tensors.items()}
         given = planner.program.shapes.resolve(shapes, examples.sizes)
         self.small = SmallSizes(planner, given)
-        self.planner = planner = planner.without(self.small.void)
+        self.planner = planner = planner.without(self.small.empty)
         self.program = program = planner.program
         needs = planner.needs
         self.required = sorted(needs.inputs, key={name: n for n, name in enumerate(program.inputs)}.__getitem__)
-        self.sizes = Sizes(program, self.required, needs.dims)
+        self.sizes = ExportedSizes(program, self.required, needs.dims)
         self.typical = self.sizes.typical(given)
         self.counts, self.limits = self._range_checks()
-        checked_slack = [linear((limit.excess, -1), const=-1) for limit in self.limits if not limit.dims]
+        checked_slack = [affine_sum((limit.excess, -1), const=-1) for limit in self.limits if not limit.dims]
         counts, known = [count for count, _ in self.counts], self._named_tensors(examples, quoted)
         self.plan = planner.plan(
             self.typical, counts, general=True, known=known, assumed=[*checked_slack, *self.sizes.premises()]
@@ -80,7 +80,7 @@ class ExportedFunction:
         """
         program = self.program
         names = [name for name in program.reached(self.planner.names) if name not in program.derivatives]
-        nodes = [expr.node for expr in Planner(program, names, examples.formulas, self.small.void).exprs]
+        nodes = [expr.node for expr in Planner(program, names, examples.formulas, self.small.empty).exprs]
         tensors = [(node.name, node.body) for node in nodes if isinstance(node, Named)]
         with self.planner.algebra.lock:
             squares = [(name + SQUARED, build.power(body, 2)) for name, body in tensors if _is_root(body)]

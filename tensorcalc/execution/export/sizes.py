@@ -67,9 +67,6 @@ class ExportedSizes:
                 yield affine_sum(*largest.items(), (bound.index.dim, -1), const=max(form.const for form in forms))
 
 
-Sizes = ExportedSizes  # RENAMED
-
-
 class SizeLines:
     """The lines that set the variable of each size that is `wanted`, and check that its sources agree."""
 

@@ -30,7 +30,6 @@ class SmallSizes:
     def __init__(self, planner: Planner, given: Mapping[Dim, int]) -> None:
         self.program = planner.program
         self.empty: list[SummationRange] = []
-        self.void = self.empty  # RENAMED
         self._exactly: dict[Dim, int] = {}
         self._least: dict[Dim, int] = {}
         finder = _PoleFinder(self.program)

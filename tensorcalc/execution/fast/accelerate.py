@@ -66,7 +66,7 @@ class Accelerated:
     def load(self) -> Callable[..., Any]:
         function, count = load_plan(self.plan, self.dtype), len(self._given.outputs)
         kinds = {type(step) for step in self.plan.steps}
-        if Blocks in kinds and plan.Factor not in kinds:  # a large factorisation is worth LAPACK's threads
+        if Blocks in kinds and plan.Factorise not in kinds:  # a large factorisation is worth LAPACK's threads
             function = threads.reserved(threads.cores(self.plan.settings))(function)
         if len(self.plan.outputs) == count:
             return function

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 
 from ... import ops
 from ...algebra.indices import Dim, as_affine, indices_in
@@ -52,7 +53,7 @@ def failing_if(array: Any, wrong: Any, refusal: TensorCalcError) -> Any:
     """The array, but computing it raises if the scalar `wrong` is true."""
     axes = tuple(range(array.ndim))
     return da.blockwise(
-        _raising_if, axes, array, axes, wrong, (), refusal.cause, None, refusal.span, None, meta=array._meta
+        _raising_if, axes, array, axes, wrong, (), refusal.cause, None, refusal.span, None, meta=meta_from_array(array)
     )
 
 
@@ -74,7 +75,7 @@ class DaskGraph:
         self.chunks = {dim: tuple(filter(None, chunks)) for dim, chunks in self.chunks.items() if sum(chunks)}
         self.flow = self._flow(whole.steps)
         self.flow = self._flow([part for step in whole.steps for part in self._summable(step)])
-        checks = [s.name for s in plan.every_step(whole.steps) if isinstance(s, plan.Factor | plan.Symmetric)]
+        checks = [s.name for s in plan.every_step(whole.steps) if isinstance(s, plan.Factorise | plan.Symmetric)]
         self.spans = {name: program.span(name) for name in checks}
         self.open: dict[Value, Stage] = {}
 

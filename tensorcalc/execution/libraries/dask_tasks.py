@@ -137,7 +137,7 @@ def _local_steps(flow: Flow, steps: Sequence[Step], origins: dict[Value, Value])
         made.add(value)
         writer = flow.writer[origins.get(value, value)]
         labels, args = tuple(map(Index, value.dims)), writer.args
-        if isinstance(writer, plan.Factor):
+        if isinstance(writer, plan.Factorise):
             args = (Operand(Value(value.dims), labels),)
             origins[args[0].value] = writer.args[0].value
         for arg in args:

@@ -9,14 +9,13 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from ...algebra import build
-from ...algebra.conditions import Cond, in_range
+from ...algebra.conditions import Cond, implied, in_range
 from ...algebra.indices import Affine, Index, Lookup, Sub, combine, indices_in, rename
 from ...algebra.nodes import Expr, Node, Rational, Tensor
 from ...algebra.reads import rational
 from ...algebra.sums import collected
 from ...algebra.terms import Term
 from ..pieces import is_constant, is_helper
-from ..subscripts import implied
 from ..terms import TermCache, magnitude, unpaired
 
 Binding = dict[Index, Sub]

@@ -10,8 +10,4 @@ from .sizes import SpecSizes
 from .statements import FormulaWriter
 from .style import UserStyle
 
-Habits = UserStyle  # RENAMED
-Sheet = FormulaWriter  # RENAMED
-Sizes = SpecSizes  # RENAMED
-
-__all__ = ["Habits", "Sheet", "Sizes", "SpecSizes", "FormulaWriter", "UserStyle"]
+__all__ = ["FormulaWriter", "SpecSizes", "UserStyle"]

@@ -8,12 +8,10 @@
 - `inequalities` searches for positions that meet some conditions, at known sizes.
 """
 
-from .empty import SummationRange, covers
+from .empty import SummationRange
 from .inference import Inference
 from .ranges import LookupCheck, Ranges
 from .rules import Bound, Rule
 from .shapes import Shapes
 
-Cover = SummationRange  # RENAMED
-
-__all__ = ["Bound", "Cover", "Inference", "LookupCheck", "Ranges", "Rule", "Shapes", "SummationRange", "covers"]
+__all__ = ["Bound", "Inference", "LookupCheck", "Ranges", "Rule", "Shapes", "SummationRange"]

@@ -7,8 +7,7 @@ So whatever is empty at the sizes of a call is replaced by its value before any 
 from __future__ import annotations
 
 import bisect
-from collections.abc import Iterable, Mapping
-from typing import Protocol
+from collections.abc import Mapping
 
 from ...algebra.conditions import Cond
 from ...algebra.indices import Affine, Dim, Index, atoms_in
@@ -46,8 +45,6 @@ class SummationRange:
         except TensorCalcError:  # too intricate to tell
             return False
 
-    is_void = is_empty  # RENAMED
-
     def least_sizes(self) -> dict[Dim, int]:
         """The size that each dim must have for there to be an entry, if the others are large: 2 for `sum[i: i>0]`."""
         ample = {dim: _AMPLE if dim.fixed is None else dim.fixed for dim in self.dims}
@@ -59,11 +56,3 @@ class SummationRange:
             return int(self.is_empty(ample | {dim: 0}))  # it only has to keep up with another size, as under i==M-1
 
         return {} if self.is_empty(ample) else {dim: least(dim) for dim in self.dims if dim.fixed is None}
-
-
-class _HasRanges(Protocol):  # RENAMED: goes with covers
-    def summation_ranges(self, names: Iterable[str]) -> list[SummationRange]: ...
-
-
-def covers(program: _HasRanges, names: Iterable[str]) -> list[SummationRange]:  # RENAMED
-    return program.summation_ranges(names)

@@ -9,9 +9,8 @@ The last two are only described here. The runner, or an exported module, carries
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Container, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...algebra import build
 from ...algebra.conditions import Cond, compare
@@ -21,7 +20,7 @@ from ...errors import Span, TensorCalcError
 from .. import tree as s
 from ..dependencies import Dependencies
 from ..printer import unparse
-from ..sites import Site, Survey
+from ..sites import Site, StatementReads
 from ..starts import Starts
 from ..subscripts import has_lookup
 from .inequalities import first_solution
@@ -51,7 +50,7 @@ class _Subscript(NamedTuple):
     site: Site
     axis: int
     dim: Dim
-    survey: Survey
+    line: StatementReads
 
     @property
     def sub(self) -> s.Node:
@@ -73,21 +72,21 @@ class Ranges:
 
     def __init__(
         self,
-        surveys: Mapping[str, list[Survey]],
+        reads: Mapping[str, list[StatementReads]],
         dims: Mapping[str, tuple[Dim, ...]],
         starts: Mapping[str, Starts],
         dependencies: Dependencies,
     ) -> None:
         self._reached = dependencies.reached
-        self._surveys, self._dims, self._starts = surveys, dims, starts
+        self._reads, self._dims, self._starts = reads, dims, starts
         self._static: dict[str, list[_Subscript]] = {}  # by definition: those that the sizes decide
         self._dynamic: dict[str, list[_Subscript]] = {}  # by definition: those that need an EntryCheck
         self._whole: dict[str, dict[Dim, _Subscript]] = {}  # by integer input: the axes that all its entries index
-        for name, group in surveys.items():
-            uses = [use for survey in group for use in self._uses(survey)]
+        for name, group in reads.items():
+            uses = [use for line in group for use in self._uses(line)]
             in_starts: dict[tuple[str, Dim], list[_Subscript]] = {}
             for use in uses:
-                if isinstance(use.sub, s.Read) and use.survey is not group[0]:
+                if isinstance(use.sub, s.Read) and use.line is not group[0]:
                     in_starts.setdefault((use.sub.name, use.dim), []).append(use)
             for use in uses:
                 if isinstance(use.sub, s.Read) and self._reads_whole_input(
@@ -101,31 +100,31 @@ class Ranges:
         self.within = {name: tuple(uses) for name, uses in self._whole.items()}
         """For each integer input, the sizes that all its entries are checked to be below."""
 
-    def _uses(self, survey: Survey) -> Iterator[_Subscript]:
+    def _uses(self, line: StatementReads) -> Iterator[_Subscript]:
         """The subscripts of a statement that could leave their axis: all but plain indices, and those under pad."""
-        for site in survey.sites:
+        for site in line.sites:
             for axis, sub in enumerate(() if site.context.pad else site.subs):
                 if site.name:
                     dim = self._dims[site.name][axis]
                     if not isinstance(sub, s.Colon) and not (isinstance(sub, s.Index) and sub.dim is dim):
-                        yield _Subscript(site, axis, dim, survey)
+                        yield _Subscript(site, axis, dim, line)
                 elif isinstance(other := site.subs[1 - axis], s.Index) and other.dim and has_lookup(sub):
                     # In delta[i, k[n]], the lookup must be a value that i can take.
-                    yield _Subscript(site, axis, other.dim, survey)
+                    yield _Subscript(site, axis, other.dim, line)
 
     def _reads_whole_input(self, use: _Subscript, in_starts: list[_Subscript]) -> bool:
         """Whether a lookup reads every entry of its input.
 
         In a recurrence, the same lookup `in_starts` may read the rest: y[0] = E[k[0]] beside y[t] = y[t-1] * E[k[t]].
         """
-        lookup, coverage = use.sub, use.survey.coverage
+        lookup, region = use.sub, use.line.region
         assert isinstance(lookup, s.Read)
         if not self._reads_all(use, lookup):
             return False
-        if coverage is None or coverage.compare.left not in lookup.subs:
+        if region is None or region.compare.left not in lookup.subs:
             return True
-        assert isinstance(use.survey.statement, s.Define)
-        starts, time = self._starts[use.survey.statement.target.name], lookup.subs.index(coverage.compare.left)
+        assert isinstance(use.line.statement, s.Define)
+        starts, time = self._starts[use.line.statement.target.name], lookup.subs.index(region.compare.left)
         positions = {
             starts.at(other.sub.subs[time])
             for other in in_starts
@@ -142,7 +141,7 @@ class Ranges:
         if len(set(subs)) < len(subs) or not all(isinstance(sub, s.Index) and sub.dim is dim for sub, dim in subs):
             return False
         own = {use.site.context.scope[sub.name] for sub, _ in subs if isinstance(sub, s.Index)}
-        conds = [guard.cond({}) for guard in use.site.context.guards if guard is not use.survey.coverage]
+        conds = [guard.cond({}) for guard in use.site.context.guards if guard is not use.line.region]
         return all(cond.op == "!=" and not own.issuperset(cond.indices) for cond in conds)
 
     def _outside(self, use: _Subscript) -> list[list[Cond]]:
@@ -150,7 +149,7 @@ class Ranges:
         form, starts = use.site.form(use.axis, self.within), self._starts.get(use.site.name)
         before = after = 0
         if starts and starts.axis == use.axis:
-            before, after = (starts.reach(use.sub), 0) if starts.forward else (0, starts.reach(use.sub))
+            before, after = (starts.visible(use.sub), 0) if starts.forward else (0, starts.visible(use.sub))
         guards = [guard.cond(self.within) for guard in use.site.context.guards]
         ends = [compare(form, "<", Affine(-before)), compare(form, ">", shifted(last(use.dim), after))]
         return [[end, *guards] for end in ends]
@@ -176,8 +175,8 @@ class Ranges:
         found = {
             site.name: site
             for name in self._reached(names)
-            for survey in self._surveys.get(name, ())
-            for site in survey.lookups
+            for line in self._reads.get(name, ())
+            for site in line.lookups
         }
         checks = []
         for name, site in found.items():
@@ -232,28 +231,6 @@ class Ranges:
                 if _is_known([*indices, *(cond.form for cond in conds)], sizes, given):
                     yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
 
-    # RENAMED: use execution.lookup_checker. Then delete this and `_value`.
-    def check_lookups(self, names: Iterable[str], sizes: Mapping[Dim, int], inputs: Mapping[str, Any]) -> None:
-        """Run both kinds of check on NumPy arrays."""
-        import numpy as np
-
-        names, arrays = list(names), {}
-        for name, low, high, message, span in self.lookup_checks(names, sizes):
-            if name in inputs:
-                array = np.asarray(inputs[name])
-                inside = (array >= (-(2**62) if low is None else low)) & (array <= (2**62 if high is None else high))
-                if not np.all(inside & (array == np.trunc(array + 0))):
-                    raise TensorCalcError(message, span, LOOKUP_FIX)
-                arrays[name] = array.astype(np.int64)
-        for ends, message, span in self._entry_conditions(names, sizes, arrays):
-            for conds in ends:
-                indices = _all_indices(conds)
-                point = dict(zip(indices, np.ix_(*[np.arange(sizes[index.dim]) for index in indices])))
-                values = [(cond.op, _value(cond.form, point, sizes, arrays)) for cond in conds]
-                truths = [value >= 0 if op == ">=" else (value == 0) == (op == "==") for op, value in values]
-                if np.any(functools.reduce(np.logical_and, truths)):
-                    raise TensorCalcError(message, span, LOOKUP_FIX)
-
 
 LOOKUP_FIX = (
     "Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…); "
@@ -280,20 +257,6 @@ def _position(form: Sub, point: Mapping[Index, int], sizes: Mapping[Dim, int]) -
     const, terms = as_affine(form)
     values: dict[object, int] = dict([*sizes.items(), *point.items()])
     return const + sum(a * values.get(atom, 0) for atom, a in terms)
-
-
-# RENAMED: goes with check_lookups.
-def _value(form: Sub, point: Mapping[Index, Any], sizes: Mapping[Dim, int], arrays: Mapping[str, Any]) -> Any:
-    """A subscript at positions that may be arrays. A lookup out of its own range gives any entry."""
-    total, terms = as_affine(form)
-    for atom, a in terms:
-        if isinstance(atom, Lookup):
-            array = arrays[atom.name]
-            at = tuple(_value(sub, point, sizes, arrays) % max(size, 1) for sub, size in zip(atom.subs, array.shape))
-            total = total + a * (array[at] if array.size else 0)
-        else:
-            total = total + a * (point[atom] if isinstance(atom, Index) else sizes[atom])
-    return total
 
 
 def _out_of_range(use: _Subscript, position: int, sizes: Mapping[Dim, int]) -> TensorCalcError:

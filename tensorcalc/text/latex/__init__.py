@@ -16,7 +16,7 @@ from .reader import read_latex
 __all__ = ["parse", "read_latex"]
 
 
-def parse(text: str, file: str, latex: object = None) -> Program:  # RENAMED: `latex` is unused
+def parse(text: str, file: str) -> Program:
     """The program of a LaTeX text. `file` is its name in messages."""
 
     def build(text: str) -> Program:

@@ -1,1 +1,0 @@
-from .reference.tensors import dependents as downstream  # RENAMED  # noqa: F401

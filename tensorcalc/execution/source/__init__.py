@@ -1,1 +1,0 @@
-"""RENAMED: this is now codegen/."""

@@ -1,2 +1,0 @@
-from ..codegen.spelling import Speller as Speller  # RENAMED
-from ..codegen.spelling import atom as atom  # RENAMED

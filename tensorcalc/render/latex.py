@@ -1,2 +1,0 @@
-from ..syntax.printer.latex import display as display  # RENAMED
-from ..syntax.printer.latex import latex as latex  # RENAMED
