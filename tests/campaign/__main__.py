@@ -12,6 +12,7 @@ from random import Random
 
 import torch
 
+from . import claims, hard
 from .generator import generate
 from .oracle import Unsuitable, evaluate
 from .reduction import reduced
@@ -36,9 +37,54 @@ def within(seconds, error):
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
-def disagreement(case, route):
+class Tame:
+    """Small, well-scaled inputs in float64, with fixed tolerances."""
+
+    make = staticmethod(generate)
+    expect = staticmethod(evaluate)
+
+    def fault(self, case, route, expected):
+        found = fault(case, route, expected)
+        if found and found.kind == "wrong number" and is_noise(case, expected):
+            raise Unsuitable
+        return found
+
+    def describe(self, case):
+        shapes = {tensor.name: tensor.shape for tensor in case.inputs} | bindings(case)
+        return f"{spec_text(case)}\n# outputs {[tensor.name for tensor in case.outputs]}, inputs {shapes}"
+
+
+class Hard(Tame):
+    expect = staticmethod(hard.expectations)
+
+    def make(self, rng):
+        return hard.hardened(generate(rng), rng)
+
+    def fault(self, case, route, expected):
+        return fault(case, route, expected, hard.beyond_the_rule)
+
+    def describe(self, case):
+        data = {tensor.name: case.data[tensor.name].tolist() for tensor in case.inputs}
+        return f"{super().describe(case)}\n# in float32: {data}"
+
+
+class Claims(Tame):
+    describe = staticmethod(claims.claim_text)
+
+    def make(self, rng):
+        return claims.with_a_changed_copy(generate(rng), rng)
+
+    def expect(self, case):
+        if not claims.is_false(case):
+            raise Unsuitable
+
+    def fault(self, case, route, expected):
+        return claims.false_verdict(case)
+
+
+def disagreement(trial, case, route):
     try:
-        return fault(case, route, evaluate(case))
+        return trial.fault(case, route, trial.expect(case))
     except Unsuitable:
         return None
 
@@ -53,14 +99,16 @@ def is_noise(case, expected):
     return difference({tensor.name: again[tensor.name] for tensor in case.outputs}, expected, 0.1) is not None
 
 
-def report(seed, case, route, found, reduce):
+def report(seed, trial, case, route, found, reduce):
+    deadline, kind = time.monotonic() + 20, found.kind
+
+    def still_fails(smaller):
+        return time.monotonic() < deadline and (again := disagreement(trial, smaller, route)) and again.kind == kind
+
     if reduce:
-        deadline, kind = time.monotonic() + 20, found.kind
-        case = reduced(case, lambda c: time.monotonic() < deadline and (f := disagreement(c, route)) and f.kind == kind)
-        found = disagreement(case, route) or found
-    shapes = {tensor.name: tensor.shape for tensor in case.inputs} | bindings(case)
-    print(f"--- seed {seed} [{route}] {found.kind}: {found.detail}")
-    print(f"{spec_text(case)}\n# outputs {[tensor.name for tensor in case.outputs]}, inputs {shapes}\n", flush=True)
+        case = reduced(case, still_fails)
+        found = disagreement(trial, case, route) or found
+    print(f"--- seed {seed} [{route}] {found.kind}: {found.detail}\n{trial.describe(case)}\n", flush=True)
 
 
 def main():
@@ -70,17 +118,21 @@ def main():
     parser.add_argument("--largest", type=int, help="a spec with more derived nodes takes only the first route")
     parser.add_argument("--examples", type=int, default=3, help="how many of each kind of fault to print")
     parser.add_argument("--no-reduce", action="store_true", help="print the cases as generated")
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument("--hard", action="store_true", help="hard inputs in float32, held to the error of autodiff")
+    kinds.add_argument("--claims", action="store_true", help="false claims, which the checker must not pass")
     args = parser.parse_args()
+    trial = Hard() if args.hard else Claims() if args.claims else Tame()
     seeds = range(*map(int, args.seeds.split(":"))) if ":" in args.seeds else list(map(int, args.seeds.split(",")))
     torch.set_num_threads(1)
     gc.set_threshold(50_000)  # with PyTorch and JAX loaded, each full collection is slow
 
     counts, faults = Counter(), {}
     for seed in seeds:
-        case = generate(Random(seed))
         try:
+            case = trial.make(Random(seed))
             with within(ORACLE_SECONDS, Unsuitable):
-                expected = evaluate(case)
+                expected = trial.expect(case)
         except Unsuitable:
             counts["unsuitable"] += 1
             continue
@@ -91,16 +143,17 @@ def main():
                 continue
             counts[route] += 1
             taken.append(route)
-            with within(ROUTE_SECONDS, TimeoutError):
-                found = fault(case, route, expected)
-            if found and found.kind == "wrong number" and is_noise(case, expected):
+            try:
+                with within(ROUTE_SECONDS, TimeoutError):
+                    found = trial.fault(case, route, expected)
+            except Unsuitable:
                 counts.update({"unsuitable": 1, "compared": -1, **dict.fromkeys(taken, -1)})
                 break
             if found:
                 alike = faults.setdefault(f"[{route}] {found.kind}", [])
                 alike.append(seed)
                 if len(alike) <= args.examples:
-                    report(seed, case, route, found, not args.no_reduce)
+                    report(seed, trial, case, route, found, not (args.no_reduce or args.claims))
                 if route == "values":
                     break  # the other routes would repeat it
     for kind, alike in faults.items():

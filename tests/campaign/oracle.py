@@ -1,7 +1,7 @@
 """The reference: a dense evaluator of the campaign's tree, with derivatives by PyTorch's autograd.
 
-A value has one axis for each index in force, of length 1 where it does not depend on it. Every tensor has a nudge,
-a leaf of zeros added to it, and a derivative is a Jacobian with respect to that nudge.
+A value has one axis for each index in force, of length 1 where it does not depend on it. Every tensor has a
+perturbation, a leaf of zeros added to it, and a derivative is a Jacobian with respect to that.
 """
 
 import functools
@@ -25,21 +25,25 @@ class Unsuitable(Exception):
     """The case has no answer that another evaluator could be held to: it overflows, is too big, or sits on a kink."""
 
 
-def evaluate(case):
-    """Every tensor of a case, by name."""
-    oracle = Oracle(case)
+def evaluate(case, oracle=None, dtype=torch.float64):
+    """Every tensor of a case, by name. `oracle` makes another evaluator than the usual one from the case."""
+    usual = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
     try:
+        oracle = (oracle or Oracle)(case)
         for block in case.blocks:
             oracle.recurrence(block) if block.time else oracle.definition(*block.statements)
     except (MemoryError, RuntimeError) as error:  # under a cap on memory, or a layout that vmap does not take
         if isinstance(error, MemoryError) or "alloc" in str(error) or str(error).startswith("vmap"):
             raise Unsuitable from None
         raise
+    finally:
+        torch.set_default_dtype(usual)
     return {tensor.name: value.detach().numpy() for tensor, value in oracle.values.items()}
 
 
 def number(value):
-    return torch.tensor(value, dtype=torch.float64)
+    return torch.tensor(float(value))
 
 
 @dataclass(frozen=True)
@@ -71,19 +75,31 @@ class Frame:
 class Oracle:
     def __init__(self, case):
         self.functions = {function.name: function.body for function in case.functions}
-        self.values, self.nudges = {}, {}
+        self.values, self.perturbations = {}, {}
         self.rows = 1  # of the tallest Jacobian so far
         self.extended = {}  # tensor of a recurrence -> (its values with the outside starts, time axis, first time)
         for tensor in case.inputs:
             data = torch.tensor(case.data[tensor.name])
-            self.values[tensor] = data if tensor.kind == "integer" else data + self.nudge(tensor)
+            if tensor.kind != "integer":
+                data = data.to(torch.get_default_dtype()) + self.perturbation(tensor)
+            self.values[tensor] = data
 
-    def nudge(self, tensor):
-        zeros = self.nudges.setdefault(tensor, torch.zeros(tensor.shape, dtype=torch.float64, requires_grad=True))
+    def require_moderate(self, value, frame, limit=LARGEST):
+        """On the usual route, tolerances are fixed, so no value may be large."""
+        if frame.refuses(~(value.abs() < limit)):
+            raise Unsuitable
+
+    def require_clear_kink(self, distance, frame, exact=True):
+        """Rounding must not decide the side of a kink. A distance of 0 is one that is `exact`, or else refused."""
+        if frame.refuses((distance.abs() < NEAR) & ((distance != 0) | (not exact))):
+            raise Unsuitable
+
+    def perturbation(self, tensor):
+        zeros = self.perturbations.setdefault(tensor, torch.zeros(tensor.shape, requires_grad=True))
         return (zeros + zeros.mT) / 2 if tensor.symmetric else zeros
 
     def definition(self, statement):
-        self.values[statement.tensor] = self.statement(statement) + self.nudge(statement.tensor)
+        self.values[statement.tensor] = self.statement(statement) + self.perturbation(statement.tensor)
 
     def statement(self, statement, time=None, now=None):
         frame = Frame({})
@@ -92,8 +108,7 @@ class Oracle:
                 frame.binding(sub, now if sub == time else None) if isinstance(sub, Index) else frame.binding(time, 0)
             )
         value = self.value(statement.body, frame).expand(frame.shape)
-        if not (value.abs() < LARGEST).all():
-            raise Unsuitable
+        self.require_moderate(value, Frame({}))
         return value
 
     def recurrence(self, block):
@@ -107,14 +122,14 @@ class Oracle:
         }
         rows = {}
         for tensor, axis in axes.items():
-            blank = torch.zeros(tensor.shape[:axis] + (1,) + tensor.shape[axis + 1 :], dtype=torch.float64)
+            blank = torch.zeros(tensor.shape[:axis] + (1,) + tensor.shape[axis + 1 :])
             rows[tensor] = [starts.get((tensor, t), blank) for t in range(-margin, time.dim.size + margin)]
             self.extended[tensor] = torch.cat(rows[tensor], axis), axis, -margin
         for now in range(time.dim.size)[:: -1 if block.backwards else 1]:
             for statement in general:
                 tensor, axis = statement.tensor, axes[statement.tensor]
                 row = starts[tensor, now] if (tensor, now) in starts else self.statement(statement, time, now)
-                rows[tensor][margin + now] = row + self.nudge(tensor).narrow(axis, now, 1)
+                rows[tensor][margin + now] = row + self.perturbation(tensor).narrow(axis, now, 1)
                 self.extended[tensor] = torch.cat(rows[tensor], axis), axis, -margin
         for tensor, axis in axes.items():
             self.values[tensor] = self.extended[tensor][0].narrow(axis, margin, time.dim.size)
@@ -161,8 +176,8 @@ class Oracle:
             case Symbol(name):
                 at = [self.position(sub, frame) for sub in node.subs]
                 if name == "delta":
-                    return (at[0] == at[1]).double()
-                return math.prod(torch.sign(b - a) for a, b in itertools.combinations(at, 2)).double()
+                    return 1.0 * (at[0] == at[1])
+                return 1.0 * math.prod(torch.sign(b - a) for a, b in itertools.combinations(at, 2))
             case Matrix(name, tensor):
                 return frame.guarded(
                     gather(matrix(name, self.values[tensor]), [self.position(s, frame) for s in node.subs])[0]
@@ -177,8 +192,7 @@ class Oracle:
                 return OPERATORS[op](self.value(left, frame), self.value(right, frame))
             case Call(name):
                 value = self.call(name, [self.value(arg, frame) for arg in node.args], frame)
-                if frame.refuses(value.abs() > LARGEST):
-                    raise Unsuitable
+                self.require_moderate(value.nan_to_num(), frame)
                 return value
             case Where(args=(body,)):
                 inner, kept = self.restricted(node, frame)
@@ -196,7 +210,7 @@ class Oracle:
                     if value.numel() * self.rows > MOST_ROWS:
                         raise Unsuitable
                     self.rows = max(self.rows, value.numel())
-                    value = frame.guarded(gather(jacobian(value, self.nudges[variable.tensor]), own + at)[0])
+                    value = frame.guarded(gather(jacobian(value, self.perturbations[variable.tensor]), own + at)[0])
                 return value
 
     def call(self, name, args, frame):
@@ -208,24 +222,31 @@ class Oracle:
             for _ in range(name.count("'")):
                 (value,) = torch.autograd.grad(value.sum(), x, create_graph=True)
             return value
-        if name in ("sign", "step") and frame.refuses(x.abs() < NEAR):  # a sum that is 0 may round either way
-            raise Unsuitable
+        if name in ("sign", "step"):  # a sum that is 0 may round either way
+            self.require_clear_kink(x, frame, exact=False)
         if name in ("relu", "abs", "maximum", "minimum"):
-            require_clear_kink(x - args[0] if len(args) == 2 else x, frame)
+            self.require_clear_kink(x - args[0] if len(args) == 2 else x, frame)
         match name:
             case "polygamma":
                 return torch.polygamma(int(args[0].item()), x)
             case "softplus":
-                if frame.refuses(x > 100):  # the powers of exp(x) in its derivatives would overflow
-                    raise Unsuitable
-                return torch.log1p(torch.exp(x))
+                return self.softplus(x, frame)
             case "step":
-                return (x > 0).double()
+                return 1.0 * (x > 0)
             case "stop_gradient":
                 return x.detach()
             case "sqrt":  # at 0 it is met only in entries that a later statement excludes
                 return torch.where(x == 0, 0, torch.sqrt(torch.where(x == 0, 1, x)))
         return getattr(torch, name)(*args)
+
+    def softplus(self, x, frame):
+        self.require_moderate(x.clamp(min=0).nan_to_num(), frame, 100)  # powers of exp(x) in its derivatives overflow
+        return torch.log1p(torch.exp(x))
+
+    def shift(self, body, kept):
+        """What to take from the terms of a softmax before exp. Here none is large."""
+        self.require_moderate(torch.where(kept, body, 0).nan_to_num(), Frame({}), 50)
+        return torch.zeros((*body.shape[:-1], 1))
 
     def reduction(self, node, frame):
         inner = functools.reduce(Frame.binding, node.indices, frame)
@@ -241,27 +262,22 @@ class Oracle:
             case "mean":
                 return filled(0).sum(-1) / kept.sum(-1)
             case "prod":
-                return math.prod(filled(1).unbind(-1), start=torch.ones(shape[:rank], dtype=torch.float64))
+                return math.prod(filled(1).unbind(-1), start=torch.ones(shape[:rank]))
             case "max" | "min":
                 if not body.shape[-1]:
                     raise Unsuitable
                 best = filled(-math.inf).amax(-1) if node.name == "max" else filled(math.inf).amin(-1)
-                require_clear_kink(filled(math.inf) - best[..., None], Frame({}))
+                self.require_clear_kink(filled(math.inf) - best[..., None], Frame({}))
                 return best
+        shift = self.shift(body, kept)
+        body = body - shift
         powers = torch.where(kept, torch.exp(filled(0)), 0)
-        if (filled(0).abs() > 50).any():
-            raise Unsuitable
         if node.name not in SOFTMAXES:
-            return torch.log(powers.sum(-1))
+            return torch.log(powers.sum(-1)) + shift[..., 0]
         total = torch.where(kept.any(-1), powers.sum(-1), 1)[..., None]
         shares = powers / total if node.name == "softmax" else body - torch.log(total)
         here = frame.positions[node.indices[0]][..., None] == torch.arange(shape[-1])
         return frame.guarded(torch.where(here, shares, 0).sum(-1))
-
-
-def require_clear_kink(distance, frame):
-    if frame.refuses((distance != 0) & (distance.abs() < NEAR)):
-        raise Unsuitable
 
 
 def gather(source, at):
@@ -274,16 +290,16 @@ def gather(source, at):
     return source[tuple(p.clamp(0, n - 1) for p, n in zip(at, source.shape))], outside
 
 
-def jacobian(value, nudge):
+def jacobian(value, perturbation):
     rows = None
-    if value.requires_grad and value.numel() and nudge.numel():
+    if value.requires_grad and value.numel() and perturbation.numel():
         batched = value.numel() > 1
-        basis = torch.eye(value.numel(), dtype=torch.float64).reshape((-1,) * batched + value.shape)
+        basis = torch.eye(value.numel()).reshape((-1,) * batched + value.shape)
         (rows,) = torch.autograd.grad(
-            value, nudge, basis, create_graph=True, allow_unused=True, is_grads_batched=batched
+            value, perturbation, basis, create_graph=True, allow_unused=True, is_grads_batched=batched
         )
-    shape = value.shape + nudge.shape
-    return torch.zeros(shape, dtype=torch.float64) if rows is None else rows.reshape(shape)
+    shape = value.shape + perturbation.shape
+    return torch.zeros(shape) if rows is None else rows.reshape(shape)
 
 
 def matrix(name, stack):

@@ -2,6 +2,9 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from .hard import HardOracle
 from .oracle import evaluate
 from .tree import Diff, Index, Literal, Read, Reduce, anchored, free, walk
 
@@ -54,8 +57,9 @@ def simpler(node):
 
 def as_inputs(case, block):
     """The case with a block's values given as data."""
-    values = evaluate(case)
-    data = case.data | {tensor.name: values[tensor.name] for tensor in block.tensors}
+    values = evaluate(case, HardOracle)
+    dtype = np.float32 if any(x.dtype == np.float32 for x in case.data.values()) else np.float64
+    data = case.data | {tensor.name: np.asarray(values[tensor.name], dtype) for tensor in block.tensors}
     return replace(case, blocks=tuple(b for b in case.blocks if b != block), data=data)
 
 

@@ -127,17 +127,17 @@ ROUTES = {
 }
 
 
-def fault(case, route, expected):
-    """How a route disagrees with the oracle's values, or None. A floating-point warning is a fault too."""
+def fault(case, route, expected, compare=None):
+    """How a route disagrees with the oracle's values, or None. On tame inputs, so does a floating-point warning."""
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("error", RuntimeWarning)
+            warnings.simplefilter("ignore" if compare else "error", RuntimeWarning)
             results = ROUTES[route](case)
     except Exception as error:
         place = traceback.extract_tb(error.__traceback__)[-1]
         where = f"{place.filename.rpartition('/')[2]}:{place.name}"
         return Fault(f"{type(error).__name__} in {where}", f"(line {place.lineno}) {error}"[:800])
-    return difference(results, expected)
+    return (compare or difference)(results, expected)
 
 
 def difference(results, expected, share=1):
