@@ -26,7 +26,7 @@ from .arithmetic import (
     where,
 )
 from .elementary import atan, exp, log, log1p, logaddexp, power, sigmoid, softplus, sqrt
-from .matrix import adjugate, det, inv, logdet
+from .matrix import adjugate, det, inv, log_of_det, logdet
 from .piecewise import absolute, exceeds, held, maximum, minimum, sign, step, stop_gradient
 from .record import Layout, Op, UserFunction, user_function
 from .special import lgamma
@@ -56,7 +56,7 @@ def builtin(name: str) -> Op | None:
 __all__ = [
     "ALIASES", "BUILTINS", "COMPARISONS", "RECORDS", "ROUTINES", "Layout", "Op", "Symbolic", "UserFunction",
     "absolute", "absorb", "add", "adjugate", "at_least", "atan", "both", "builtin", "clip", "det", "divide", "equal",
-    "exceeds", "exp", "finite", "held", "inv", "lgamma", "log", "log1p", "logaddexp", "logdet", "maximum",
+    "exceeds", "exp", "finite", "held", "inv", "lgamma", "log", "log1p", "logaddexp", "logdet", "log_of_det", "maximum",
     "minimum", "multiply", "negative", "pi", "power", "real", "sigmoid", "sign", "softplus", "sqrt", "square",
     "step", "stop_gradient", "subtract", "user_function", "where",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.checks import checked, nan_where
+from ..runtime.linalg import signed_log
 from .record import Arrays, Layout, Op, Typeset
 from .symbolic import summed_like
 
@@ -82,6 +83,19 @@ logdet = Op(
     sympy=lambda sp, A: sp.log(sp.Abs(_determinant_in_sympy(sp, A), evaluate=False)),
     factorisation=lu,
     arrays=Arrays("{0}.logdet()", exported="xp.linalg.slogdet({0})[1]"),
+    cost=0,
+)
+
+# What the algebra makes of log(det(A)). Unlike `logdet`, it is NaN at a negative determinant.
+log_of_det = Op(
+    "log_of_det",
+    "(n,n)->()",
+    public=False,
+    partials=logdet.partials,
+    has_poles=True,
+    commutes_with_transpose=True,
+    factorisation=lu,
+    arrays=Arrays("{0}.log_of_det()", exported="signed_log(xp, *xp.linalg.slogdet({0}))", routines=(signed_log,)),
     cost=0,
 )
 

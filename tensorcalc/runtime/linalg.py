@@ -54,25 +54,40 @@ def adjugate(xp: Any, matrix: Any) -> Any:
     return xp.where(finite, times_power_of_two(xp, cofactors, total - rows - columns).swapaxes(-2, -1), math.nan)
 
 
+def signed_log(xp: Any, sign: Any, log_magnitude: Any) -> Any:
+    """The logarithm of a number that is given as `slogdet` gives it. It is NaN for a negative one."""
+    return nan_where(xp, log_magnitude, sign < 0)
+
+
 class Factors:
     """A matrix, or a stack of them. A subclass may factorise a single matrix, once for all the functions of it.
 
     The inverse of a singular matrix is refused, unless it is `guarded`: then it is NaN.
     """
 
+    FIRST_ROW = 0  # how `swaps` numbers the rows
+
     def __init__(self, xp: Any, matrix: Any, name: str, guarded: bool) -> None:
         self.xp = xp
         self.matrix, self.name, self.guarded = matrix, name or "the matrix", guarded
         self.is_factorised = False
         self.lu: Any = None
+        self.swaps: Any = None
 
     def det(self) -> Any:
         return self.xp.linalg.det(self.matrix)
 
-    def logdet(self) -> Any:
+    def slogdet(self) -> Any:
         if not self.is_factorised:
-            return self.xp.linalg.slogdet(self.matrix)[1]
-        return self.xp.log(abs(self.pivots())).sum()
+            return self.xp.linalg.slogdet(self.matrix)
+        pivots = self.pivots()
+        return self.xp.sign(pivots).prod(), self.xp.log(abs(pivots)).sum()
+
+    def logdet(self) -> Any:
+        return self.slogdet()[1]
+
+    def log_of_det(self) -> Any:
+        return signed_log(self.xp, *self.slogdet())
 
     def inv(self) -> Any:
         return self.unless_singular(*self.try_inverse())
@@ -142,7 +157,10 @@ class Factors:
         return abs(a * b.swapaxes(-2, -1)).sum(-1)
 
     def pivots(self) -> Any:
-        return self.lu.diagonal()
+        """With signs that make their product the determinant."""
+        xp, diagonal = self.xp, self.lu.diagonal()
+        rows = xp.ones_like(self.swaps).cumsum(0) - 1 + self.FIRST_ROW
+        return xp.where(self.swaps == rows, diagonal, -diagonal)
 
     def invert_factors(self) -> Any:
         return self.substitute(self.xp.diag(self.xp.ones_like(self.lu[0])), False)
@@ -172,6 +190,8 @@ class ScipyFactors(Factors):
 
 class TorchFactors(Factors):
     """By the routines of PyTorch that do not raise."""
+
+    FIRST_ROW = 1
 
     def __init__(self, xp: Any, matrix: Any, name: str, guarded: bool) -> None:
         super().__init__(xp, matrix, name, guarded)
@@ -238,11 +258,7 @@ class LapackFactors(Factors):
         return self.xp.einsum("...ij,...ji->...i", abs(a), abs(b))
 
     def pivots(self) -> Any:
-        """With signs that make their product the determinant."""
-        xp = self.xp
-        if self.lu is None:
-            return xp.square(self.cholesky.diagonal())
-        return xp.where(self.swaps == xp.arange(len(self.lu)), self.lu.diagonal(), -self.lu.diagonal())
+        return self.xp.square(self.cholesky.diagonal()) if self.lu is None else super().pivots()
 
     def invert_factors(self) -> Any:
         xp = self.xp
