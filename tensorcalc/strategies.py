@@ -88,14 +88,15 @@ def inputs(spec: Spec, /, **constraints: Any) -> st.SearchStrategy[dict[str, Any
     program = spec.program
     names = [*program.inputs, *program.definitions]
     sampler = Sampler(program, names, Constraints.from_keywords(program, constraints, seed=0), seed=0, derive=False)
-    models = _usable_samples(sampler)
+    baselines = _usable_samples(sampler)
 
     @st.composite
     def drawn(draw: st.DrawFn) -> dict[str, Any]:
-        model = draw(st.sampled_from(models))  # it sets the sizes, and how poor a point may be at them
-        sizes, rng = dict(model.point.sizes), np.random.default_rng(draw(st.integers(0, 2**32)))
-        entries = sum(np.size(model.point.values[name]) for name in sampler.inputs)
+        baseline = draw(st.sampled_from(baselines))  # gives the sizes, and the penalty to compare with
+        sizes, rng = dict(baseline.point.sizes), np.random.default_rng(draw(st.integers(0, 2**32)))
+        entries = sum(np.size(baseline.point.values[name]) for name in sampler.inputs)
         # Drawn even where they go unused, since Hypothesis takes fewer draws to be simpler.
+        # Each pick chooses one of a kind's simple values for one entry.
         picks = itertools.cycle([draw(st.integers(0, 5)) for _ in range(min(entries + 1, _MOST_PICKS))])
 
         def simple_value(name: str, kind: Kind, shape: tuple[int, ...]) -> Any:
@@ -106,10 +107,10 @@ def inputs(spec: Spec, /, **constraints: Any) -> st.SearchStrategy[dict[str, Any
         with np.errstate(all="ignore"):
             is_simple = draw(st.integers(0, 3)) == 0
             sample = sampler.sample_at(sampler.point(sizes, sampler.domain, simple_value)) if is_simple else None
-            if sample is None or sample.penalty > model.penalty:
+            if sample is None or sample.penalty > baseline.penalty:
                 skipped = int(rng.integers(2))  # the second sample is the one that tries other scales
                 sample = next(itertools.islice(sampler.samples_of_size(sizes, rng), skipped, None))
-        assume(not sample.problem and sample.penalty.undefined <= model.penalty.undefined)
+        assume(not sample.problem and sample.penalty.undefined <= baseline.penalty.undefined)
         arguments = sampler.arguments(sample.point)
         return {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in arguments.items()}
 

@@ -34,6 +34,7 @@ class Problem:
         for name, shape in variable_shapes(spec, loss, wrt, data).items():
             slots = np.arange(np.prod(shape, dtype=int)).reshape(shape)
             if name in spec.program.symmetric:
+                # Entries [i,j] and [j,i] share one position, and the positions are renumbered without gaps.
                 slots = np.unique(np.minimum(slots, slots.mT), return_inverse=True)[1].reshape(shape)
             self._slots[name] = self.size + slots
             self.size += int(slots.max(initial=-1)) + 1
@@ -64,12 +65,12 @@ class Problem:
 
     def jac(self, x: ArrayLike) -> Vector:
         """Its gradient."""
-        return self._collected(self._gradient(**self._at(x)))
+        return self._packed_gradient(self._gradient(**self._at(x)))
 
     def hessp(self, x: ArrayLike, p: ArrayLike) -> Vector:
         """Its Hessian times the vector p, without forming the Hessian."""
         function, seeds = self._hessian_product
-        return self._collected(function(**self._at(x), **dict(zip(seeds, self.unpack(p).values()))))
+        return self._packed_gradient(function(**self._at(x), **dict(zip(seeds, self.unpack(p).values()))))
 
     def hess(self, x: ArrayLike) -> Vector:
         """Its Hessian, as a dense matrix."""
@@ -77,6 +78,7 @@ class Problem:
         pairs = combinations_with_replacement(self._slots.values(), 2)
         for (rows, columns), block in zip(pairs, as_tuple(self._hessian(**self._at(x)))):
             at = np.ix_(np.ravel(rows), np.ravel(columns))
+            # A block off the diagonal is also added, transposed, on the other side.
             for view in (hessian,) if rows is columns else (hessian, hessian.T):
                 np.add.at(view, at, np.reshape(block, (np.size(rows), np.size(columns))))
         return hessian
@@ -84,7 +86,7 @@ class Problem:
     def _at(self, x: ArrayLike) -> dict[str, Any]:
         return {**self._data, **self.unpack(x)}
 
-    def _collected(self, gradients: object) -> Vector:
+    def _packed_gradient(self, gradients: object) -> Vector:
         """The gradients as one vector. The two mirrored entries of a symmetric variable add up."""
         weights = np.concatenate([np.ravel(gradient) for gradient in as_tuple(gradients)])
         return np.bincount(self._flat, weights, self.size).astype(np.float64, copy=False)
@@ -108,6 +110,7 @@ class Problem:
         new = AddedDerivatives(self._program)
         seeds = {name: new.fresh("d" + name) for name in self._slots}
         for name in self._slots:
+            # The sum, over every variable `other`, of diff(loss, name, other) contracted with other's seed.
             new.derivative(*(((self._loss, name, other), {2: seed}) for other, seed in seeds.items()))
         return Compiled(new.extended(), new.names), list(seeds.values())
 

@@ -1,7 +1,8 @@
 """Closing an indexed expression into a node: number its indices so that equal expressions become one object.
 
-Indices are told apart by colour refinement. Where that leaves two alike, each way of ordering them is tried, and the
-ways that give the same node are its symmetries.
+Indices are told apart by colour refinement. An index's colour is a hash, at first of its dim, then also of where it is
+used and of the colours beside it there. Where that leaves two alike, each way of ordering them is tried, and the ways
+that give the same node are its symmetries.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from .nodes import ZERO, Expr, Node, Rational, Symmetry
 Arrange = Callable[[list[Expr]], tuple[int, Any, tuple[Expr, ...]]]
 """Puts renumbered children in their canonical order: gives a sign, the node's op and its children."""
 Uses = list[tuple[int, Index]]
+"""The indices of one child or cond, each with its role: a hash of where it stands, whatever its name."""
 
 MOST_SYMMETRIES = 48  # beyond this, equal expressions may be distinct nodes, which costs only sharing
 
@@ -74,6 +76,7 @@ def close(
     colours = {index: index.dim.key for item in items for _, index in item}
     for position, index in enumerate(bound):
         colours[index] = hash((index.dim.key, position if ordered else -1))
+    # With at most one free index, and no bound ones to reorder, there is only one numbering.
     simple = len(colours) - len(bound) < 2 and (ordered or len(bound) < 2)
     candidates = []
     for labelling in [colours] if simple else itertools.islice(_labellings(colours, items), MOST_SYMMETRIES):
@@ -91,6 +94,7 @@ def close(
     sign, free, op, arranged, relations, summed = best = candidates[0]
     axes = [*free, *along]
     symmetries = [swap(len(axes), axes.index(i), axes.index(j)) for i, j in swaps]
+    # Another numbering with the same op, children, conds and summed indices is a symmetry of the node.
     for other in candidates[1:]:
         if other[2:] == best[2:]:
             symmetries.append(((*map(free.index, other[1]), *range(len(free), len(axes))), sign * other[0]))
@@ -114,6 +118,7 @@ def _roles(sub: Sub, role: int, signed: bool) -> Uses:
         return [(role, sub)]
     uses: Uses = []
     for atom, a in sub.terms:
+        # Doubled, since hash(-1) == hash(-2) in CPython.
         inner = hash((role, 2 * a, 2 * sub.const) if signed else (role, abs(a), abs(sub.const)))
         if isinstance(atom, Index):
             uses.append((inner, atom))

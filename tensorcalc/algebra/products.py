@@ -46,16 +46,17 @@ def solve_for_summed(cond: Cond, summed: list[Index]) -> tuple[Index, Sub] | Non
 
     In Σ δ[m, i+k] w[k] e[i] there is none: whether to keep i or k depends on the sizes.
     """
-    is_added = {atom: a > 0 for atom, a in cond.form.terms if isinstance(atom, Index)}
-    unknowns = [index for index in is_added if index in summed]
+    has_plus_sign = {atom: a > 0 for atom, a in cond.form.terms if isinstance(atom, Index)}
+    unknowns = [index for index in has_plus_sign if index in summed]
     solutions = [(index, value) for index in unknowns if (value := cond.solve(index)) is not None]
     for index, value in solutions:
-        is_always_in_range = not in_range(value, index.dim)
+        is_always_in_range = not in_range(value, index.dim)  # no conditions are needed to keep it in range
         if len(unknowns) == 1 or is_always_in_range:
             return index, value
-    if len(unknowns) == len(is_added):  # if m is summed too, it goes: it stands alone on its side
-        signs = list(is_added.values())
-        return next(((index, value) for index, value in solutions if signs.count(is_added[index]) == 1), None)
+    # If every index is summed, eliminate one that is alone on its side of the equation: m in m == i + k.
+    if len(unknowns) == len(has_plus_sign):
+        signs = list(has_plus_sign.values())
+        return next(((index, value) for index, value in solutions if signs.count(has_plus_sign[index]) == 1), None)
     return None
 
 
@@ -101,6 +102,8 @@ def split_contractions(powers: Powers) -> tuple[list[Factor], list[Cond]]:
         guarded = {index for cond in inner_conds for index in uses[cond]}.union(own)
         maybe_empty = {index for cond in inner_conds if may_leave_nothing(cond, own) for index in uses[cond]}
         inner = []
+        # A factor goes inside if it shares an index with this sum or its conditions. One that would give the sum
+        # a new axis goes inside only if it shares an index with a condition that may leave the sum empty.
         for base, exponent in factors:
             adds_no_axis = uses[base] <= reach
             belongs_here = not uses[base].isdisjoint(guarded if adds_no_axis else maybe_empty)
@@ -115,7 +118,8 @@ def split_contractions(powers: Powers) -> tuple[list[Factor], list[Cond]]:
 def _in_free_indices(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:
     """The conds, in free indices where an equation allows: Σ_n δ[i, k[n]] δ[j, k[n]] is δ[i,j] Σ_n δ[i, k[n]].
 
-    Outside the sum, such a delta can contract, and a condition i != j keeps a pole from meeting the sum's zero.
+    Outside the sum, such a delta can contract, and a condition i != j can exclude the entries at which an infinite
+    factor, such as 1 / (x[i] - x[j]), would multiply an empty sum and give NaN.
     """
     conds = list(conds)
     for position, (op, form) in enumerate(conds):

@@ -14,7 +14,7 @@ from ..runtime.checks import valid_positions
 from ..syntax import Program
 
 _LARGEST_POSITION = 2**62 - 1
-_KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
+_REFUSED_DTYPE_KINDS = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "durations"}
 
 
 class Arguments(NamedTuple):
@@ -32,7 +32,7 @@ def as_spelt_in(program: Program, inputs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def sort_arguments(program: Program, inputs: Mapping[str, Any]) -> Arguments:
-    """Sort the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
+    """Classify the keywords of a call, and refuse any that the spec has no use for. Tensors are left as they are."""
     found = Arguments({}, {}, {}, {})
     for name, value in as_spelt_in(program, inputs).items():
         if name in program.dims and name not in program.definitions:
@@ -40,7 +40,7 @@ def sort_arguments(program: Program, inputs: Mapping[str, Any]) -> Arguments:
         elif name in program.sizes:
             found.sizes[name] = _as_size(program, name, value)
         elif name not in program.functions or program.functions[name] is not None:
-            raise _not_an_input(program, name)
+            raise _not_an_input(program, name)  # only a function declared without a formula can be passed
         elif isinstance(value, list | tuple) and value and all(map(callable, value)):
             found.callables[name] = value
         elif isinstance(value, str) or type(value).__module__.startswith("sympy"):
@@ -92,14 +92,14 @@ def as_array(name: str, value: Any, span: Span | None) -> np.ndarray[Any, Any]:
         fix = "Pass an array of real numbers, or nested lists whose rows have one length."
         raise TensorCalcError(f"{name} is not an array of numbers", span, fix) from error
     if array.dtype.kind not in "biuf":
-        holds = _KINDS.get(array.dtype.kind, "values that are not real numbers")
+        holds = _REFUSED_DTYPE_KINDS.get(array.dtype.kind, "values that are not real numbers")
         unit = f', such as {name} / numpy.timedelta64(1, "h")' if array.dtype.kind == "m" else ""
         raise TensorCalcError(f"{name} holds {holds}", span, f"Pass an array of real numbers{unit}.")
     return array
 
 
 def common_dtype(dtypes: Iterable[np.dtype[Any]]) -> np.dtype[Any]:
-    """float32 if all the arrays are that or narrower, else float64. Booleans have no say."""
+    """float32 if all the arrays are that or narrower, else float64. Booleans are ignored; integers give float64."""
     single = [dtype.kind == "f" and dtype.itemsize <= 4 for dtype in dtypes if dtype.kind != "b"]
     return np.dtype(np.float32 if single and all(single) else np.float64)
 

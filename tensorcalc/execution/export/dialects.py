@@ -1,4 +1,4 @@
-"""The tables for exported code, which is plainer than what runs inside tensorcalc."""
+"""The code templates for exported modules: each library's usual ones, with plainer spellings put in."""
 
 from __future__ import annotations
 

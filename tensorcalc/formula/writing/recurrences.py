@@ -60,10 +60,11 @@ def _needed_starts(cycle: Mapping[Key, Expr]) -> dict[Key, FirstSteps]:
 
 
 class DerivedStarts:
-    """The `zeros` that start each recurrence which the user did not write.
+    """The starts, such as `e[last+1] = 0`, of the recurrences that the user did not write.
 
-    A recurrence that is a `single` statement may start from an element instead. That is decided when it is written,
-    so until it is among those `begun`, no read may count on its zeros.
+    `zeros` says for each tensor how many steps outside its range are 0. `single` has the tensors that are a cycle on
+    their own. Such a one may be printed with a first element, `e[last] = g[last]`, in place of the zeros. That is
+    decided when its statement is written, so its zeros are not relied on until it is in `begun`.
     """
 
     def __init__(self, program: Program, begun: Container[Key]) -> None:
@@ -93,7 +94,7 @@ class DerivedStarts:
         return start.axis if shift and (shift < 0) == start.forward else None
 
     def is_seen_by(self, read: Expr) -> bool:
-        """Whether a read is shifted onto the zeros of its tensor, and no further."""
+        """Whether a shifted read, such as e[t+1], leaves its tensor's range only where a zero start covers it."""
         zeros = self._certain_zeros(read)
         if zeros is None or self.lagged_axis(read) is None:
             return False

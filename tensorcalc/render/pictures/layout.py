@@ -31,6 +31,7 @@ class Box:
             return 7, 7
         pad = 4 if self.style in ("index", "sign", "adjoint") else 12
         height = LINE_HEIGHT * len(self.lines) + pad
+        # A box with one line of text is at least as wide as it is high.
         return max(height * (len(self.lines) == 1), max(map(width, self.lines)) + pad + 6), height
 
 
@@ -55,12 +56,13 @@ class Panel:
 
 
 def alone(box: Box) -> Panel:
+    """A panel of just this box, which needs no Graphviz."""
     box.centre = (box.size[0] / 2, box.size[1] / 2)
     return Panel([box], [], box.size)
 
 
 def laid_out(boxes: Sequence[Box], lines: Sequence[Line], downward: bool) -> Panel:
-    """With the lines running down the page, or else from left to right."""
+    """Set each box's centre and each line's curve, in place. Lines run `downward`, or else from left to right."""
     try:
         import pygraphviz
     except ImportError:
@@ -89,6 +91,7 @@ def laid_out(boxes: Sequence[Box], lines: Sequence[Line], downward: bool) -> Pan
         boxes[int(node["name"])].centre = point(node["pos"])
     for edge in placed.get("edges", ()):
         line, points = lines[int(edge["id"])], edge["pos"].split()
+        # Graphviz lists an arrow's tip first, as "e,x,y", and then the points of the curve.
         line.tip = point(points.pop(0)) if line.arrow else None
         line.curve = [*map(point, points)]
     return Panel(boxes, lines, (right, top))

@@ -20,7 +20,10 @@ from .rules import Rule
 
 
 class _Source(NamedTuple):
-    """What gave a size its value: in words, and as the initial dim of that axis or size name."""
+    """What gave a size its value: in words, and as the dim that the axis or size name had before inference.
+
+    Inference merges the dims that must be equal into one. Each of those it merged is a `member`.
+    """
 
     words: str
     member: Dim | None = None
@@ -42,11 +45,11 @@ class Shapes:
         self.all = tuple(dict.fromkeys(settled.values()))
         self._fixed = {dim: dim.fixed for dim in self.all if dim.fixed is not None}
         self.rules: dict[Dim, list[Rule]] = {}
-        self._waiting: dict[Dim, list[Rule]] = {}
+        self._rules_needing: dict[Dim, list[Rule]] = {}
         for rule in inference.rules:
             self.rules.setdefault(rule.dim, []).append(rule)
             for dim in rule.needs:
-                self._waiting.setdefault(dim, []).append(rule)
+                self._rules_needing.setdefault(dim, []).append(rule)
         self.carriers: dict[Dim, list[tuple[str, int]]] = {}
         for name in inputs:
             for axis, dim in enumerate(self.dims[name]):
@@ -66,7 +69,7 @@ class Shapes:
                 yield rule
                 if rule.dim not in known:
                     known.add(rule.dim)
-                    pending += self._waiting.get(rule.dim, ())
+                    pending += self._rules_needing.get(rule.dim, ())
 
     @functools.cached_property
     def free(self) -> tuple[Dim, ...]:
@@ -128,9 +131,9 @@ class Shapes:
         fix = f"Pass {wanted}, or write one subscript for each of its axes."
         if len(shape) - shape.count(1) == rank < len(shape):
             fix = f"Drop the axes of size 1 with {name}.squeeze(), or write one subscript for each axis."
-        return TensorCalcError(cause, use.span, self._underscored(use) + fix)
+        return TensorCalcError(cause, use.span, self._underscore_advice(use) + fix)
 
-    def _underscored(self, node: s.Node, indices: Iterable[str] | None = None) -> str:
+    def _underscore_advice(self, node: s.Node, indices: Iterable[str] | None = None) -> str:
         """The fix for W_ij, if the statement that holds the node may have that mistake."""
         if indices is None and not underscored(node):
             return ""
@@ -138,6 +141,7 @@ class Shapes:
         return underscored(next(holders, node), indices)
 
     def _clash(self, first: _Source | None, size: int, second: _Source) -> TensorCalcError:
+        """The error for two sources that disagree on a size. `first` is None if the spec itself fixes it."""
         fix = "Pass arrays that agree, or look for swapped subscripts. A size of 1 does not broadcast."
         assert second.member
         path = self._path(second.member, first.member if first else None)
@@ -152,7 +156,7 @@ class Shapes:
         )
 
     def _path(self, start: Dim, goal: Dim | None) -> list[SameSize]:
-        """The equalities that lead from one initial dim of a group to another, or else to a number."""
+        """The shortest chain of equalities from `start` to `goal`, or to a literal size if `goal` is None."""
         neighbours: dict[Dim, list[tuple[Dim, SameSize]]] = {}
         for equality in self._inference.equalities:
             neighbours.setdefault(equality.first, []).append((equality.second, equality))
@@ -188,6 +192,7 @@ class Shapes:
         """Refuse if a needed size is unknown, and say what would determine it."""
         missing = [dim for dim in needed if dim not in known][:1]
         seen = set(missing)
+        # The list grows: the first unknown size, then the unknown sizes that its rules need.
         for dim in missing:
             more = [other for rule in self.rules.get(dim, ()) for other in rule.needs if other not in known]
             missing += [other for other in dict.fromkeys(more) if other not in seen]
@@ -220,7 +225,7 @@ class Shapes:
         return TensorCalcError(
             f"nothing determines the size of index {index.name}",
             index.span,
-            self._underscored(index, [index.name]) + fix,
+            self._underscore_advice(index, [index.name]) + fix,
         )
 
     def _compared(self, dim: Dim) -> Dim | None:

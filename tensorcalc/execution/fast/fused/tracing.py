@@ -81,6 +81,7 @@ class Traced:
         return self.apply("bitcast", ir.IntType(self.width) if self.is_real else real)
 
     def repeated(self, lanes: int) -> Traced:
+        """A vector with this number in each of its `lanes` (SIMD entries)."""
         vector = ir.Constant(ir.VectorType(self.value.type, lanes), ir.Undefined)
         first = Traced(self.builder, self.builder.insert_element(vector, self.value, ir.IntType(32)(0)))
         return first.apply("shuffle_vector", vector, ir.Constant(ir.VectorType(ir.IntType(32), lanes), None))
@@ -134,7 +135,7 @@ class KernelBuilder:
         return x.apply("sitofp", self.kind) if isinstance(x, Traced) else Traced(self.builder, self.kind(float(x)))
 
     def stack(self, count: int, kind: str = "real") -> TracedArray:
-        """Room for some entries. A few of them end up in registers."""
+        """A scratch array of `count` entries on the stack. LLVM may keep a small one in registers."""
         entry = {"integer": INTEGER, "boolean": BYTE, "double": ir.DoubleType()}.get(kind, self.kind)
         address = cgutils.alloca_once(self.builder, entry, count)
         address.align = 64
@@ -172,7 +173,8 @@ def minimum(a: Traced, b: Any) -> Traced:
     return a.call("llvm.minimum" if a.is_real else "llvm.smin", b)
 
 
-# The steps of reductions. These alone may be regrouped, which lets a loop keep a running total in each lane.
+# Each `*_up` folds one more term into the total of a sum or product. Only these may be regrouped by LLVM, which lets a
+# loop keep a running total in each lane.
 
 
 def add_up(total: Traced, x: Traced) -> Traced:
