@@ -199,6 +199,18 @@ def test_a_file_is_replaced_whole_or_not_at_all(tmp_path):
     assert link.is_symlink() and target.read_text() == "new" and target.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="descriptors have no paths")
+def test_an_open_descriptor_is_written_to_and_not_replaced(tmp_path):
+    log, link = tmp_path / "log", tmp_path / "link"
+    log.write_text("first ")
+    with log.open("ab", buffering=0) as stream:
+        link.symlink_to(f"/dev/fd/{stream.fileno()}")
+        with files.replacing(str(link)) as file:
+            file.write(b"second ")
+        stream.write(b"third")
+    assert log.read_text() == "first second third"
+
+
 def test_a_terminal_that_is_not_utf8_gets_ascii():
     out, err = process("derive", EXAMPLES / "rnn_step.tc", "--no-check", PYTHONIOENCODING="ascii").communicate()
     assert b"diag(f'(p)) W^T e" in out and not err

@@ -52,10 +52,10 @@ def write_arrays(path: str, arrays: Mapping[str, Any]) -> None:
 
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete. A device or a pipe is sent the finished content."""
+    """A file that takes the place of `path` once it is complete. A stream is sent the finished content."""
     try:
-        if os.path.exists(path) and not os.path.isfile(path):
-            with open(path, "wb") as stream, io.BytesIO() as content:
+        if stream := _opened_stream(path):
+            with stream, io.BytesIO() as content:
                 yield content
                 stream.write(content.getbuffer())
             return
@@ -71,6 +71,23 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
         raise
     except OSError as error:
         raise TensorCalcError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _opened_stream(path: str) -> IO[bytes] | None:
+    """The device, pipe or open descriptor that the path names; or None for a regular file, or one yet to be made.
+
+    /dev/stdout is a link to a descriptor. The file behind that is the shell's, which may be appending to it.
+    """
+    if not os.path.exists(path):
+        return None
+    link = Path(path)
+    while True:
+        folder = link.parent.resolve()
+        if folder in (Path("/dev/fd").resolve(), Path("/proc/self/fd").resolve()) and link.name.isdecimal():
+            return open(int(link.name), "wb", closefd=False)
+        if not link.is_symlink():
+            return None if os.path.isfile(path) else open(path, "wb")
+        link = folder / link.readlink()
 
 
 def print_source(source: str) -> None:
