@@ -9,12 +9,24 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from .tracing import Traced, fma, select
 
 _LN2_HIGH = 355 / 512  # so short that its product with any exponent is exact
 _LN2_LOW = -2.121944400546905827679e-4
+
+# The coefficients of Q, constant first, where Q((x - 3) / (x + 3)) is erfc(x) exp(x²) for x from 1 to 6. Q interpolates
+# at the Chebyshev points of the first kind on [-1/2, 1/3]. Its Vandermonde system was solved by mpmath to 50 digits.
+_ERFC_64 = (
+    0.17900115118138996, -0.3262335600430372, 0.2456038017123309, -0.15011593650077742, 0.07166583719797347,
+    -0.024392499318655416, 0.004269136333148302, 0.0007077464385177353, -0.0005970619586158305,
+    4.5255298034073955e-05, 6.405673342206844e-05, -1.2860318447907675e-05, -7.979817704348727e-06,
+    2.1169509641489688e-06, 1.2598817267482604e-06, -2.7269500546476834e-07, -2.389387463474792e-07,
+    -2.5925894581233316e-08,
+)  # fmt: skip
+_ERFC_32 = (
+    0.17900115117246768, -0.326233560503242, 0.24560380431067794, -0.1501158897310882, 0.07166573959356473,
+    -0.024393844202957014, 0.00426981682753241, 0.0007227404865514957, -0.0005900928506757564, -1.363614111119141e-05,
+)  # fmt: skip
 
 
 class _Format(NamedTuple):
@@ -22,10 +34,10 @@ class _Format(NamedTuple):
     bias: int
     exp_terms: int
     log_terms: int
-    erf_terms: int
+    scaled_erfc: Sequence[float]
 
 
-_FORMATS = {64: _Format(52, 1023, 12, 10, 18), 32: _Format(23, 127, 6, 4, 10)}
+_FORMATS = {64: _Format(52, 1023, 12, 10, _ERFC_64), 32: _Format(23, 127, 6, 4, _ERFC_32)}
 
 
 def _polynomial(x: Traced, coefficients: Sequence[float]) -> Traced:
@@ -102,14 +114,11 @@ def softplus(x: Traced) -> Traced:
 
 
 def erf(x: Traced) -> Traced:
-    """Its series up to 1. Beyond, 1 - exp(-x²) Q((x - 3) / (x + 3)), where Q interpolates at Chebyshev points."""
-    terms = _FORMATS[x.width].erf_terms
-    series = [(-1) ** n * 2 / (math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)) for n in range(terms)]
-    places = np.polynomial.chebyshev.chebpts1(terms) * 5 / 12 - 1 / 12  # from 1 to 6, where erf is 1 when rounded
-    scaled = [math.erfc(u) * math.exp(u * u) for u in 3 * (1 + places) / (1 - places)]
-    fit = np.polynomial.Chebyshev.fit(places, scaled, terms - 1).convert(kind=np.polynomial.Polynomial)
+    """Its series up to 1. Beyond, 1 - exp(-x²) Q((x - 3) / (x + 3)); and from 6 on, it is 1 when rounded."""
+    q = _FORMATS[x.width].scaled_erfc
+    series = [(-1) ** n * 2 / (math.sqrt(math.pi) * math.factorial(n) * (2 * n + 1)) for n in range(len(q))]
     size = select(abs(x) > 6, 6, abs(x))
-    far = 1 - exp(-size * size) * _polynomial((size - 3) / (size + 3), list(fit.coef.real))
+    far = 1 - exp(-size * size) * _polynomial((size - 3) / (size + 3), q)
     return select(size < 1, size * _polynomial(size * size, series), far).call("llvm.copysign", x)
 
 
