@@ -17,6 +17,7 @@ import tensorcalc as tc
 from benchmarks.workloads import WORKLOADS
 from tensorcalc.execution.fast import relay, threads
 from tensorcalc.execution.fast.accelerate import load_plan
+from tensorcalc.execution.fast.blocks import Blocks
 from tensorcalc.planning import plan
 from tensorcalc.planning.settings import Settings
 from tests.forcing import BLOCKS, OPENED, TWO_CORES, compile_with
@@ -209,11 +210,31 @@ def blas_threads():
     return {library["num_threads"] for library in threads._blas().info()}
 
 
-def test_the_pool_takes_the_place_of_blas_threads(two_threads):
+def test_the_pool_leaves_the_limit_of_blas_alone(two_threads):
     both = threading.Barrier(2, timeout=20)
-    before = blas_threads()
-    assert threads.run_all([lambda: (both.wait(), blas_threads())[1]] * 2, 2) == [{1}, {1}]
-    assert blas_threads() == before
+    assert threads.run_all([lambda: (both.wait(), blas_threads())[1]] * 2, 2) == [blas_threads()] * 2
+
+
+def threads_of_blocks(text, **shapes):
+    steps = compile_with(TWO_CORES, tc.parse(text), "y").plan(**shapes).plan.steps
+    return [step.cores if isinstance(step, Blocks) else type(step) for step in steps]
+
+
+def test_a_large_product_has_the_threads_of_blas_and_the_rest_has_ours():
+    layer = "y[n] = sum[j](tanh(X[n,d] * W[d,j]))"
+    assert threads_of_blocks(layer, X=(8000, 64), W=(64, 128)) == [plan.Contract, 2]
+    assert threads_of_blocks(layer, X=(800_000, 64), W=(64, 128)) == [1]  # in blocks, to bound memory
+    assert threads_of_blocks("y[n] = tanh(X[n,d] * w[d])", X=(800_000, 8), w=(8,)) == [2]
+
+
+def test_calls_from_several_threads_round_their_products_alike(two_threads):
+    spec = tc.parse("L = sum[n,j](tanh(X[n,d] * W[d,j])**2)\ng[d,j] = diff(L, W[d,j])")
+    function, rng = compile_with(TWO_CORES, spec, "L", "g"), np.random.default_rng(0)
+    inputs = {"X": rng.normal(size=(10_007, 29)), "W": rng.normal(size=(29, 43))}
+    expected = function(**inputs)
+    with ThreadPoolExecutor(3) as pool:
+        for results in pool.map(lambda _: function(**inputs), range(6)):
+            assert_same(results, expected, 0)
 
 
 def test_the_users_thread_limit_holds(two_threads):

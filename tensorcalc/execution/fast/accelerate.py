@@ -65,9 +65,6 @@ class Accelerated:
 
     def load(self) -> Callable[..., Any]:
         function, count = load_plan(self.plan, self.dtype), len(self._given.outputs)
-        kinds = {type(step) for step in self.plan.steps}
-        if Blocks in kinds and plan.Factorise not in kinds:  # a large factorisation is worth LAPACK's threads
-            function = threads.reserved(threads.cores(self.plan.settings))(function)
         if len(self.plan.outputs) == count:
             return function
         exact = cache(lambda: load_plan(self._improved(_with_fallbacks_taken(self._given)), self.dtype))
@@ -121,7 +118,7 @@ class _RoutineEmitter(NumpyEmitter):
 
     def __init__(self, whole: Plan, dtype: np.dtype[Any], cut: Sequence[int | None] = ()) -> None:
         super().__init__(whole, NUMPY)
-        self.dtype = dtype
+        self.dtype, self.in_block = dtype, bool(cut)
         self.routines: dict[str, Callable[..., Any]] = {}
         self.targets = {value: axis for (_, value), axis in zip(whole.outputs, cut) if axis is not None}
         self._given = {value: self.fresh("out") for value in self.targets}
@@ -166,12 +163,14 @@ class _RoutineEmitter(NumpyEmitter):
     def contract(self, step: plan.Contract) -> str:
         """Two products that NumPy does badly.
 
-        A long dot product in float32 loses digits, so it is taken in parts. For Z @ Z.T, NumPy computes a triangle on
-        one thread and mirrors it slowly, which is a loss if Z has few columns; a copy of Z hides the symmetry.
+        A long dot product in float32 loses digits, and one in a block would wake BLAS's threads, so those are taken in
+        parts. For Z @ Z.T, NumPy computes a triangle on one thread and mirrors it slowly, which is a loss if Z has few
+        columns; a copy of Z hides the symmetry.
         """
         a, b = step.args
         depth = self.volume(label for label in a.labels if label not in step.out.labels)
-        if self.dtype.itemsize < 8 and depth > 8 * LONG_SINGLE_SUM and not step.out.labels:
+        loses_digits = self.dtype.itemsize < 8 and depth > 8 * LONG_SINGLE_SUM
+        if not step.out.labels and (loses_digits or (self.in_block and depth > threads.UNTHREADED_DOT)):
             return f"dot_in_parts({self.name(a.value)}, {self.aligned(b, a.labels)}, {LONG_SINGLE_SUM})"
         mirrored = a.value is b.value and {*a.labels} != {*b.labels}
         is_shallow, is_large = 32 <= depth <= 256, self.volume(step.out.labels) >= 1 << 14

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ...algebra.indices import Affine, Dim, Index, Sub, as_affine, combine, indices_in, rename
 from ...planning import plan
-from ...planning.cost import ENTRY, operations, peak_memory
+from ...planning.cost import operations, peak_memory
 from ...planning.plan import NOTHING, Operand, Plan, Step, Value
 from . import threads
 from .blocks import Block, Blocks
@@ -42,8 +42,6 @@ def banded(whole: Plan, itemsize: int, then: Callable[[Plan], Plan]) -> list[Ste
     """The plan's steps, with `Blocks` for the large stencils that have no batch to cut. `then` improves a band."""
     flow, settings = Flow(whole.steps, whole.results, whole.volume), whole.settings
     shortest = settings.shortest_banded_axis
-    # BLAS has one thread in a call that has blocks.
-    forgone = sum(operations(whole, step) for step in whole.steps if isinstance(step, plan.Contract | plan.Gram))
     taken: set[Step] = set()
     made: dict[Step, Blocks] = {}
     for step in reversed(whole.steps):
@@ -58,7 +56,7 @@ def banded(whole: Plan, itemsize: int, then: Callable[[Plan], Plan]) -> list[Ste
             continue
         band = _Band(whole, flow, _last_of_chain(whole, flow, step, axis, taken), axis, taken)
         work = sum(operations(whole, part) for part in band.links)
-        if step in band.links and work > max(settings.least_band_passes * flow.size(step.out.value), forgone / ENTRY):
+        if step in band.links and work > settings.least_band_passes * flow.size(step.out.value):
             taken.update(band.links)
             made[band.root] = band.blocks(itemsize, then)
     return [made.get(step, step) for step in whole.steps if step in made or step not in taken] if made else whole.steps
@@ -158,6 +156,7 @@ class _Band:
                 bodies[piece.geometry] = then(piece.plan())
             stretches = [piece.held.get(source, range(0)) for source in self.sources]
             blocks.append(Block(bodies[piece.geometry], [*stretches, piece.stretch]))
+        cores = 1 if threads.any_wakes_blas(bodies.values()) else cores
         return Blocks(
             NOTHING,
             (),

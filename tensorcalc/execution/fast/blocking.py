@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 
 from ...algebra.indices import Dim
 from ...planning import plan
@@ -17,37 +18,43 @@ from .grouping import Cut, Flow, grouped, recomputed
 _WORK_PER_OVERHEAD = 12  # a block is made no smaller for the cache's sake than this many times what it costs to start
 _BLAS_THREADS_LOSS = 1.2  # BLAS's own threads take this much longer than a perfect division of the work
 
+_Grouping = tuple[Flow, list[list[Step]], dict[Step, Cut]]
+
 
 def blocked(
     whole: Plan, itemsize: int, improve: Callable[[Plan], Plan], is_compiled: Callable[[Step], bool]
 ) -> list[Step]:
-    """The plan's steps, with `Blocks` where they save time or memory. The plan of each block goes through `improve`."""
+    """The plan's steps, with `Blocks` where they save time or memory. The plan of each block goes through `improve`.
+
+    Blocks with a large product must run one after another. Unless memory needs them, the product is left whole on
+    BLAS's threads instead, so that ours can share the steps around it.
+    """
     settings = whole.settings
 
-    def group(steps: Sequence[Step]) -> tuple[Flow, list[list[Step]], dict[Step, Cut]]:
+    def group(steps: Sequence[Step], uncut: Collection[Step] = ()) -> _Grouping:
         flow = Flow(steps, whole.results, whole.volume)
-        return flow, *grouped(flow, {step: _useful_cuts(whole, flow, step, is_compiled) for step in steps})
+        options = {step: [] if step in uncut else _useful_cuts(whole, flow, step, is_compiled) for step in steps}
+        return flow, *grouped(flow, options)
+
+    def parts_of(flow: Flow, groups: list[list[Step]], cuts: dict[Step, Cut]) -> list[Step | _Candidate]:
+        parts: list[Step | _Candidate] = []
+        for members in groups:
+            before, core, after = _without_free_views(flow, members) if members[0] in cuts else (members, [], [])
+            candidate = _Candidate(whole, flow, core, cuts, itemsize, improve) if core else None
+            parts += [*before, *([candidate] if candidate and candidate.pays() else core), *after]
+        return parts
 
     if not settings.always_block and all(time_of(whole, step).total < HANDOVER / 4 for step in whole.steps):
         return whole.steps
     flow, groups, cuts = group(whole.steps)
     if with_copies := recomputed(flow, groups, settings.largest_kept_entries):
         flow, groups, cuts = group(with_copies)
-    parts: list[Step | _Candidate] = []
-    for members in groups:
-        before, core, after = _without_free_views(flow, members) if members[0] in cuts else (members, [], [])
-        candidate = _Candidate(whole, flow, core, cuts, itemsize) if core else None
-        parts += [*before, *([candidate] if candidate and candidate.pays() else core), *after]
-    # In a call that has blocks, BLAS has one thread throughout, since its own would spin long after each product.
-    on_blas = time_of(whole, *(part for part in parts if isinstance(part, Step) and not is_compiled(part))).blas
-    lost = on_blas * (1 - 1 / threads.cores(settings))
-    saved = sum(part.saving for part in parts if isinstance(part, _Candidate))
-    steps: list[Step] = []
-    for part in parts:
-        if isinstance(part, Step):
-            steps.append(part)
-        else:
-            steps += [part.blocks(improve)] if saved > lost or part.is_too_large else part.steps
+    parts = parts_of(flow, groups, cuts)
+    optional = [part for part in parts if isinstance(part, _Candidate) and not part.is_too_large]
+    held_up = [step for part in optional if part.is_serial for step in part.steps]
+    if products := {step for step in held_up if threads.wakes_blas(whole, step)}:
+        parts = parts_of(*group(flow.steps, products))
+    steps = [part.blocks if isinstance(part, _Candidate) else part for part in parts]
     return steps if any(isinstance(step, Blocks) for step in steps) else whole.steps
 
 
@@ -98,7 +105,16 @@ def _without_free_views(flow: Flow, group: Sequence[Step]) -> tuple[list[Step], 
 class _Candidate:
     """A group of steps that could run in blocks along an axis of `length`, with the `count` of blocks that suits it."""
 
-    def __init__(self, whole: Plan, flow: Flow, steps: list[Step], cuts: Mapping[Step, Cut], itemsize: int) -> None:
+    def __init__(
+        self,
+        whole: Plan,
+        flow: Flow,
+        steps: list[Step],
+        cuts: Mapping[Step, Cut],
+        itemsize: int,
+        improve: Callable[[Plan], Plan],
+    ) -> None:
+        self.improve = improve
         self.whole, self.flow, self.steps, self.cuts, self.itemsize = whole, flow, steps, cuts, itemsize
         self.settings, self.cores = whole.settings, threads.cores(whole.settings)
         self.outputs = flow.escaping(steps)
@@ -127,12 +143,11 @@ class _Candidate:
         crossing = [*plan.free_values(self.steps), *self.outputs]
         if self.count < 2 or any(value.kind == "factors" for value in crossing):
             return False
-        return self.is_too_large or self.saving > 0
+        return self.is_too_large or self.settings.always_block or self._time_in_blocks() < self._time_at_once()
 
     @property
-    def saving(self) -> float:
-        """The time that blocks save."""
-        return math.inf if self.settings.always_block else self._time_at_once() - self._time_in_blocks()
+    def is_serial(self) -> bool:
+        return self.blocks.cores < self.cores
 
     def _time_at_once(self) -> float:
         is_looped = any(isinstance(step, plan.Loop) for step in self.steps)  # whose products are too small for threads
@@ -160,18 +175,20 @@ class _Candidate:
     def _output_axis(self, value: Value) -> int | None:
         return self.cuts[self.flow.writer[value]].axes.get(value)
 
-    def blocks(self, improve: Callable[[Plan], Plan]) -> Blocks:
+    @cached_property
+    def blocks(self) -> Blocks:
         whole, length, stretches = self.whole, Dim("block"), divided(self.length, self.count)
         steps, inputs, outputs = self._one_block(length)
         bodies = {
-            rows: improve(whole.part(list(inputs.values()), steps, outputs, {length: rows}))
+            rows: self.improve(whole.part(list(inputs.values()), steps, outputs, {length: rows}))
             for rows in set(map(len, stretches))
         }
+        cores = 1 if threads.any_wakes_blas(bodies.values()) else self.cores
         reduced = [value for value in self.outputs if self._output_axis(value) is None]
         partial_bytes = sum(size_in_bytes(whole, value, self.itemsize) for value in reduced)
         # Spare shares let a thread that is free relieve one that is held up, but each has its own partial results.
-        shares = min(self.count, self.cores * (4 if partial_bytes < self.settings.cached_block_bytes // 8 else 1))
-        running_bytes = min(shares, self.cores) * peak_memory(bodies[max(bodies)], self.itemsize)
+        shares = min(self.count, cores * (4 if partial_bytes < self.settings.cached_block_bytes // 8 else 1))
+        running_bytes = min(shares, cores) * peak_memory(bodies[max(bodies)], self.itemsize)
         arguments = len(inputs) + len(outputs) - len(reduced)
         return Blocks(
             NOTHING,
@@ -186,5 +203,5 @@ class _Candidate:
             shapes=list(map(whole.shape, self.outputs)),
             blocks=[Block(bodies[len(stretch)], [stretch] * arguments) for stretch in stretches],
             shares=shares,
-            cores=self.cores,
+            cores=cores,
         )

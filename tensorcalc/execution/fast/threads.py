@@ -1,17 +1,27 @@
-"""One pool of threads, which takes the place of BLAS's own while it works."""
+"""One pool of threads, for the work that BLAS does not share among its own.
+
+BLAS's thread limit belongs to the whole process, so it is read here and never set.
+"""
 
 from __future__ import annotations
 
 import contextvars
 import functools
+import math
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from ...planning import plan
+from ...planning.plan import Plan, Step
 from ...planning.settings import Settings
+
+# OpenBLAS does a call of up to this size on the calling thread.
+_UNTHREADED_PRODUCT = 1 << 18  # multiplications
+UNTHREADED_DOT = 10_000  # entries
 
 T = TypeVar("T")
 
@@ -40,26 +50,36 @@ def _available_cores() -> int:
     return min(count, (setting.isdecimal() and int(setting)) or count)
 
 
+def wakes_blas(whole: Plan, step: Step) -> bool:
+    """Whether the step makes a call so large that BLAS shares it among its threads. A stack is a call per matrix."""
+    if isinstance(step, plan.Loop):
+        return any(wakes_blas(whole, part) for part in step.steps)
+    if isinstance(step, plan.Contract | plan.Gram) and step.out.labels:
+        a, b, out = ({*operand.labels} for operand in (*step.args[:2], step.out))
+        return math.prod(whole.sizes[label.dim] for label in (a | b) - (a & b & out)) > _UNTHREADED_PRODUCT
+    return isinstance(step, plan.Factorise) and whole.shape(step.out.value)[-1] ** 3 > _UNTHREADED_PRODUCT
+
+
+def any_wakes_blas(bodies: Iterable[Plan]) -> bool:
+    """Whether blocks with these plans must run one after another, and leave the cores to BLAS."""
+    return any(wakes_blas(body, step) for body in bodies for step in body.steps)
+
+
 class _Pool:
-    """One call at a time has the pool. Calls from other threads meanwhile work alone, since the cores are busy."""
+    """One call at a time has the pool. Other calls meanwhile work alone, since the cores are busy."""
 
     def __init__(self) -> None:
         self.executor = ThreadPoolExecutor(os.cpu_count(), "tensorcalc")
         self.taken = threading.Lock()
-        self.limit = ExitStack()
 
     @contextmanager
     def helpers(self, most: int) -> Iterator[int]:
-        """The number of threads that may help this one, with BLAS held to one thread in each."""
+        """The number of threads that may help this one. A limit that the user has put on BLAS holds for them too."""
         if not self.taken.acquire(blocking=False):
             yield 0
             return
         try:
-            with self.limit:
-                count = min([most, *_blas_threads()])
-                if count > 1:
-                    self.limit.enter_context(_blas().limit(limits=1))
-                yield count - 1 if max(_blas_threads(), default=1) == 1 else 0
+            yield min([most, *_blas_threads()]) - 1
         finally:
             self.taken.release()
 
@@ -68,9 +88,8 @@ _pool = _Pool()
 
 
 def _after_fork() -> None:
-    """A child has none of its parent's threads, and must not inherit a limit that one of them set."""
+    """A child has none of its parent's threads."""
     global _pool
-    _pool.limit.close()
     _pool = _Pool()
 
 
@@ -78,52 +97,29 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-# How many threads may help the current one, or None if it has not reserved the pool.
-_spare: contextvars.ContextVar[int | None] = contextvars.ContextVar("spare", default=None)
-
-
-@contextmanager
-def reserved(most: int) -> Iterator[None]:
-    """Hold the pool, with BLAS on one thread, across several calls of `run_all`.
-
-    A product between two such calls would otherwise wake BLAS's threads, which spin long after each use.
-    """
-    with ExitStack() as stack:
-        if _spare.get() is None:
-            stack.callback(_spare.reset, _spare.set(stack.enter_context(_pool.helpers(most))))
-        yield
-
-
 def run_all(tasks: Sequence[Callable[[], T]], most: int) -> list[T]:
     """Run the tasks on at `most` so many threads, and return their results in order.
 
     The calling thread works too, so it never waits for a task that has not begun.
     """
-    if len(tasks) == 1:
-        return [tasks[0]()]
+    if min(len(tasks), most) == 1:
+        return [task() for task in tasks]
     results: dict[int, T] = {}
     waiting = iter(list(enumerate(tasks)))
 
     def work() -> None:
-        _spare.set(0)  # a task's own tasks get no help
         for number, task in waiting:
             results[number] = task()
 
-    def help_out() -> None:
-        if max(_blas_threads(), default=1) == 1:
-            return work()
-        with _blas().limit(limits=1):  # some builds of BLAS keep a limit for each thread
-            return work()
-
-    with reserved(most):
+    with _pool.helpers(min(len(tasks), most)) as helpers:
         futures = []
         try:
-            for _ in range(min(_spare.get() or 0, len(tasks) - 1)):
-                futures.append(_pool.executor.submit(contextvars.copy_context().run, help_out))
+            for _ in range(helpers):
+                futures.append(_pool.executor.submit(contextvars.copy_context().run, work))
         except RuntimeError:  # Python is shutting down, or has no thread to give
             pass
         try:
-            contextvars.copy_context().run(work)
+            work()
         finally:
             list(waiting)  # after an error, no further task begins
             begun = [future for future in futures if not future.cancel()]
