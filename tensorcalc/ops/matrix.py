@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ..runtime.checks import checked, nan_where
-from ..runtime.linalg import signed_log
 from .record import Arrays, Layout, Op, Typeset
 from .symbolic import summed_like
 
@@ -95,7 +94,7 @@ log_of_det = Op(
     has_poles=True,
     commutes_with_transpose=True,
     factorisation=lu,
-    arrays=Arrays("{0}.log_of_det()", exported="signed_log(xp, *xp.linalg.slogdet({0}))", routines=(signed_log,)),
+    arrays=Arrays("{0}.log_of_det()", exported="signed_log(xp, *xp.linalg.slogdet({0}))"),
     cost=0,
 )
 
@@ -110,7 +109,7 @@ inv: Op = Op(
     typeset=Typeset(unicode=Layout("$atom⁻¹"), latex=Layout("$atom^{-1}")),
     sympy=_inverse_in_sympy,
     factorisation=lu,
-    arrays=Arrays("{0}.inv()", exported="xp.linalg.inv({0})"),
+    arrays=Arrays("{0}.inv()", exported="checked_inverse(xp, {0})"),
     cost=4 / 3,
 )
 

@@ -1,14 +1,14 @@
 """Determinants, inverses and solves.
 
-`Factors` holds the mathematics, and the test for a singular matrix. Its subclasses only call their library.
+`Factors` holds the mathematics, and its subclasses only call their library. `is_singular` is the one test for all.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from .arrays import extreme
 from .checks import branch, checked, nan_where, truth
 
 
@@ -36,22 +36,86 @@ def times_power_of_two(xp: Any, x: Any, exponents: Any) -> Any:
     return x * 2**half * 2 ** (exponents - half)
 
 
+def balanced_svd(xp: Any, matrix: Any) -> tuple[Any, Any, Any, Any, Any]:
+    """The SVD of a matrix whose rows and columns are scaled to about 1, which makes small singular values accurate.
+
+    With u, s and vt come the power of two by which each entry was divided, and that by which the determinant was.
+    The singular values are NaN for a matrix that is not finite.
+    """
+    finite = xp.isfinite(matrix).all(-1).all(-1)[..., None]
+    matrix = xp.where(finite[..., None], matrix, 0)  # an SVD refuses any other
+    rows = binary_exponents(xp, matrix, -1)[..., :, None]
+    columns = binary_exponents(xp, times_power_of_two(xp, matrix, -rows), -2)[..., None, :]
+    u, s, vt = xp.linalg.svd(times_power_of_two(xp, matrix, -rows - columns))
+    total = (rows.sum((-2, -1)) + columns.sum((-2, -1)))[..., None, None]
+    return u, xp.where(finite, s, math.nan), vt, rows + columns, total
+
+
+def signed_minors(xp: Any, u: Any, s: Any, vt: Any) -> Any:
+    """For each singular value, the product of the others, with the sign of the determinant."""
+    is_diagonal = xp.diag(xp.ones_like(s.reshape(-1, s.shape[-1])[0])) > 0
+    return xp.sign(xp.linalg.det(u @ vt))[..., None] * xp.where(is_diagonal, 1, s[..., None, :]).prod(-1)
+
+
+def from_svd(xp: Any, u: Any, weights: Any, vt: Any, exponents: Any) -> Any:
+    """v @ diag(weights) @ u.T, with the scaling of `balanced_svd` undone."""
+    return times_power_of_two(xp, (u * weights[..., None, :]) @ vt, exponents).swapaxes(-2, -1)
+
+
 def adjugate(xp: Any, matrix: Any) -> Any:
     """det(A) * inv(A) from the singular values. It has no division, so it is finite at a singular matrix."""
     if 0 in matrix.shape:
         return matrix + 0
-    finite = xp.isfinite(matrix).all(-1).all(-1)[..., None, None]
-    matrix = xp.where(finite, matrix, 0)  # an SVD refuses any other
-    # Small singular values are accurate only once the rows and columns are scaled to about 1.
-    rows = binary_exponents(xp, matrix, -1)[..., :, None]
-    columns = binary_exponents(xp, times_power_of_two(xp, matrix, -rows), -2)[..., None, :]
-    u, s, vt = xp.linalg.svd(times_power_of_two(xp, matrix, -rows - columns))
-    is_diagonal = xp.diag(xp.ones_like(s.reshape(-1, s.shape[-1])[0])) > 0
-    product_of_others = xp.where(is_diagonal, 1, s[..., None, :]).prod(-1)
-    sign = xp.sign(xp.linalg.det(u @ vt))[..., None, None]
-    cofactors = sign * ((u * product_of_others[..., None, :]) @ vt)
-    total = (rows.sum((-2, -1)) + columns.sum((-2, -1)))[..., None, None]
-    return xp.where(finite, times_power_of_two(xp, cofactors, total - rows - columns).swapaxes(-2, -1), math.nan)
+    u, s, vt, exponents, total = balanced_svd(xp, matrix)
+    return from_svd(xp, u, signed_minors(xp, u, s, vt), vt, total - exponents)
+
+
+def deflated(xp: Any, matrix: Any) -> Any:
+    """The adjugate, inv(A) - R and det(A) * R, stacked. R is the term of inv(A) from the least singular value.
+
+    All are finite at a singular matrix. Further singular values of 0 are raised, by far less than a rounding error.
+    """
+    if 0 in matrix.shape:
+        return xp.stack([matrix] * 3)
+    u, s, vt, exponents, total = balanced_svd(xp, matrix)
+    s, is_least = s.clip(xp.finfo(s.dtype).eps ** 2), xp.ones_like(s).cumsum(-1) == s.shape[-1]
+    minors = signed_minors(xp, u, s, vt)
+    whole = from_svd(xp, u, minors, vt, total - exponents)
+    rest = from_svd(xp, u, xp.where(is_least, 0, 1 / s), vt, -exponents)
+    return xp.stack([whole, rest, from_svd(xp, u, xp.where(is_least, minors, 0), vt, total - exponents)])
+
+
+def inversion_errors(xp: Any, matrix: Any, inverse: Any) -> tuple[Any, Any]:
+    """Two measures from the trace of matrix @ inverse, neither of which depends on the scales of rows and columns.
+
+    The first is the most by which rounding the entries changes the determinant, as a fraction of it. The second is how
+    far the trace is from n. That tells a sparse singular matrix, whose LU has rounding errors where it has zeros.
+    """
+    terms = matrix * inverse.swapaxes(-2, -1)
+    rounding = xp.finfo(terms.dtype).eps * abs(terms).sum((-2, -1))
+    return rounding[..., None, None], abs(terms.sum((-2, -1)) - matrix.shape[-1])[..., None, None]
+
+
+def is_singular(xp: Any, matrix: Any, inverse: Any) -> Any:
+    """Whether each matrix is singular to within rounding. One that holds inf or NaN is not: it gives NaN."""
+    rounding, residual = inversion_errors(xp, matrix, inverse)
+    flags = ~((rounding < 0.5) & (residual < 2 * rounding + xp.finfo(inverse.dtype).eps ** 0.25))
+    if truth(xp, flags.any()) is False:
+        return flags
+    return flags & xp.isfinite(matrix).all(-1).all(-1)[..., None, None]
+
+
+def checked_inverse(xp: Any, matrix: Any) -> Any:
+    """The library's inverse. The library itself refuses a singular matrix only if a pivot is exactly 0, or never."""
+    inverse = xp.linalg.inv(matrix)
+    return checked(xp, inverse, is_singular(xp, matrix, inverse), "a matrix is singular, so it has no inverse")
+
+
+def checked_solve(xp: Any, matrix: Any, b: Any) -> Any:
+    """The library's solve, with the check of `checked_inverse`."""
+    singular = is_singular(xp, matrix, xp.linalg.inv(matrix))
+    solution = xp.linalg.solve(matrix, b)
+    return checked(xp, solution, singular if b.ndim > 1 else singular[0], "a matrix is singular, so it has no inverse")
 
 
 def signed_log(xp: Any, sign: Any, log_magnitude: Any) -> Any:
@@ -66,6 +130,7 @@ class Factors:
     """
 
     FIRST_ROW = 0  # how `swaps` numbers the rows
+    LARGE = 32  # a smaller matrix is as quick to invert as to solve with
 
     def __init__(self, xp: Any, matrix: Any, name: str, guarded: bool) -> None:
         self.xp = xp
@@ -73,6 +138,7 @@ class Factors:
         self.is_factorised = False
         self.lu: Any = None
         self.swaps: Any = None
+        self.is_invertible = False  # known to be so
 
     def det(self) -> Any:
         return self.xp.linalg.det(self.matrix)
@@ -90,71 +156,82 @@ class Factors:
         return signed_log(self.xp, *self.slogdet())
 
     def inv(self) -> Any:
-        return self.unless_singular(*self.try_inverse())
+        inverse = self.invert()
+        return self.unless_singular(inverse, lambda: inverse)
 
     def solve(self, b: Any, transposed: bool = False) -> Any:
-        """inv(A) @ b, or inv(A).T @ b, for a single matrix."""
-        if 0 in self.matrix.shape:
+        """inv(A) @ b, or inv(A).T @ b. It is never such a product, whose residual grows with the condition number."""
+        if 0 in b.shape:
             return b
-        return self.unless_singular(self.substitute(b, transposed), self.has_zero_pivot())
+        solution = self.substitute(b, transposed) if self.is_factorised else self.solve_stack(b, transposed)
+        return self.unless_singular(solution, self.invert)
 
     def adjugate(self) -> Any:
         """det(A) * inv(A). Where A is nearly singular, it comes from the singular values instead."""
+        det, inverse, inaccurate = self.det_and_inverse()
+        return self.redo_by_svd(det * inverse, inaccurate, adjugate)
+
+    def deflated(self) -> Any:
+        """Like the function of this name, but R is 0 unless A is nearly singular."""
+        det, inverse, inaccurate = self.det_and_inverse()
+        parts = self.xp.stack([det * inverse, inverse, self.xp.zeros_like(inverse)])
+        return self.redo_by_svd(parts, inaccurate, deflated)
+
+    def det_and_inverse(self) -> tuple[Any, Any, Any]:
+        """With them comes whether their product is inaccurate, for each matrix."""
+        xp, det, inverse = self.xp, self.det()[..., None, None], self.invert()
+        tolerance = self.matrix.shape[-1] * xp.finfo(det.dtype).eps ** 0.75
+        rounding, residual = inversion_errors(xp, self.matrix, inverse)
+        is_accurate = (rounding + residual <= tolerance) & xp.isfinite(det) & (det != 0)
+        return det, inverse, ~is_accurate
+
+    def invert(self) -> Any:
+        return self.invert_factors() if self.is_factorised else self.invert_stack()
+
+    def may_be_singular(self) -> Any:
+        """Whether the condition number is anywhere near 1/eps. Two solves estimate it, as in Hager's method."""
         xp = self.xp
-        inverse, singular = self.try_inverse()
-        det = self.det()[..., None, None]
-        is_well_conditioned = self.sensitivity(inverse) < xp.finfo(det.dtype).eps ** 0.75
-        is_accurate = is_well_conditioned & ~singular & xp.isfinite(det) & (det != 0)
-        return self.redo_by_svd(det * inverse, self.if_finite(~is_accurate))
+        probe = xp.sin(xp.ones_like(self.matrix[0]).cumsum(0))
+        largest_column = self.substitute(xp.sign(self.substitute(probe, True)), False)
+        condition = abs(self.matrix).sum(-1).max() * abs(largest_column).max()
+        return ~(condition * xp.finfo(probe.dtype).eps < 0.01)
 
-    def try_inverse(self) -> tuple[Any, Any]:
-        """The inverse, and whether each matrix is singular to within rounding, which makes its inverse meaningless."""
-        if self.is_factorised:
-            return self.invert_factors(), self.has_zero_pivot()
-        inverse = self.invert_stack()
-        return inverse, self.if_finite(~(self.sensitivity(inverse) <= 0.25))
-
-    def has_zero_pivot(self) -> Any:
-        """Whether a pivot is no more than the rounding error of the terms that it came from."""
+    def unless_singular(self, x: Any, inverse: Callable[[], Any]) -> Any:
+        """x, with the refusal or the NaN for a singular matrix. An estimate spares most large ones the test."""
         xp = self.xp
-        terms = self.matrix.diagonal() if self.lu is None else self.abs_diagonal(xp.tril(self.lu, -1), self.lu)
-        return (abs(self.pivots()) <= 4 * xp.finfo(terms.dtype).eps * terms).any()
 
-    def sensitivity(self, inverse: Any) -> Any:
-        """A condition number of each matrix that scaling its rows and columns does not change, times the precision."""
-        rows = self.abs_diagonal(self.matrix, inverse)
-        return (extreme(self.xp, rows, -1) * self.xp.finfo(rows.dtype).eps)[..., None, None]
+        def test() -> Any:
+            flags = is_singular(xp, self.matrix, inverse())
+            return flags if self.matrix.ndim > 2 else flags[0, 0]
 
-    def unless_singular(self, x: Any, singular: Any) -> Any:
-        """x, which was computed from the inverse, with the refusal or the NaN for a singular matrix."""
+        if self.is_invertible:
+            return x
+        if self.is_factorised and self.matrix.shape[0] >= self.LARGE:
+            is_doubtful = self.may_be_singular()
+            singular = branch(xp, is_doubtful, test, is_doubtful)
+        else:
+            singular = test()
         if self.none_of(singular):
+            self.is_invertible = True
             return x
         if self.guarded:
-            return nan_where(self.xp, x, singular)
-        return checked(self.xp, x, singular, f"{self.name} is singular, so it has no inverse", self.name)
+            return nan_where(xp, x, singular)
+        return checked(xp, x, singular, f"{self.name} is singular, so it has no inverse", self.name)
 
-    def if_finite(self, flags: Any) -> Any:
-        """A flag for each matrix, cleared for one that holds inf or NaN: that gives NaN, and is no error."""
-        return flags & self.xp.isfinite(self.matrix).all(-1).all(-1)[..., None, None]
-
-    def redo_by_svd(self, adjugates: Any, inaccurate: Any) -> Any:
-        """The adjugates, with the inaccurate ones computed again. It selects by `where`, so that it can be traced."""
+    def redo_by_svd(self, quick: Any, inaccurate: Any, careful: Callable[..., Any]) -> Any:
+        """`quick`, with `careful` of each matrix that is inaccurate. It selects by `where`, so it can be traced."""
         xp = self.xp
 
         def redone() -> Any:
             # The derivative of an SVD is finite only at distinct singular values, so the other matrices are replaced.
             distinct = xp.diag(xp.ones_like(self.matrix).reshape(-1, self.matrix.shape[-1])[0].cumsum(0))
-            return xp.where(inaccurate, adjugate(xp, xp.where(inaccurate, self.matrix, distinct)), adjugates)
+            return xp.where(inaccurate, careful(xp, xp.where(inaccurate, self.matrix, distinct)), quick)
 
-        return adjugates if 0 in self.matrix.shape else branch(xp, inaccurate.any(), redone, adjugates)
+        return quick if 0 in self.matrix.shape else branch(xp, inaccurate.any(), redone, quick)
 
     def none_of(self, flags: Any) -> bool:
         """Whether it is known that no flag is set."""
         return truth(self.xp, flags.any()) is False
-
-    def abs_diagonal(self, a: Any, b: Any) -> Any:
-        """The diagonal of |a| @ |b|."""
-        return abs(a * b.swapaxes(-2, -1)).sum(-1)
 
     def pivots(self) -> Any:
         """With signs that make their product the determinant."""
@@ -168,6 +245,10 @@ class Factors:
     def invert_stack(self) -> Any:
         """The inverse of each matrix, without factors. It is not finite for one that is exactly singular."""
         return self.xp.linalg.inv(self.matrix)
+
+    def solve_stack(self, b: Any, transposed: bool) -> Any:
+        """The solution for each matrix, without factors. It is not finite for one that is exactly singular."""
+        return self.xp.linalg.solve(self.matrix.swapaxes(-2, -1) if transposed else self.matrix, b)
 
     def substitute(self, b: Any, transposed: bool) -> Any:
         """Solve by forward and back substitution in the factors."""
@@ -202,19 +283,23 @@ class TorchFactors(Factors):
     def invert_stack(self) -> Any:
         return self.xp.linalg.inv_ex(self.matrix)[0]
 
+    def solve_stack(self, b: Any, transposed: bool) -> Any:
+        lu, swaps, _ = self.xp.linalg.lu_factor_ex(self.matrix)
+        return self.xp.linalg.lu_solve(lu, swaps, b, adjoint=transposed)
+
     def substitute(self, b: Any, transposed: bool) -> Any:
         columns = b if b.ndim == 2 else b[:, None]
         return self.xp.linalg.lu_solve(self.lu, self.swaps, columns, adjoint=transposed).reshape(b.shape)
 
 
 class LapackFactors(Factors):
-    """For NumPy. One large matrix is factorised by LAPACK: by Cholesky if it can be, and otherwise by LU."""
+    """For NumPy. One large matrix is factorised by LAPACK: by Cholesky if it can be, and otherwise by LU.
 
-    LARGE = 32  # a smaller matrix is not worth loading SciPy for
+    A small one is not worth loading SciPy for.
+    """
 
     def __init__(self, xp: Any, matrix: Any, name: str, guarded: bool, symmetric: bool) -> None:
         super().__init__(xp, matrix, name, guarded)
-        self.inverse: Any = None
         if matrix.ndim > 2 or len(matrix) < self.LARGE or not xp.isfinite(matrix.sum()):
             return
         self.is_factorised = True
@@ -234,28 +319,14 @@ class LapackFactors(Factors):
             return super().det()
         return self.xp.sign(self.pivots()).prod() * self.xp.exp(self.logdet())
 
-    def solve(self, b: Any, transposed: bool = False) -> Any:
-        """For many columns, a product with the inverse is the quicker."""
-        if self.is_factorised and 0 < b.size <= self.matrix.size:
-            return super().solve(b, transposed)
-        if self.inverse is None:
-            self.inverse = self.inv()
-        return (self.inverse.T if transposed else self.inverse) @ b
-
     def none_of(self, flags: Any) -> bool:
         return not self.xp.count_nonzero(flags)  # several times quicker than `any` on a few
 
-    def if_finite(self, flags: Any) -> Any:
-        return flags if self.none_of(flags) else super().if_finite(flags)
-
-    def redo_by_svd(self, adjugates: Any, inaccurate: Any) -> Any:
+    def redo_by_svd(self, quick: Any, inaccurate: Any, careful: Callable[..., Any]) -> Any:
         if not self.none_of(inaccurate):
             chosen = inaccurate[..., 0, 0]
-            adjugates[chosen] = adjugate(self.xp, self.matrix[chosen])
-        return adjugates
-
-    def abs_diagonal(self, a: Any, b: Any) -> Any:
-        return self.xp.einsum("...ij,...ji->...i", abs(a), abs(b))
+            quick[..., chosen, :, :] = careful(self.xp, self.matrix[chosen])
+        return quick
 
     def pivots(self) -> Any:
         return self.xp.square(self.cholesky.diagonal()) if self.lu is None else super().pivots()
@@ -264,20 +335,28 @@ class LapackFactors(Factors):
         xp = self.xp
         if self.lu is not None:
             work = int(self.lapack("getri_lwork", len(self.lu))[0])
-            return xp.ascontiguousarray(self.lapack("getri", self.lu, self.swaps, lwork=work)[0])
+            inverse, failed = self.lapack("getri", self.lu, self.swaps, lwork=work)
+            return xp.full_like(self.matrix, math.nan) if failed else xp.ascontiguousarray(inverse)
         upper = self.lapack("potri", self.cholesky)[0]
         inverse = xp.add(upper, upper.T, order="C")
         xp.fill_diagonal(inverse, upper.diagonal())
         return inverse
 
     def invert_stack(self) -> Any:
+        return self.or_nan(self.xp.linalg.inv, self.matrix)
+
+    def solve_stack(self, b: Any, transposed: bool) -> Any:
+        return self.or_nan(self.xp.linalg.solve, self.matrix.mT if transposed else self.matrix, b)
+
+    def or_nan(self, routine: Callable[..., Any], matrix: Any, *args: Any) -> Any:
+        """NumPy's `inv` or `solve`, with NaN for each matrix at which it would raise."""
         xp = self.xp
         try:
-            return xp.linalg.inv(self.matrix)
+            return routine(matrix, *args)
         except xp.linalg.LinAlgError:
-            singular = (xp.linalg.slogdet(self.matrix)[0] == 0)[..., None, None]
-            identity = xp.eye(self.matrix.shape[-1], dtype=self.matrix.dtype)
-            return nan_where(xp, xp.linalg.inv(xp.where(singular, identity, self.matrix)), singular)
+            singular = (xp.linalg.slogdet(matrix)[0] == 0)[..., None, None]
+            result = routine(xp.where(singular, xp.eye(matrix.shape[-1], dtype=matrix.dtype), matrix), *args)
+            return nan_where(xp, result, singular if result.ndim > 1 else singular[0])
 
     def substitute(self, b: Any, transposed: bool) -> Any:
         if self.lu is None:

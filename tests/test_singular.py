@@ -1,0 +1,88 @@
+"""Solves keep their digits, singular matrices are refused, and the derivatives of det exist at them."""
+
+import numpy as np
+import pytest
+
+import tensorcalc as tc
+
+INVERSE, SOLVE = "y[i,j] = inv(A)[i,j]", "y[i] = inv(A)[i,j] * A[0,j]"
+ROUTES = ["numpy", "torch", "jax", "exported"]
+ROUTES_AND_SIZES = [(route, n) for route in ROUTES for n in (4, 37) if (route, n) != ("jax", 4)]
+
+
+def evaluate(route, text, **inputs):
+    """The tensor y in float64, from a library's arrays or from exported code."""
+    spec = tc.parse(text)
+    if route == "exported":
+        module = {"__name__": "exported"}
+        exec(spec.code("y"), module)
+        return module["evaluate"](**inputs)
+    if route == "numpy":
+        return spec["y"](**inputs)
+    library = pytest.importorskip(route)
+    if route == "torch":
+        return spec["y"](**{name: library.tensor(x) for name, x in inputs.items()}).numpy()
+    was_enabled = library.config.jax_enable_x64
+    library.config.update("jax_enable_x64", True)
+    try:
+        return np.asarray(spec["y"](**{name: library.numpy.asarray(x) for name, x in inputs.items()}))
+    finally:
+        library.config.update("jax_enable_x64", was_enabled)
+
+
+def singular_matrices(n):
+    rng = np.random.default_rng(n)
+    left, right = rng.integers(-4, 5, (2, n, n - 1)).astype(float)
+    edges = np.triu(rng.integers(1, 9, (n, n)) * (rng.random((n, n)) < 0.3), 1) + np.eye(n, k=1)
+    yield left @ right.T
+    yield left @ left.T
+    yield np.diag((edges + edges.T).sum(1)) - edges - edges.T
+    yield n * np.eye(n) - 1
+    yield left @ right.T * 2.0 ** rng.integers(-20, 20, n)
+    yield np.zeros((n, n))
+
+
+@pytest.mark.parametrize(("route", "n"), ROUTES_AND_SIZES)
+def test_singular_matrices_are_refused(route, n):
+    for A in singular_matrices(n):
+        for text, given in [(INVERSE, A), (SOLVE, A), ("y[k,i] = inv(A[k,:,:])[i,j] * A[k,0,j]", A[None])]:
+            if route == "exported" and text == SOLVE:
+                continue
+            with pytest.raises((ValueError, tc.TensorCalcError), match="[Ss]ingular"):
+                evaluate(route, text, A=given)
+
+
+def test_sparse_singular_matrices_are_refused():
+    """Rounding errors fall where the matrix has zeros, so they are not those of any rounding of its entries."""
+    rng, inverse = np.random.default_rng(0), tc.parse(INVERSE).compile("y")
+    for _ in range(1500):
+        A = rng.integers(-4, 5, (10, 10)) * (rng.random((10, 10)) < 0.3) + 5 * np.eye(10)
+        A[-1] = 3 * A[0] + A[4]
+        with pytest.raises(tc.TensorCalcError, match="A is singular"):
+            inverse(A=A)
+
+
+@pytest.mark.parametrize(("route", "n"), ROUTES_AND_SIZES)
+def test_a_matrix_that_is_only_badly_scaled_is_inverted(route, n):
+    rng = np.random.default_rng(0)
+    rows, columns = 10.0 ** rng.uniform(-40, 40, (2, n))
+    for B in [rng.normal(size=(n, n)), np.eye(n) - 3 * np.eye(n, k=1)]:
+        A, want = rows[:, None] * B * columns, np.linalg.inv(B)
+        got = evaluate(route, INVERSE, A=A) * columns[:, None] * rows
+        np.testing.assert_allclose(got, want, atol=1e-9 * abs(want).max())
+        got = evaluate(route, "y[i] = inv(A)[i,j] * b[j]", A=A, b=rows) * columns
+        np.testing.assert_allclose(got, want.sum(1), atol=1e-9 * abs(want).max())
+
+
+def kernel_matrix(n, width=1.0):
+    x = np.linspace(0, 1, n)
+    return np.exp(-(((x[:, None] - x) / width) ** 2)) + 1e-9 * np.eye(n)
+
+
+@pytest.mark.parametrize("route", ["numpy", "torch", "exported"])
+@pytest.mark.parametrize(("n", "columns"), [(12, 1), (12, 30), (40, 90)])
+def test_a_solve_leaves_a_residual_of_rounding_size(route, n, columns):
+    """A product with the inverse leaves about 1e-6."""
+    K = kernel_matrix(n)
+    B = K @ np.random.default_rng(0).uniform(size=(n, columns))
+    assert abs(K @ evaluate(route, "y[i,c] = inv(K)[i,j] * B[j,c]", K=K, B=B) - B).max() < 1e-12
