@@ -11,7 +11,7 @@ from typing import Any
 from .canonical import close
 from .conditions import Cond, compare, in_range, may_leave_nothing
 from .indices import Affine, Dim, Index, Lookup, Sub, atoms_in, combine
-from .nodes import Expr, Product, Size
+from .nodes import Expr, Input, Product, Size
 from .powers import Factor, Powers
 from .reads import number, touches
 
@@ -101,18 +101,32 @@ def split_contractions(powers: Powers) -> tuple[list[Factor], list[Cond]]:
         # In Σ_j [j < i] x[j] / y[i], y stays under the condition: at i = 0 there are no terms, and y[0] may be 0.
         guarded = {index for cond in inner_conds for index in uses[cond]}.union(own)
         maybe_empty = {index for cond in inner_conds if may_leave_nothing(cond, own) for index in uses[cond]}
+        # So does a scalar in Σ_n [mask[n] != 0] x[n] / count, where a lookup may exclude every term.
+        is_masked = any(_is_mask(cond, own) for cond in inner_conds)
         inner = []
         # A factor goes inside if it shares an index with this sum or its conditions. One that would give the sum
         # a new axis goes inside only if it shares an index with a condition that may leave the sum empty.
         for base, exponent in factors:
             adds_no_axis = uses[base] <= reach
             belongs_here = not uses[base].isdisjoint(guarded if adds_no_axis else maybe_empty)
-            if belongs_here and uses[base].isdisjoint(summed):
+            is_masked_scalar = is_masked and not uses[base] and holds_data(base)
+            if is_masked_scalar or (belongs_here and uses[base].isdisjoint(summed)):
                 inner.append((base, exponent))
         factors = [factor for factor in factors if factor not in inner]
         conds = [cond for cond in conds if cond not in inner_conds]
         contractions.append((product_node(inner, inner_conds, own) if inner or inner_conds else size(own[0].dim), 1))
     return contractions + factors, conds
+
+
+def _is_mask(cond: Cond, summed: list[Index]) -> bool:
+    """Whether the condition tests a lookup, and does not just say where a term is added, as δ[v, token[n]] does."""
+    is_scatter = cond.op == "==" and any(index not in summed for index in cond.indices)
+    return not is_scatter and any(isinstance(atom, Lookup) for atom in atoms_in([cond.form]))
+
+
+def holds_data(base: Expr) -> bool:
+    """Whether the factor is more than a constant, a size or a count of the entries that a condition keeps."""
+    return isinstance(base.node, Input) or bool(base.node.children)
 
 
 def _in_free_indices(conds: Sequence[Cond], summed: list[Index]) -> list[Cond]:

@@ -11,6 +11,7 @@ from .. import ops
 from ..algebra.indices import Affine, Dim, Index, Sub
 from ..algebra.nodes import Rational
 from . import plan
+from .degrees import Degrees
 from .extents import Extents
 from .plan import LONG_ROW, SHORT_ROW, Kind, Operand, Step, Value
 from .settings import Settings
@@ -62,6 +63,7 @@ class PlanBuilder:
         self.inputs: dict[str, Value] = {}
         self.steps: list[Step] = []
         self.source: dict[Value, Step] = {}
+        self.degrees = Degrees(self.source)
         self.loop: plan.Loop | None = None
         self.time: Index | None = None
         self.per_pass: set[Value] = set()

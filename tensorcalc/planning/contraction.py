@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache, reduce
 from itertools import combinations
-from typing import NamedTuple
 
 from opt_einsum.paths import DynamicProgramming, greedy
 
@@ -16,6 +16,7 @@ from . import plan
 from .builder import PlanBuilder, Scaled, is_exact, union
 from .cost import MULTIPLY_ADDS_PER_ENTRY
 from .plan import LONG_ROW, SHORT_ROW, Operand
+from .ratios import Multiplier, as_ratios
 
 SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
 
@@ -23,17 +24,6 @@ SEARCHED_OPERANDS = 7  # beyond this, the order is greedy
 GRAM_OPERATIONS = 2_000_000  # with fewer multiplications, the test costs more than the symmetry saves
 GRAM_SIDE = 96  # with fewer columns in Z, the scaling does
 GRAM_DEPTH = 3  # how many elementwise products deep to look for the two copies of Z
-
-
-class Multiplier(NamedTuple):
-    """An operand that a product is multiplied by, or else divided by."""
-
-    operand: Operand
-    divides: bool = False
-
-    @property
-    def labels(self) -> tuple[Index, ...]:
-        return self.operand.labels
 
 
 def contract(
@@ -48,6 +38,26 @@ def contract(
 
     The result has only the kept labels that some multiplier has, in the `preferred` order where that costs nothing.
     """
+    if any(multiplier.divides for multiplier in multipliers):  # a sum over one multiplier is smaller to divide
+        uses = Counter([*kept, builder.time, *(label for multiplier in multipliers for label in multiplier.labels)])
+        shared = [label for label in union(multiplier.operand for multiplier in multipliers) if uses[label] > 1]
+        summed = [label for label in summed if uses[label] != 1]
+        multipliers = [_summed(builder, multiplier, shared) for multiplier in multipliers]
+    scale, multipliers, last_divisors = as_ratios(builder, scale, multipliers, kept)
+    scale, result = _in_cheapest_order(builder, scale, multipliers, kept, summed, preferred)
+    for divisor in last_divisors:
+        result = builder.map(ops.divide, result, divisor)
+    return Scaled(scale, result)
+
+
+def _in_cheapest_order(
+    builder: PlanBuilder,
+    scale: Rational,
+    multipliers: Sequence[Multiplier],
+    kept: Sequence[Index],
+    summed: Sequence[Index],
+    preferred: Sequence[Index],
+) -> Scaled:
     present = union(multiplier.operand for multiplier in multipliers)
     counts = [Multiplier(builder.number(1, [(label.dim, 1)])) for label in summed if label not in present]
     scale, scalars, arrays = _split_scalars(builder, scale, [*counts, *multipliers])

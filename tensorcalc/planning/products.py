@@ -14,13 +14,15 @@ from ..algebra.indices import Index, Sub, indices_in
 from ..algebra.nodes import Rational
 from . import plan
 from .builder import PlanBuilder, Scaled, magnitude, real_power, to_float, union
-from .contraction import Multiplier, as_factor, contract
+from .contraction import as_factor, contract
 from .plan import SHORT_ROW, Operand, Value
+from .ratios import Multiplier
 from .regions import Region
 from .running import is_running_cond, running
 from .subscripts import has_lookup, is_strided, mask, read
 
 MULTIPLIED_POWER = 16  # larger powers are left to the library's pow
+STEPWISE_POWER = 4  # a ratio takes larger powers in two halves, and these one factor at a time
 
 
 class PlannedFactor(NamedTuple):
@@ -83,6 +85,7 @@ def _read_factors(
     """The new scale, the factors as multipliers over the region, and the conditions that padding already enforces."""
     multipliers, padded = [], []
     powers: list[tuple[Operand, Rational]] = []
+    is_ratio = any(factor.exponent < 0 and factor.value.kind != "number" for factor in factors)
     for factor in factors:
         at, factor = region.at(factor.subs), _with_positive_zero(builder, factor)
         operand, exponent = read(builder, factor.value, at), factor.exponent
@@ -96,10 +99,11 @@ def _read_factors(
         elif magnitude(exponent) >= 2 and not region.conds:
             powers.append((operand, exponent))
         else:
-            multipliers += _power(builder, operand, exponent)
+            multipliers += _power(builder, operand, exponent, is_ratio)
         if exponent > 0 and is_strided(builder, at):
             padded += region.range_conds(at, factor.value.dims)
-    multipliers += [multiplier for power in _as_ratios(builder, powers) for multiplier in _power(builder, *power)]
+    for base, exponent in _equal_powers_divided(builder, powers):
+        multipliers += _power(builder, base, exponent, is_ratio)
     return scale, multipliers, padded
 
 
@@ -132,25 +136,37 @@ def _window_indices(
     return found
 
 
-def _as_ratios(builder: PlanBuilder, powers: list[tuple[Operand, Rational]]) -> list[tuple[Operand, Rational]]:
+def _equal_powers_divided(
+    builder: PlanBuilder, powers: list[tuple[Operand, Rational]]
+) -> list[tuple[Operand, Rational]]:
     """a**p / b**p as (a / b)**p, where that is no larger an array: sinh(x)**2 / cosh(x)**2 would overflow."""
     for (a, p), (b, q) in itertools.permutations(powers, 2):
         if p == -q > 0 and p.denominator == 1 and a.labels and set(a.labels) == set(b.labels):
             rest = list(powers)
             rest.remove((a, p))
             rest.remove((b, q))
-            return [(builder.map(ops.divide, a, b), p), *_as_ratios(builder, rest)]
+            return [(builder.map(ops.divide, a, b), p), *_equal_powers_divided(builder, rest)]
     return powers
 
 
-def _power(builder: PlanBuilder, base: Operand, exponent: Rational) -> list[Multiplier]:
-    """Multipliers whose product is the power. A square is left as two, since a sum over both is one step."""
+def _power(builder: PlanBuilder, base: Operand, exponent: Rational, in_parts: bool = False) -> list[Multiplier]:
+    """Multipliers whose product is the power. A square is left as two, since a sum over both is one step.
+
+    A ratio takes its powers `in_parts`: k / r / r / r is in range where r**3 is not.
+    """
     step = builder.source.get(base.value)
     if isinstance(step, plan.Number):
         return [
             Multiplier(builder.number(real_power(step.coef, exponent), [(d, p * exponent) for d, p in step.powers]))
         ]
     size = magnitude(exponent)
+    if in_parts and size > 1 and size.denominator > 2:
+        return 2 * [Multiplier(builder.map(ops.power, base, builder.number(to_float(size) / 2)), exponent < 0)]
+    if in_parts and size > 1:
+        part, count = (1, int(size)) if size <= STEPWISE_POWER else (int(size) // 2, 2)
+        whole_part = builder.times(*contract(builder, 1, _power(builder, base, part), base.labels))
+        parts = [whole_part] * count + [rest.operand for rest in _power(builder, base, size - part * count)]
+        return [Multiplier(operand, exponent < 0) for operand in parts]
     if size > MULTIPLIED_POWER or size.denominator > 2:
         return [Multiplier(builder.map(ops.power, base, builder.number(to_float(exponent))))]
     whole, operands = int(size), [builder.map(ops.sqrt, base)] if size.denominator == 2 else []

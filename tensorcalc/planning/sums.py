@@ -56,7 +56,8 @@ def added(
 def _plus(builder: PlanBuilder, a: Scaled, b: Scaled, private: bool = False) -> Scaled:
     if private and (merged := _one_contraction(builder, a, b)):
         return merged
-    common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) and is_exact(a.scale) else 1
+    # A common scale below 1 stays in the terms: a + b may overflow where 0.5 * a + 0.5 * b does not.
+    common = magnitude(a.scale) if magnitude(a.scale) == magnitude(b.scale) >= 1 and is_exact(a.scale) else 1
     x, y = (builder.times(magnitude(Fraction(scale, common)), operand) for scale, operand in (a, b))
     if a.scale * b.scale > 0:
         return Scaled(common if a.scale > 0 else -common, builder.map(ops.add, x, y))

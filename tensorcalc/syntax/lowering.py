@@ -153,9 +153,10 @@ class Lowering:
         """All the factors of a written product, with its sum, go to one constructor."""
         if isinstance(node, s.Neg):
             return build.scale(self._product(node.body, location, conds, bound), -1)
-        above, below = (node.factors, node.divisors) if isinstance(node, s.Mul) else ((node,), ())
-        sides = ((1, above), (-1, below))
-        factors = [factor for sign, parts in sides for part in parts for factor in self._factors(part, sign, location)]
+        parts = numerical.in_written_order(node) if isinstance(node, s.Mul) else [(node, 1)]
+        factors = [factor for part, sign in parts for factor in self._factors(part, sign, location)]
+        if self.for_computing:
+            factors = numerical.product_in_order(factors)
         result = build.product(factors, conds, bound)
         limits.check_constant(result.coef, node.span)
         return result
