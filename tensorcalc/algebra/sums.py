@@ -6,8 +6,10 @@ from collections.abc import Iterable
 
 from .canonical import close
 from .indices import Index
-from .nodes import Expr, Node, Product, Rational, Sum
+from .nodes import Expr, Named, Node, Product, Rational, Sum
 from .reads import contents, scale
+
+DEEPEST_READ = 6  # how many nodes deep `summed_nodes` looks
 
 
 def collected(terms: Iterable[Expr]) -> list[Expr]:
@@ -42,3 +44,13 @@ def shifts_diagonal(node: Node) -> bool:
         deltas += equations
         dense += [] if equations else factors
     return any(indices <= set(factor.indices) for indices in deltas for factor in dense)
+
+
+def summed_nodes(terms: Iterable[Expr]) -> set[Node]:
+    """The nodes that the terms read inside a sum over indices, seen through sums, products and definitions."""
+    level, found = {(term.node, False) for term in terms}, set[Node]()
+    for _ in range(DEEPEST_READ):
+        readers = [(node, is_summed) for node, is_summed in level if isinstance(node, Sum | Product | Named)]
+        level = {(child.node, is_summed or bool(node.bound)) for node, is_summed in readers for child in node.children}
+        found |= {node for node, is_summed in level if is_summed}
+    return found

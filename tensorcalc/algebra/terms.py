@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 from . import build
 from .conditions import Cond
 from .indices import Index, Renaming
-from .nodes import Expr, Product, Rational
+from .nodes import Expr, Named, Product, Rational
 from .powers import Factor, Powers
 from .reads import rational
 
@@ -102,6 +102,30 @@ class Term(NamedTuple):
     def count_multiplied_out(self, brackets: Expansions) -> int:
         """How many terms `multiplied_out` would give."""
         return math.prod(len(parts) ** _copies(self.factors[base]) for base, parts in brackets.items())
+
+
+def with_sums_in_helpers(expr: Expr, is_kept: Callable[[Expr], bool]) -> Expr:
+    """The expression with a helper round those of its factors that are sums over indices and are to be kept whole."""
+    powers = Powers([(expr, 1)])
+    kept = [base for base in powers.exponents if isinstance(base.node, Product) and base.node.bound and is_kept(base)]
+    factors = [(build.share(base) if base in kept else base, exponent) for base, exponent in powers.factors]
+    return build.scale(build.product(factors, powers.conds), powers.coef) if kept else expr
+
+
+def with_sums_apart(factors: Sequence[Factor], bound: Sequence[Index]) -> list[Factor]:
+    """The factors of a sum over `bound`, with a helper round each inner sum that meets another, or its own matrix.
+
+    As one contraction, sum[n](sum[d](X[n,d] * W[d,k]) * X[n,c]) might be taken through Xᵀ X, which squares the
+    condition number. A helper is opened only where the planner finds that safe.
+    """
+    summed = [base for base in Powers(factors).exponents if build.touches(base, bound)] if bound else []
+
+    def is_kept(inner: Expr) -> bool:
+        own = {child.node for child in inner.node.children}
+        others = [base.node for base in summed if base != inner]
+        return inner in summed and any(node in own or isinstance(node, Named | Product) for node in others)
+
+    return [(with_sums_in_helpers(base, is_kept) if p == 1 and summed else base, p) for base, p in factors]
 
 
 def _copies(exponent: Rational) -> int:

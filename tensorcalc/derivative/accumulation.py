@@ -18,6 +18,7 @@ from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index
 from ..algebra.nodes import Expr, Named, Product, Sum
 from ..algebra.powers import Factor, Powers
+from ..algebra.sums import summed_nodes
 from ..algebra.terms import Term
 
 FIRST_OPEN = 1 << 12  # above the positions that a node's own indices take
@@ -82,7 +83,19 @@ def _factored_sum(terms: list[Powers]) -> Expr:
     for term in terms:
         own_conds = [cond for cond in term.conds if cond not in conds]
         rests.append(build.scale(build.product([*term.factors, *inverse], own_conds), term.coef))
-    return build.product([*common, (build.add(*rests), 1)], conds)
+    return build.product([*common, (build.add(*_with_brackets_kept(rests)), 1)], conds)
+
+
+def _with_brackets_kept(terms: list[Expr]) -> list[Expr]:
+    """The terms, with a helper round each bracket that another of them sums over.
+
+    With c = z - m, the gradient of a variance has c - mean(c). Written as z - m - mean(c), it would no longer read c
+    twice, and the Hessian would centre X once where it must do so twice.
+    """
+    if not any(isinstance(term.node, Sum) for term in terms):
+        return terms
+    summed = summed_nodes(terms)
+    return [build.share(term) if isinstance(term.node, Sum) and term.node in summed else term for term in terms]
 
 
 def _candidate_conds(terms: list[Powers]) -> Iterable[Cond]:

@@ -14,6 +14,7 @@ from ..algebra.conditions import Cond
 from ..algebra.indices import Index
 from ..algebra.nodes import Expr
 from ..algebra.powers import Factor
+from ..algebra.terms import with_sums_apart
 
 
 @dataclass
@@ -55,7 +56,8 @@ class Context:
 
     def around(self, *inner: Expr) -> Expr:
         """The whole product, with these as further factors."""
-        return build.product([*((expr, 1) for expr in inner), *self.factors], self.conds, self.bound)
+        factors = with_sums_apart([*((expr, 1) for expr in inner), *self.factors], self.bound)
+        return build.product(factors, self.conds, self.bound)
 
 
 def indices_of(exprs: Sequence[Expr]) -> set[Index]:

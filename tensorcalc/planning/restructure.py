@@ -8,13 +8,13 @@ ordinary contractions. An opening is kept only if it costs less, and is tried on
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 from ..algebra import build, graph
 from ..algebra.indices import Dim, Index
 from ..algebra.nodes import Expr, Named, Node, Product, Rational, Sum
-from ..algebra.terms import Term
+from ..algebra.terms import Term, with_sums_in_helpers
 from .accuracy import AccuracyRules, can_open
 from .cost import elementwise_time, product_time
 from .settings import Settings
@@ -112,12 +112,17 @@ class _OpeningSearch:
         return self.is_wasteful(base, limit) and self.parts(base, exponent) != [base]
 
     def candidates(self, term: Term, limit: int) -> Iterator[Expr]:
-        """The factors that may be opened, but for a contraction of the user's that the product reads twice."""
-        whole_reads = Counter(base.node for base in term.factors if not self.is_partial(base))
+        """The factors that may be opened. One that is mostly unused can always be cut down to the entries read."""
         for base, exponent in term.factors.items():
-            is_squared = whole_reads[base.node] > 1 and self.accuracy.is_users_contraction(base.node)
-            if not is_squared and self.may_open(base, exponent, limit):
+            if self.may_open(base, exponent, limit) and (
+                self.is_partial(base) or not self.must_stay(base, term, limit)
+            ):
                 yield base
+
+    def must_stay(self, base: Expr, term: Term, limit: int, inner: Expr | None = None) -> bool:
+        """Whether a factor of the term, or a sum `inner` to that factor, must be formed before it is multiplied."""
+        rest = term._replace(factors={other: p for other, p in term.factors.items() if other != base})
+        return self.accuracy.squares_error(inner or base, rest, lambda other: self.is_wasteful(other, limit))
 
     def parts(self, base: Expr, exponent: Rational) -> list[Expr]:
         """The terms whose sum may take the place of a factor: just the factor itself, if it must stay."""
@@ -154,7 +159,7 @@ class _OpeningSearch:
             if not reads or self.visits_left < 0:
                 break
             target = max(reads, key=lambda read: self.volume(read.node.axes)).node
-            opened = [new for old, flat in zip(terms, flattened) for new in self.opened(flat, target) or [old]]
+            opened = [new for old, flat in zip(terms, flattened) for new in self.opened(flat, target, limit) or [old]]
             terms = [term for term in opened if term.coef]
             if len(terms) > MOST_TERMS or any(len(flat.factors) > MOST_FACTORS for flat in flattened):
                 break
@@ -163,9 +168,14 @@ class _OpeningSearch:
                     best, least = form, time
         return build.add(*best)
 
-    def opened(self, term: Term, target: Node) -> list[Expr]:
+    def opened(self, term: Term, target: Node, limit: int) -> list[Expr]:
         """The terms that a product becomes when its reads of the target are opened; none if it has no such read."""
-        parts = {base: self.parts(base, exponent) for base, exponent in term.factors.items() if base.node is target}
+        parts: dict[Expr, list[Expr]] = {}
+        for base in [base for base in self.candidates(term, limit) if base.node is target]:
+            terms = self.parts(base, term.factors[base])
+            if len(terms) > 1 and self.must_stay(base, term, limit):
+                terms = [build.share(build.add(*terms))]
+            parts[base] = [with_sums_in_helpers(t, partial(self.must_stay, base, term, limit)) for t in terms]
         brackets = {base: terms for base, terms in parts.items() if terms != [base]}
         return [new.expr() for new in term.multiplied_out(brackets)] if brackets else []
 
