@@ -80,8 +80,8 @@ SCRIPTS = [
     (r"y_i(t) = x_i^{(t)} + u_i^{t-1} + v_i(t)^2", "y[t,i] = x[t,i] + u[t-1,i] + v[t,i]**2"),
     (r"B_{ij} = A^{-1}_{ij} + (A^{-1})_{ji} + A^{-T}_{ij}", "B[i,j] = inv(A)[i,j] + inv(A)[j,i] + inv(A)[j,i]"),
     (r"B_{ik} = W^T_{ik} + W^\top_{ik} + (W^{\mathsf{T}})_{ik}", "B[i,k] = W[k,i] + W[k,i] + W[k,i]"),
-    (r"a = \det A + \log\det A + |A| + \ln|A| + A_{ii}", "a = det(A) + logdet(A) + det(A) + logdet(A) + A[i,i]"),
-    (r"a_k = \log|C_k| + (C_k^{-1})_{ii}", "a[k] = logdet(C[k,:,:]) + inv(C[k,:,:])[i,i]"),
+    (r"a = \det A + \log\det A + |A| + \ln|A| + A_{ii}", "a = det(A) + log(det(A)) + det(A) + log(det(A)) + A[i,i]"),
+    (r"a_k = \log|C_k| + (C_k^{-1})_{ii}", "a[k] = log(det(C[k,:,:])) + inv(C[k,:,:])[i,i]"),
     (r"c_i = \varepsilon_{ijk} \delta_{jk} \epsilon_i", "c[i] = levi_civita[i,j,k] * delta[j,k] * epsilon[i]"),
     (r"\epsilon_{ijk} = x_{ijk}, a_k = \epsilon_{iik}", "epsilon[i,j,k] = x[i,j,k]; a[k] = epsilon[i,i,k]"),
 ]
@@ -222,7 +222,7 @@ def test_a_habit_from_elsewhere_gets_its_line_in_latex(habit, ours):
 @pytest.mark.parametrize(
     ("latex", "inputs", "said"),
     [
-        (r"y_i = x_i \;\;\; (3)", {}, r"\tag{3}"),
+        (r"y_i = x_i \; (3)", {}, r"\tag{3}"),
         ("h_t = h_{t-1} + h_{t+1}", {}, "both ways, h_{t-1} and h_{t+1}"),
         (r"y_i = \theta_{ij} + \theta_i", {}, r"as in \theta_{ij}"),
         (r"y = \frac{\partial (x_i x_i)}{\partial x_i}", {}, r"\frac{\partial y_{i}}{\partial x_{i}}"),

@@ -17,6 +17,10 @@ from .tree import HEADS
 _DECIMAL_COMMA = re.compile(r"(?<![\w.\[,])([0-9]+),([0-9]+)(?![\w\s,+-]{0,80}\])")
 _UNDERSCORED = re.compile(r"(\w+)_([a-z]{1,2}|[i-n]{3,4})")
 
+CHOOSE_BY_VALUE = (
+    "To choose by a real value, multiply by step(a - b). The other factor must be finite everywhere, since 0 * NaN is "
+    "NaN:\n    step(x) * log(relu(x) + (1 - step(x)))"
+)
 FORMULAS = {
     "sec": "1 / cos(u)",
     "csc": "1 / sin(u)",
@@ -41,7 +45,6 @@ _SPELLINGS = {
     "max": "maximum(a, b) for the larger of two, or max[i](x[i]) over an index",
     "min": "minimum(a, b) for the smaller of two, or min[i](x[i]) over an index",
     **{head: f"{head}[i](x[i]), which names the index" for head in HEADS if head not in ("max", "min")},
-    "where": "where[i<j](…) for a condition on indices, or step(a - b) * … for one on values",
     **dict.fromkeys(["dot", "inner", "matmul", "einsum"], "a product: A[i,j] * x[j] sums over j"),
     **dict.fromkeys(["tr", "trace"], "A[i,i]"),
     **dict.fromkeys(["pow", "power", "square"], "x**p"),
@@ -60,10 +63,8 @@ _SPELLINGS = {
     "pad": "pad(x[i-1]), round one tensor",
 }
 _NEED_CALLABLES = ("erfinv", "erfcinv", "erfcx", "erfi", "ndtri", "expi", "exp1", "i0", "i1", "j0", "j1", "lambertw")
-_ABSENT = (
-    *("floor", "ceil", "round", "mod", "sort", "argsort", "argmax", "argmin", "median", "fft", "ifft"),
-    *("expm", "logm", "sqrtm", "pinv", "svd", "qr"),
-)
+_PIECEWISE_CONSTANT = ("floor", "ceil", "round", "argsort", "argmax", "argmin")
+_ABSENT = ("mod", "sort", "median", "fft", "ifft", "expm", "logm", "sqrtm", "pinv", "svd", "qr")
 
 
 def formula_for(name: str) -> str | None:
@@ -77,12 +78,19 @@ def known_function_fix(name: str) -> str:
         return f"Write {op.name}."
     if formula := formula_for(name):
         return f"{name} is not built in. Define it with the line\n    function {name}(u) = {formula}"
+    if name == "where":
+        return f"Write where[i<j](…) for a condition on indices. {CHOOSE_BY_VALUE}"
     if name in _SPELLINGS:
         return f"Write {_SPELLINGS[name]}."
     if name in _NEED_CALLABLES:
         return f"{name} is not built in. Add the line 'function {name}', and pass callables for it and its derivatives."
+    if name in _PIECEWISE_CONSTANT:
+        return f"The notation has no {name}. Its derivative is 0, so compute it outside and pass it as an input."
     if name in _ABSENT:
-        return f"The notation has no {name}. Compute it outside, and pass the result as an input."
+        return (
+            f"The notation has no {name}. Write it with indices. Pass it as an input only if it does not depend on "
+            "what you differentiate by: no derivative flows through an input."
+        )
     return ""
 
 

@@ -8,6 +8,7 @@ from ..algebra.graph import strongly_connected
 from ..errors import TensorCalcError
 from . import limits
 from . import tree as s
+from .advice import CHOOSE_BY_VALUE
 from .recurrences import Recurrence, analyse
 from .sites import StatementReads
 from .starts import Starts
@@ -89,7 +90,7 @@ class Dependencies:
             order_of: dict[int, int] = {}  # by the id of a diff; inner ones come first
             for diff in [diff for name in group for line in self._reads[name] for diff in line.diffs][::-1]:
                 for variable in (variable for variable in diff.variables if variable.name in integers):
-                    fix = "Differentiate by a real input. To choose by a real value, multiply by step(a - b)."
+                    fix = f"Differentiate by a real input. {CHOOSE_BY_VALUE}"
                     raise TensorCalcError(
                         f"{variable.name} is used in a subscript or a condition, so it cannot vary", variable.span, fix
                     )

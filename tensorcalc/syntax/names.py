@@ -10,7 +10,7 @@ from .. import ops
 from ..errors import Span, TensorCalcError, nearest
 from . import limits
 from . import tree as s
-from .advice import decimal_comma, known_function_fix, underscored, unnamed_matrix
+from .advice import CHOOSE_BY_VALUE, decimal_comma, known_function_fix, underscored, unnamed_matrix
 from .characters import compatible
 from .printer import unparse
 from .subscripts import linear
@@ -160,7 +160,7 @@ def _subscript_count(rank: int) -> str:
 
 
 def _defined_lookup(read: s.Read) -> TensorCalcError:
-    fix = "Pass the positions as an integer input. To choose by a value, multiply by step(a - b) instead."
+    fix = f"Pass the positions as an integer input. {CHOOSE_BY_VALUE}"
     return TensorCalcError(f"{read.name} is defined in the spec, and only an input can be a subscript", read.span, fix)
 
 

@@ -18,6 +18,7 @@ from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms
 from ...algebra.nodes import Expr
 from ...errors import Span, TensorCalcError
 from .. import tree as s
+from ..advice import CHOOSE_BY_VALUE
 from ..dependencies import Dependencies
 from ..printer import unparse
 from ..sites import Site, StatementReads
@@ -233,8 +234,7 @@ class Ranges:
 
 
 LOOKUP_FIX = (
-    "Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…); "
-    "to compare real values, use step(a - b)."
+    f"Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…). {CHOOSE_BY_VALUE}"
 )
 
 

@@ -7,7 +7,7 @@ import re
 
 from ...errors import Span, TensorCalcError
 from ...syntax import tree as s
-from ...syntax.advice import decimal_comma
+from ...syntax.advice import CHOOSE_BY_VALUE, decimal_comma
 from ...syntax.tree import HEADS, KEYWORDS
 from ..reading import OPERAND_ENDS, Token, span_of
 
@@ -88,7 +88,7 @@ def _misplaced(tokens: list[Token], at: int) -> TensorCalcError:
     elif token.type == "EQUALS" and at:
         fix = "A statement has one =. A name is defined once, and never updated."
     elif token.type == "RELATION":
-        fix = "Compare indices in a condition, as in where[i<j](…), and values with step(a - b)."
+        fix = f"Compare indices in a condition, as in where[i<j](…). {CHOOSE_BY_VALUE}"
     elif token.type == "LSQB" and before in ("^-1", "**-1"):
         fix = "Write inv(A)[i,j] for the inverse of a matrix, or 1 / A[i,j] for those of its entries."
     elif token.type == "LSQB" and kinds[at - 1] == "EQUALS" and "COMMA" in kinds[at:]:

@@ -34,9 +34,19 @@ def call(reader: EquationReader, symbol: Tex, pending: deque[Tex]) -> s.Node | N
         reader.functions.setdefault(reference.name, symbol.span)
         value = s.Call(reference.name, (reader.expression(after.body),), len(reference.marks))
         return _finished(reader, value, symbol, reference.powers, pending.popleft())
+    # As a product, f(x) would need no bracket; and as an input, f would not be differentiated.
     is_lone = not after.scripts and after.body.kind in ("symbol", "list")
-    if is_lone and reference.subs and reference.tensor not in names.tensors:
-        fix = rf"For a product, write {symbol.written} \cdot {after.written}; for a function, a tensor of its values."
+    is_defined = reference.tensor in names.defined_names
+    if (is_lone and not reference.powers) or (reference.tensor in names.differentiated and not is_defined):
+        fix = rf"For a product, write {symbol.written} \cdot {after.written}; "
+        if is_defined:
+            fix += f"for the value that is defined, {symbol.written} alone."
+        elif reference.subs:
+            fix += "for a function, a tensor of its values."
+        else:
+            fix += (
+                f"for a function, give {symbol.written} its argument everywhere, and write its derivative with a prime."
+            )
         raise two_readings(symbol.written + after.written, symbol.span.to(after.span), fix)
     return None
 
@@ -101,7 +111,7 @@ def _call_builtin(reader: EquationReader, name: str, symbol: Tex, pending: deque
 
 def _applied(name: str, args: tuple[s.Node, ...], primes: int, symbol: Tex) -> s.Node:
     match name, args, primes:
-        case "log", (s.Call("det") as det,) | (s.Call("abs", (s.Call("det") as det,)),), 0:
+        case "log", (s.Call("abs", (s.Call("det") as det,)),), 0:
             return det.replace(name="logdet")
         case "pad", (body,), 0:
             return s.Pad(body)
@@ -118,7 +128,9 @@ def _applied(name: str, args: tuple[s.Node, ...], primes: int, symbol: Tex) -> s
 def _finished(reader: EquationReader, value: s.Node, symbol: Tex, powers: list[Tex], bracket: Tex | None) -> s.Node:
     """The call with its span, and the powers that stand on its name and on its bracket."""
     if any(power.kind == "minus" for power in powers):
-        raise two_readings(symbol.written, symbol.span, r"Write \frac{1}{f(x)}, or give the inverse function a name.")
+        inverse = ops.builtin("arc" + symbol.text)
+        other = rf"\operatorname{{{inverse.name}}}(x) for" if inverse else "give a name to"
+        raise two_readings(symbol.written, symbol.span, rf"Write \frac{{1}}{{f(x)}}, or {other} the inverse function.")
     span = symbol.span.to(bracket.span) if bracket else symbol.span
     value = reader.powers(value.replace(span=span), powers, span)
     return reader.raised(value, bracket) if bracket else value

@@ -57,6 +57,8 @@ class EquationReader(Subscripts, ABC):
         indexed = _indexed(self.names, self.equation, term)
         at_fault = term if indexed else culprit
         fix = f"Write every index, on both sides: {indexed}" if indexed else _EXAMPLES
+        if culprit.kind == "bracket" and (above := culprit.script("^")) and above.is_symbol("T") and not above.style:
+            fix += "\nIf T is a number, write ^{(T)}."
         return TensorCalcError(f"{at_fault.written} is matrix algebra without indices", at_fault.span, fix)
 
 

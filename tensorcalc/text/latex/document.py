@@ -29,7 +29,7 @@ _DEFINERS = (r"\newcommand", r"\renewcommand", r"\providecommand", r"\DeclareMat
 
 # Commands of LaTeX and of common packages that are other spellings of what the grammar knows.
 _PRELUDE = r"""
-\def\label#1{} \def\tag#1{} \def\hspace#1{} \def\vspace#1{} \def\phantom#1{} \def\vphantom#1{} \def\hphantom#1{}
+\def\label#1{} \def\tag#1{} \def\vspace#1{} \def\phantom#1{} \def\vphantom#1{} \def\hphantom#1{}
 \def\color#1{} \def\textcolor#1#2{{#2}} \def\boxed#1{#1} \def\ensuremath#1{#1} \def\mathop#1{#1} \def\mathclap#1{#1}
 \def\smash#1{#1} \def\intertext#1{\\} \def\shortintertext#1{\\} \def\lefteqn#1{#1} \def\substack#1{#1}
 \def\underset#1#2{#2_{#1}} \def\abs#1{\lvert#1\rvert}
@@ -111,13 +111,13 @@ class Formula(NamedTuple):
     bare: bool = False
 
 
-def split_document(text: str, file: str) -> tuple[list[Formula], list[Span]]:
-    """The formulas of a text, and its comments without their % signs."""
+def split_document(text: str, file: str) -> tuple[list[Formula], list[str], list[Span]]:
+    """The formulas of a text, the prose before and after each, and its comments without their % signs."""
     lexemes, comments = _lex(text, file)
     expanded = _expand(lexemes, dict(_prelude()))
     if not any(lexeme.text in _CLOSERS for lexeme in expanded):
-        return [Formula(expanded, bare=True)], comments
-    formulas, stream = [], Stream(expanded)
+        return [Formula(expanded, bare=True)], [], comments
+    formulas, prose, stream = [], [list[Lexeme]()], Stream(expanded)
     for opener in stream:
         if opener.text in _CLOSERS:
             doubled = opener.text == "$" and joined(stream.pending[-1:]) == "$" and stream.pending.pop()
@@ -126,7 +126,10 @@ def split_document(text: str, file: str) -> tuple[list[Formula], list[Span]]:
                 raise TensorCalcError("this $$ is never closed", opener.span, "Add the $$ that ends it.")
             inline = not doubled and opener.text in ("$", r"\(")
             formulas.append(Formula([opener, *inside] if "begin" in opener.text else inside, inline))
-    return formulas, comments
+            prose.append([])
+        else:
+            prose[-1].append(opener)
+    return formulas, [joined(words) for words in prose], comments
 
 
 def _lex(text: str, file: str) -> tuple[list[Lexeme], list[Span]]:

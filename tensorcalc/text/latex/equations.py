@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ...errors import TensorCalcError
+from ..advice import two_readings
 from .document import Formula
 from .tokens import BREAKS, CLOSERS, OPENERS, Token, tokenize
 
@@ -20,6 +21,7 @@ class Clause:
     tokens: list[Token] = field(default_factory=list)
     outer: list[Token] = field(default_factory=list)
     inline: bool = False
+    aligned: bool = False  # whether an & stands beside its relation
 
     def holds(self, *wanted: str) -> bool:
         return any(token.kind in wanted or token.text in wanted for token in self.outer if token.kind != "SYMBOL")
@@ -73,13 +75,31 @@ def _pieces(tokens: list[Token], inline: bool) -> Iterator[Clause]:
 def _join(pieces: list[Clause]) -> list[Clause]:
     """Joins the pieces between which a break only serves the layout."""
     clauses: list[Clause] = []
+    row: list[Clause] = []  # the clauses that the latest row holds a part of, with the one that was extended last
     for piece, following in zip(pieces, [*pieces[1:], None]):
         continued = following and following.tokens[0].kind in ("RELATION", "FOREIGN") and not following.follows("ROW")
-        if clauses and _continues(clauses[-1], piece, bool(continued) or piece.holds("RELATION", "FOREIGN")):
-            _extend(clauses[-1], piece)
+        starts_row = piece.follows("ROW", "LINE")
+        if row and _continues(row[-1], piece, bool(continued) or piece.holds("RELATION", "FOREIGN")):
+            if starts_row:
+                row = [_continued_by(piece, row)]
+            _extend(row[-1], piece)
         else:
             clauses.append(piece)
+            row = [piece] if starts_row else [*row, piece]
     return clauses
+
+
+def _continued_by(piece: Clause, row: list[Clause]) -> Clause:
+    r"""The clause of a row that the next row goes on with: not a remark, a range, or the u of \text{where} u = …"""
+    if row[-1].tokens[-1].kind in (*_JOINERS, "OPERATOR"):
+        return row[-1]
+    equations = [clause for clause in row if clause.holds("=", "FOREIGN")]
+    aligned = [clause for clause in equations if clause.aligned]
+    if len(aligned) > 1:
+        fix = "Give each derivation rows of its own, or repeat the left side."
+        raise two_readings("a row that goes on after two equations side by side", piece.tokens[0].span, fix)
+    main = [clause for clause in equations if clause is equations[0] or not clause.follows("PROSE")]
+    return (aligned or main or row)[-1]
 
 
 def _continues(clause: Clause, piece: Clause, relates: bool) -> bool:
@@ -94,6 +114,8 @@ def _continues(clause: Clause, piece: Clause, relates: bool) -> bool:
 
 
 def _extend(clause: Clause, piece: Clause) -> None:
+    is_at_relation = "RELATION" in (clause.tokens[-1].kind, piece.tokens[0].kind)
+    clause.aligned |= is_at_relation and any(token.text == "&" for token in piece.breaks)
     repeated = clause.tokens[-1].kind in ("TIMES", "RELATION") and clause.tokens[-1][:2] == piece.tokens[0][:2]
     if clause.tokens[-1].kind == piece.tokens[0].kind == "SIGN":  # print repeats the sign at which a line breaks
         repeated = clause.tokens.pop().text == "-" and piece.tokens[0].text == "+"
@@ -108,7 +130,13 @@ def _is_remark(clause: Clause) -> bool:
     texts = [t for t in clause.tokens if t.kind not in ("OPEN", "CLOSE")]
     if len(texts) < len(clause.tokens) and all(t.kind in ("DIGIT", "POINT") for t in texts):
         return True
-    return not clause.follows("LINE") and all(t.font.startswith(r"\text") for t in texts)
+    if clause.follows("LINE"):
+        return False
+    first = texts[0] if texts else None
+    is_phrase = first and first.font.startswith(r"\text") and " " in first.span.written.partition("{")[2]
+    if is_phrase and not clause.follows("ROW") and not clause.holds("RELATION"):  # as in \text{definition of } f
+        return True
+    return all(t.font.startswith(r"\text") for t in texts)
 
 
 def _is_range(clause: Clause) -> bool:

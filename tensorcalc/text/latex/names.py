@@ -31,9 +31,12 @@ class Reference:
 
 
 class Names:
-    """The names of a document: the rank of each tensor, and which are functions. Attaches brackets to `equations`."""
+    """The names of a document: the rank of each tensor, and which are functions. Attaches brackets to `equations`.
 
-    def __init__(self, equations: list[Equation], survey: Survey) -> None:
+    The prose calls `arrays` matrices or vectors, and `differentiated` names stand above the bar of a derivative.
+    """
+
+    def __init__(self, equations: list[Equation], survey: Survey, arrays: list[Tex]) -> None:
         self.survey = survey
         first = [symbol for symbol, *_ in survey.uses if (above := symbol.script("^")) and above.integer == 1]
         are_layers = not {found.symbol for found in survey.heads}.isdisjoint(first)  # as in z^1_i = W^1_{ij} x_j
@@ -47,6 +50,10 @@ class Names:
         self.powers = {(r.tensor, r.powers[0].integer or 0): len(r.subs) for r in heads + variables if _is_squared(r)}
         self.defined = {(self._named(r).tensor, len(r.subs)) for r in heads}
         self.defined_names = {name for name, _ in self.defined}
+        bodies = ((node.body, eq) for eq in equations for node in eq.tree.walk() if node.kind == "diff")
+        self.differentiated = {self.reference(body, eq).tensor for body, eq in bodies if body.kind == "symbol"}
+        called_arrays = (self.reference(symbol, Equation(symbol)) for symbol in arrays)
+        self.arrays = {r.tensor for r in called_arrays if not r.subs and ("shape", r.tensor) not in survey.declared}
         self.ranks: dict[str, Counter[int]] = defaultdict(Counter)
         self.tensors = set(self.defined_names) | set(survey.sizes.values()) | {"pi", "π"}
         self.called: set[str] = set()

@@ -22,6 +22,7 @@ from .expressions import Expressions
 from .names import Names
 from .parser import parse
 from .positions import Positions
+from .prose import called_arrays
 from .samples import read_samples
 from .statements import read_equation, restricted
 from .survey import Equation, Survey
@@ -39,7 +40,7 @@ _SKIP = re.compile(r"tensorcalc:\s*skip\s*")
 def read_latex(text: str, file: str = "") -> list[s.Statement]:
     """The statements that the equations of a LaTeX text make; `file` is its name in messages."""
     text = cleaned(text)
-    formulas, comments = split_document(text, file)
+    formulas, prose, comments = split_document(text, file)
     declarations = [
         found for comment in comments if _STATEMENT.match(comment.written) for found in _read_comment(comment)
     ]
@@ -50,7 +51,7 @@ def read_latex(text: str, file: str = "") -> list[s.Statement]:
         raise TensorCalcError("there is no equation in this LaTeX", Span(text, 0, 1, file) if text else None, fix)
     read_samples(equations)
     survey = Survey(equations, declarations)
-    names = Names(equations, survey)
+    names = Names(equations, survey, called_arrays(formulas, prose))
     readers = [Expressions(names, equation) for equation in equations]
     written = [ranged for reader in readers for ranged in read_equation(reader)]
     sizes = {size.name for found in declarations for size in found.walk() if isinstance(size, s.Size)}

@@ -60,6 +60,8 @@ def symbols(node: Tex) -> Iterator[tuple[Tex, Tex | None]]:
         if at and node.factors[at - 1].kind == "symbol" and factor.is_bracket("(") and factor.body.step:
             inner = []
         for script in factor.scripts:
+            if script.kind == "^" and script.body.letter == "T" and not factor.is_symbol("e"):
+                continue  # it is a transpose, unless T is a number somewhere else
             if script.kind == "^" and factor.kind != "operator" and not _may_be_indices(factor, script.body):
                 inner.append(script.body)
             elif script.kind == "_" and factor.kind != "operator":

@@ -32,6 +32,10 @@ def tensor(reader: EquationReader, symbol: Tex) -> s.Node:
         exponent, *others = reference.powers
         if not ((name, 0) in names.defined and exponent.kind == "number"):
             return reader.powers(s.Call("exp", (reader.expression(exponent),), span=span), others, span)
+    if not subs and name in names.arrays and name not in reader.scope:
+        error = reader.index_free(symbol, reader.term)
+        why = f"The text calls {symbol.written} a matrix or a vector. If it is a number, add the line '% shape {name}'."
+        raise TensorCalcError(error.cause, error.span, f"{error.fix}\n{why}")
     if not subs and (name, 0) not in names.defined:
         if name in reader.scope and ("integer", name) not in names.survey.declared:
             fix = f"Pass the positions as an input, such as p_{{{symbol.written}}}, or rename the number."

@@ -15,6 +15,9 @@ from .document import ENVIRONMENTS, Formula, Lexeme, Stream, joined
 _LAYOUT = re.compile(rf"\\(begin|end)\{{({'|'.join(ENVIRONMENTS)}|array|subarray)\}}")
 _HAS_COLUMNS = re.compile(r"\\begin\{(array|subarray|alignat|alignedat)\}")
 _LENGTH = re.compile(r"\[[-+\d. ]+(pt|em|ex|mm|cm|in)\]")
+_EMS = {"pt": 0.1, "em": 1.0, "ex": 0.43, "mm": 0.28, "cm": 2.8, "in": 7.2}  # in 10-point type
+_WIDTH = re.compile(rf"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*({'|'.join(_EMS)})")
+_GAP = 0.6  # the ems of space that set two equations apart: two word spaces, or three of \;
 OPENERS, CLOSERS = ("OPEN", "BEGIN", "CASES"), ("CLOSE", "END", "ENDCASES")
 OPERAND_ENDS = ("SYMBOL", "DIGIT", "PRIME", *CLOSERS)
 BREAKS = ("ROW", "LINE", "GAP", "PROSE", "COMMA")
@@ -46,6 +49,10 @@ def tokenize(formula: Formula) -> list[Token]:
             whole = span._replace(end=stream.argument_end)
             bold = range(whole.start, whole.end) if text in words.BOLD else bold
             stream.put_back([Lexeme(inside[0].text, whole)] if len(inside) == 1 else _braced(inside, whole))
+        elif text in words.SPACES or text == r"\hspace":
+            stream.put_back([lexeme])
+            if _width(stream) >= _GAP:
+                tokens.append(Token("GAP", "", span))
         elif text in words.SIZERS:
             if stream.peek() == ".":
                 stream.pending.pop()
@@ -70,6 +77,22 @@ def tokenize(formula: Formula) -> list[Token]:
             token = _token(Lexeme(text, span), stream)
             tokens.append(token._replace(style="bold") if span.start in bold and not token.style else token)
     return _nest(_fuse(tokens))
+
+
+def _width(stream: Stream) -> float:
+    r"""The ems in a run of spaces, which is taken from the stream. A length such as 0.1\textwidth counts as a gap."""
+    width = 0.0
+    while stream.pending:
+        text = words.canonical(stream.pending[-1].text)
+        if text == r"\hspace":
+            length = _WIDTH.match(joined(stream.argument(stream.pending.pop())))
+            width += float(length[1]) * _EMS[length[2]] if length else _GAP
+        elif text in words.SPACES or (text.isspace() and text != "\n"):
+            width += words.SPACES.get(text, 0)
+            stream.pending.pop()
+        else:
+            break
+    return width
 
 
 def _braced(lexemes: list[Lexeme], span: Span) -> list[Lexeme]:

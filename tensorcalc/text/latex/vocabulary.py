@@ -66,10 +66,13 @@ def canonical(text: str) -> str:
     return _UNICODE.get(text, text)
 
 
+SPACES = {r"\,": 0.17, r"\thinspace": 0.17, r"\:": 0.22, r"\>": 0.22, r"\;": 0.28, r"\!": -0.17, "~": 0.33}
+SPACES |= {r"\space": 0.33, r"\enspace": 0.5, r"\hfill": 1}
+"""The width of each space, in em."""
 IGNORED = (
-    _commands(", ; : ! > / nonumber notag limits nolimits displaystyle textstyle scriptstyle thinspace enspace space")
-    | _commands("allowbreak displaybreak qedhere strut mathstrut hfill small footnotesize large Large it cal sf tt")
-    | {"~", ""}
+    _commands("/ nonumber notag limits nolimits displaystyle textstyle scriptstyle")
+    | _commands("allowbreak displaybreak qedhere strut mathstrut small footnotesize large Large it cal sf tt")
+    | {*SPACES, ""}
 )
 SIZERS = _commands("left right middle mleft mright") | {
     f"\\{size}{side}" for size in ("big", "Big", "bigg", "Bigg") for side in ("", "l", "r", "m")

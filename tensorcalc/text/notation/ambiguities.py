@@ -19,6 +19,7 @@ from ..advice.notation import no_transpose_sign
 from ..reading import Token, span_of
 
 _LINE_END = re.compile(r"[\s.,]*?(?:[\n#]|\Z)")
+_NUMBER_AT_END = re.compile(r"[\d.]+(?:[eE][-+]?\d+)?\Z")
 _NEARBY = 200  # characters after sum_i in which to look for its index
 
 
@@ -81,6 +82,17 @@ def _check_bare_function(name: str, left: Any, right: Any) -> None:
         raise TensorCalcError(f"a power of {name} goes after its argument", span, fix)
     fix = f"Write {name}({argument}), or {name} * {argument} if {name} is a number."
     raise TensorCalcError(f"the argument of {name} needs brackets", span, fix)
+
+
+def check_not_imaginary(statement: s.Statement) -> None:
+    """Refuse 2j and 1i. In a subscript or a condition the letter is an index, and no `Read`."""
+    for read in statement.walk():
+        if isinstance(read, s.Read) and not read.subs and read.name in ("j", "J", "i") and (span := read.span):
+            number = _NUMBER_AT_END.search(span.text[max(0, span.start - _NEARBY) : span.start])
+            if number and (read.name != "i" or number[0] == "1"):
+                fix = f"Write the real and imaginary parts as two tensors; or {number[0]} * {read.name} for a product."
+                at = span._replace(start=span.start - len(number[0]))
+                raise TensorCalcError(f"{at.written} is a complex number, and every value here is real", at, fix)
 
 
 def check_not_reduction(left: Any, right: Any, last: Any) -> None:

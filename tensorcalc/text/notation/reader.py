@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from ... import ops
@@ -13,7 +14,14 @@ from ...syntax import tree as s
 from ...syntax.tree import HEADS
 from ..advice.notation import unexpected_token
 from ..reading import Token, parser, span_of
-from .ambiguities import check_bare_functions, check_not_reduction, check_power, check_space, is_bracketed
+from .ambiguities import (
+    check_bare_functions,
+    check_not_imaginary,
+    check_not_reduction,
+    check_power,
+    check_space,
+    is_bracketed,
+)
 from .tokens import statements
 
 _TYPE_CODES = {"NAME": "n", "LSQB": "[", "COMMA": ",", "RSQB": "]"}
@@ -33,6 +41,8 @@ def read(text: str, file: str = "") -> list[s.Statement]:
             starts = [token.span.start for token in tokens]
             at = starts.index(error.token.span.start) if isinstance(error.token, Token) else None
             raise unexpected_token(tokens, at) from None
+        if any(a.type == "NUMBER" and b.type == "NAME" for a, b in pairwise(packed)):
+            check_not_imaginary(found[-1])
         if any(token.type == "NAME" and ops.builtin(token.value) for token in packed):
             suspects.append(found[-1])
     check_bare_functions(suspects, found)
