@@ -1,5 +1,6 @@
 """A seeded slice of the campaign, and checks of the campaign itself."""
 
+from contextlib import suppress
 from random import Random
 
 import numpy as np
@@ -12,6 +13,7 @@ from .tree import Diff, Read, Statement, free
 
 pytest.importorskip("torch", reason="the oracle runs on PyTorch")
 
+from . import claims, hard  # noqa: E402
 from .oracle import Unsuitable, evaluate  # noqa: E402
 from .reduction import reduced  # noqa: E402
 
@@ -79,6 +81,35 @@ def test_a_case_that_once_disagreed(route, seed):
     require(route)
     [(_, case, expected)] = solved([seed])
     assert fault(case, route, expected) is None
+
+
+@pytest.mark.parametrize(("route", "seeds"), [("values", range(120)), ("opened", range(120, 150))])
+def test_hard_inputs_are_held_to_the_error_of_autodiff(route, seeds):
+    faults = {}
+    for seed in seeds:
+        with suppress(Unsuitable):
+            case = hard.hardened(generate(rng := Random(seed)), rng)
+            faults[seed] = fault(case, route, hard.expectations(case), hard.beyond_the_rule)
+    assert len(faults) > len(seeds) / 2
+    assert {seed: found for seed, found in faults.items() if found} == {}
+
+
+def test_the_rule_allows_a_hundred_times_the_error_and_no_more():
+    expected = {"y": hard.Expected(np.ones(2), np.array([True, False]), 1e-7)}
+    assert hard.beyond_the_rule({"y": np.array([1 + 9e-6, np.nan])}, expected) is None
+    assert hard.beyond_the_rule({"y": np.array([1 + 2e-5, 1])}, expected).kind == "inaccurate"
+    assert hard.beyond_the_rule({"y": np.array([np.nan, 1])}, expected).kind == "not finite"
+
+
+def test_no_false_claim_passes():
+    faults = {}
+    for seed in range(30):
+        with suppress(Unsuitable):
+            case = claims.with_a_changed_copy(generate(rng := Random(seed)), rng)
+            if claims.is_false(case):
+                faults[seed] = claims.false_verdict(case)
+    assert len(faults) >= 10
+    assert {seed: found for seed, found in faults.items() if found} == {}
 
 
 def test_the_specs_use_every_construct():
