@@ -28,6 +28,7 @@ def refusal(text):
         r"&& \text{since $u = 5x$}",
         r"\hspace{2em} \text{power rule}",
         r"\quad (7)",
+        r"&& \mathrm{linearity}",
         r"\quad \textit{expand}",
     ],
 )
@@ -35,6 +36,14 @@ def refusal(text):
 def test_a_row_goes_on_with_the_equation_and_not_its_remark(remark, rest, expected):
     text = rf"$p = x^3$ \begin{{align}} \frac{{dp}}{{dx}} &= x^2 + 2x^2 {remark} \\ {rest} \end{{align}}"
     assert verdicts(text) == expected
+
+
+def test_so_does_a_formula_that_starts_with_an_equals_sign():
+    assert verdicts(r"$$p = x^2$$ $$\frac{dp}{dx} = x + x \quad \text{with } u = 3x$$ $$= 3x$$") == [True, False]
+
+
+def test_a_row_of_words_between_two_steps_is_refused():
+    assert "row of words" in refusal(r"\begin{align} p &= x + x \\ & \text{add them} \\ &= 3x \end{align}").cause
 
 
 def test_two_derivations_side_by_side_are_refused():
@@ -56,6 +65,7 @@ def test_a_thin_space_does_not(space):
     "text",
     [
         r"$E = (Ax - b)^T (Ax - b)$",
+        r"$E = x^t A x$",
         r"$G = u (v + w)^T$",
         r"$E = \frac{1}{T} (Ax - b)^T (Ax - b)$",
         r"$E = x^T A x / T$",
@@ -76,6 +86,8 @@ def test_a_power_of_t_can_be_written(text):
     [
         r"$y = f_2(f_1(x))$, $\frac{dy}{dx} = \frac{df_2}{df_1} \frac{df_1}{dx}$",
         r"$y = h(3x + 1)$, $\frac{dy}{dx} = 3 \frac{dh}{dx}$",
+        r"$y = h(3x)$, $\frac{dy}{dx} = 3 \frac{d}{dx} h$",
+        r"$y = h(g(3x))$, $\frac{dy}{dx} = \frac{dy}{dh}$",
         r"$y = g(x) + g$",
         r"$E = w^2$, $\frac{\partial E(w)}{\partial w} = 3w^2$",
     ],
@@ -97,6 +109,10 @@ SQUARE = r" $$S = (P + tQ)^2$$ $$\frac{dS}{dt} = 2 (P + tQ) Q$$"
         r"Let $P$ and $Q$ be $n \times n$ matrices.",
         r"Take two square matrices $P, Q$.",
         r"Here $Q$ is a real, symmetric \emph{matrix}",
+        "Let P and Q be matrices.",
+        r"Let $t$ be a number and $Q$ a matrix.",
+        r"$P$ is symmetric and invertible.",
+        r"For $P \in M_n(\mathbb{R})$,",
         r"The matrix~$S(t)$ is",
         r"With $P, Q \in \mathbb{R}^{n \times n}$,",
         r"\newcommand{\R}{\mathbb R} $$c = 1, \quad Q \in \R^d$$",
@@ -112,6 +128,7 @@ def test_what_the_text_calls_a_matrix_is_no_number(prose):
     [
         r"Let $P$ be the trace of a matrix.",
         r"Here $Q$ is the matrix norm.",
+        r"Given a matrix $Z$, $t$ is the step.",
         r"The $P \times Q$ matrix is not needed.",
         r"With $P, Q \in \mathbb{R}$ and $t \in \mathbb{R}^1$,",
         r"$$c = Q, \quad v \in \mathbb{R}^n$$",

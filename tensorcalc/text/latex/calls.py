@@ -34,8 +34,12 @@ def call(reader: EquationReader, symbol: Tex, pending: deque[Tex]) -> s.Node | N
         reader.functions.setdefault(reference.name, symbol.span)
         value = s.Call(reference.name, (reader.expression(after.body),), len(reference.marks))
         return _finished(reader, value, symbol, reference.powers, pending.popleft())
-    # As a product, f(x) would need no bracket; and as an input, f would not be differentiated.
-    is_lone = not after.scripts and after.body.kind in ("symbol", "list")
+    # As a product, f(x) or f(g(x)) would need no bracket; and as an input, f would not be differentiated.
+    kinds = [part.kind for part in after.body.factors]
+    is_nested = kinds == ["symbol", "bracket"] and names.is_function(
+        names.reference(after.body.body, reader.equation).name
+    )
+    is_lone = not after.scripts and (kinds in (["symbol"], ["list"]) or (is_nested and not after.body.body.style))
     is_defined = reference.tensor in names.defined_names
     if (is_lone and not reference.powers) or (reference.tensor in names.differentiated and not is_defined):
         fix = rf"For a product, write {symbol.written} \cdot {after.written}; "

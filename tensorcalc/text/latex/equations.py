@@ -41,10 +41,14 @@ class Clause:
 def find_clauses(formulas: list[Formula]) -> list[Clause]:
     """The equations in order, each followed by what may be its conditions, such as `i = 1, \\dots, N`."""
     clauses: list[Clause] = []
+    last_row: list[Clause] = []
     for formula in formulas:
-        found = _join(list(_pieces(tokenize(formula), formula.inline)))
-        if found and found[0].tokens[0].text == "=" and clauses and clauses[-1].is_equation:
-            _extend(clauses[-1], found.pop(0))
+        found, row = _join(list(_pieces(tokenize(formula), formula.inline)))
+        if found and found[0].tokens[0].text == "=" and last_row:
+            first = found.pop(0)
+            _extend(continued := _continued_by(first, last_row), first)
+            row = [continued if clause is first else clause for clause in row]
+        last_row = row if any(clause.is_equation for clause in row) else last_row
         after_equation = False
         for clause in found:
             if _matters(clause, after_equation):
@@ -72,10 +76,10 @@ def _pieces(tokens: list[Token], inline: bool) -> Iterator[Clause]:
         yield piece
 
 
-def _join(pieces: list[Clause]) -> list[Clause]:
-    """Joins the pieces between which a break only serves the layout."""
+def _join(pieces: list[Clause]) -> tuple[list[Clause], list[Clause]]:
+    """Joins the pieces between which a break only serves the layout. Gives all the clauses, and the last row's."""
     clauses: list[Clause] = []
-    row: list[Clause] = []  # the clauses that the latest row holds a part of, with the one that was extended last
+    row: list[Clause] = []
     for piece, following in zip(pieces, [*pieces[1:], None]):
         continued = following and following.tokens[0].kind in ("RELATION", "FOREIGN") and not following.follows("ROW")
         starts_row = piece.follows("ROW", "LINE")
@@ -86,7 +90,7 @@ def _join(pieces: list[Clause]) -> list[Clause]:
         else:
             clauses.append(piece)
             row = [piece] if starts_row else [*row, piece]
-    return clauses
+    return clauses, row
 
 
 def _continued_by(piece: Clause, row: list[Clause]) -> Clause:
@@ -98,6 +102,9 @@ def _continued_by(piece: Clause, row: list[Clause]) -> Clause:
     if len(aligned) > 1:
         fix = "Give each derivation rows of its own, or repeat the left side."
         raise two_readings("a row that goes on after two equations side by side", piece.tokens[0].span, fix)
+    if not equations and row[0].follows("ROW") and _is_remark(row[0]):
+        fix = "If it is a remark, put it at the end of a row; if it is a left side, put the = on its row."
+        raise two_readings("a row of words before an =", row[0].tokens[0].span, fix)
     main = [clause for clause in equations if clause is equations[0] or not clause.follows("PROSE")]
     return (aligned or main or row)[-1]
 
@@ -136,7 +143,8 @@ def _is_remark(clause: Clause) -> bool:
     is_phrase = first and first.font.startswith(r"\text") and " " in first.span.written.partition("{")[2]
     if is_phrase and not clause.follows("ROW") and not clause.holds("RELATION"):  # as in \text{definition of } f
         return True
-    return all(t.font.startswith(r"\text") for t in texts)
+    fonts = (r"\text", r"\mbox", r"\mathrm") if any(t.text == "&" for t in clause.breaks) else (r"\text",)
+    return all(t.font.startswith(fonts) for t in texts)
 
 
 def _is_range(clause: Clause) -> bool:

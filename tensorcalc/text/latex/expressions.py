@@ -63,11 +63,7 @@ class Expressions(EquationReader):
             raise TensorCalcError(f"nothing follows {node.written}", node.span, "Add what it applies to.")
         if node.is_bracket() and node.script("_") and node.body.kind == "symbol":
             node = replace(node.body, scripts=node.body.scripts + node.scripts, span=node.span)
-        if (
-            pending
-            and _may_be_a_row(node, pending[0])
-            and not self.names.transposes(node, node.scripts[-1].body, self.equation)
-        ):
+        if _may_be_a_row(node, pending) and not self.names.transposes(node, node.scripts[0].body, self.equation):
             fix = rf"Write every index for a transpose, or {node.written} \cdot {pending[0].written} for a power."
             raise two_readings(f"{node.written} before a factor", node.span, fix)
         match node.kind:
@@ -125,14 +121,16 @@ class Expressions(EquationReader):
         return s.Diff(body, tuple(reads), span=node.span)
 
 
-def _may_be_a_row(node: Tex, after: Tex) -> bool:
-    """Whether it is like the `(Xw - y)^T` or `x^T` that starts an inner product, in a text where T is also a number."""
+def _may_be_a_row(node: Tex, pending: deque[Tex]) -> bool:
+    """Whether it is like the `(Xw - y)^T` that starts an inner product, or the `x^t` or `x^H` of `x^t A x`."""
+    if not pending or len(node.scripts) != 1 or not (above := node.script("^")):
+        return False
     is_latin = node.kind == "symbol" and len(node.text) == 1 and node.text != "e"
     return (
-        [(script.kind, script.parts and script.body.letter) for script in node.scripts] == [("^", "T")]
+        (above.letter == "T" or (above.letter in ("t", "H") and node.bare in pending))
         and (is_latin or node.is_bracket("(", "["))
-        and after.kind in ("symbol", "bracket")
-        and not any(part.kind == "_" for factor in (node, after) for part in factor.walk())
+        and pending[0].kind in ("symbol", "bracket")
+        and not any(part.kind == "_" for factor in (node, pending[0]) for part in factor.walk())
     )
 
 

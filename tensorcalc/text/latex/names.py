@@ -50,8 +50,7 @@ class Names:
         self.powers = {(r.tensor, r.powers[0].integer or 0): len(r.subs) for r in heads + variables if _is_squared(r)}
         self.defined = {(self._named(r).tensor, len(r.subs)) for r in heads}
         self.defined_names = {name for name, _ in self.defined}
-        bodies = ((node.body, eq) for eq in equations for node in eq.tree.walk() if node.kind == "diff")
-        self.differentiated = {self.reference(body, eq).tensor for body, eq in bodies if body.kind == "symbol"}
+        self.differentiated = {self.reference(body, eq).tensor for eq in equations for body in _differentiated(eq.tree)}
         called_arrays = (self.reference(symbol, Equation(symbol)) for symbol in arrays)
         self.arrays = {r.tensor for r in called_arrays if not r.subs and ("shape", r.tensor) not in survey.declared}
         self.ranks: dict[str, Counter[int]] = defaultdict(Counter)
@@ -314,6 +313,18 @@ def _texts(bracket: Tex) -> set[str]:
 def _variables(tree: Tex) -> list[Tex]:
     derivatives = (node for node in tree.walk() if node.kind in ("diff", "d"))
     return [part for node in derivatives for part in node.parts[node.kind == "diff" :] if part.kind == "symbol"]
+
+
+def _differentiated(tree: Tex) -> list[Tex]:
+    """The f of df/dx, and of d/dx f; but not the x of dx_i/dx_j."""
+    fractions = (node.parts for node in tree.walk() if node.kind == "diff")
+    bodies = [body for body, *variables in fractions if all(body.text != variable.text for variable in variables)]
+    bodies += [
+        node.parts[-1]
+        for node in tree.walk()
+        if node.kind == "product" and "d" in (part.kind for part in node.parts[-2:-1])
+    ]
+    return [body for body in bodies if body.kind == "symbol"]
 
 
 def _is_squared(reference: Reference) -> bool:
