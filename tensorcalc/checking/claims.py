@@ -26,7 +26,7 @@ from .comparison import (
     ran_out_of_memory,
     worst_entry,
 )
-from .diagnosis.examples import as_counterexample, samples_for_diagnosis, shrunk, special_cases
+from .diagnosis.examples import as_counterexample, negative_labels, samples_for_diagnosis, shrunk, special_cases
 from .diagnosis.repair import RepairSearch
 from .inputs.constraints import Constraints
 from .inputs.sampler import Sample, Sampler
@@ -34,6 +34,7 @@ from .inputs.sizes import with_free_sizes
 from .proof import proves
 from .reference import Evaluation, Point
 from .reference.arrays import Array
+from .regions import exceptional_points, is_excluded_region, right_side_as_written, with_lookups_of_left_side
 from .report import Result
 
 _RIGHT_UNDEFINED = Unusable("the right side is undefined there")
@@ -48,8 +49,9 @@ class SizeConflict(Exception):
 class SidesComparison(Comparison):
     """Compares the two sides of a claim, which are the sampler's two `names`.
 
-    A sample is of no use where the left side has a value and the right has none. If the comparison is `strict`, that is
-    a mismatch, unless the cause is a function outside its domain, as in log(-1), and not a division by zero.
+    Where the left side has a value and the right has none, a far sample is a mismatch if that is so in a whole region.
+    Any other is of no use, unless the comparison is `strict`: then it is a mismatch if the user gave the inputs, or if
+    the cause is a division by zero, and not a function outside its domain as in log(-1).
     """
 
     strict: bool = False
@@ -69,7 +71,13 @@ class SidesComparison(Comparison):
         if not isinstance(outcome, Agreement):
             return outcome
         if (only_left_defined := np.isfinite(left) & ~defined).any():
-            if self.strict and not sample.observations.outside_domain:
+            if sample.far_domain is not None:
+                is_mismatch = is_excluded_region(sampler, sample, only_left_defined, sides)
+            else:
+                is_mismatch = self.strict and (
+                    bool(sampler.constraints.kinds) or not sample.observations.outside_domain
+                )
+            if is_mismatch:
                 return worst_entry(sample, only_left_defined, left, right)
             return _RIGHT_UNDEFINED
         return outcome if defined.any() or not defined.size else UNDEFINED
@@ -111,6 +119,15 @@ class ClaimCheck:
             return result.with_notes("it was checked at smaller sizes than those given")
         return result
 
+    def about_undefined(self, derivatives: Sequence[tuple[str, str]]) -> Result:
+        """The verdict on a claim with derivatives of undefined names: as inputs they would make it 0 == 0."""
+        names = " or ".join(dict.fromkeys(name for name, _ in derivatives))
+        name, variable = derivatives[0]
+        advice = (
+            f"define {name} in terms of {variable}, if need be by an unknown function, as in {name} = f({variable})"
+        )
+        return Result(self.label, "undecided", f"nothing defines {names}, which it differentiates", notes=[advice])
+
     def _with_free_sizes(self, above: int) -> ClaimCheck:
         program, constraints = with_free_sizes(self.program, above), self.constraints.at_any_size()
         return dataclasses.replace(self, program=program, constraints=constraints)
@@ -118,11 +135,12 @@ class ClaimCheck:
     def _sampler_for_both_sides(self) -> Sampler:
         try:
             program, left, right = self.program.claim(self.number)
+            program = with_lookups_of_left_side(program, left, right)
             constraints = self.constraints.within(program)
             program.shapes.resolve(constraints.first_shapes, constraints.sizes)
         except TensorCalcError as error:
             raise SizeConflict(error.cause) from None
-        return Sampler(program, [left, right], constraints, self.seed)
+        return Sampler(program, [left, right], constraints, self.seed, scope=[left])
 
     def _sampler_for_left_side(self) -> Sampler:
         """Samples where the left side is defined, whatever the right side asks of the sizes."""
@@ -166,20 +184,25 @@ class ClaimCheck:
             return self._refuted(dataclasses.replace(comparison, careful=False), tally).with_notes(*notes)
         result = tally.result(self.label, "the two sides agree").with_notes(*notes)
         restrictions = sampler.free.notes_on(sampler.domain)
+        exceptions = exceptional_points(sampler) if result.holds else []
         if result.holds and proves(sampler.program, left, right):
             reason = f"the two sides have one normal form, for all {'such sizes' if notes else 'sizes'}"
             reason += ", wherever both are defined" if restrictions else ""
-            return dataclasses.replace(result, verdict="proved", reason=reason, notes=notes)
-        return result.with_notes(*restrictions)
+            return dataclasses.replace(result, verdict="proved", reason=reason, notes=[*notes, *exceptions])
+        return result.with_notes(*restrictions, *exceptions)
 
     def _refuted(self, comparison: SidesComparison, tally: Tally) -> Result:
         assert tally.mismatch
         sampler = comparison.sampler
-        left, right = sampler.names
+        left, _ = sampler.names
         statements, formula = self._correct_formula()
         samples = samples_for_diagnosis(comparison, tally.mismatch)
-        diagnosis = special_cases(comparison, samples)
-        if edit := RepairSearch(sampler, left, right, samples).first_repair(statements):
+        diagnosis = [*negative_labels(comparison, tally.mismatch), *special_cases(comparison, samples)]
+        if tally.mismatch.sample.far_domain is not None and not np.isfinite(tally.mismatch.right):
+            narrowed = sampler.free.described(sampler.domain)
+            agrees = f"; it agrees with {narrowed}, which you can ask for by keyword" if narrowed else ""
+            diagnosis.insert(0, f"the right side is undefined in a region where the left side is defined{agrees}")
+        if edit := RepairSearch(sampler, right_side_as_written(sampler), samples).first_repair(statements):
             corrected = implicit(s.Claim(self.claim.left, edit.applied()))
             diagnosis.insert(0, f"{edit.mistake}; write\n{unparse(corrected)}")
         example = as_counterexample(sampler, shrunk(comparison, tally.mismatch), left, _SIDES)

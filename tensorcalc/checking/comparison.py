@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import numbers
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -80,14 +81,25 @@ class Comparison(ABC):
 
     sampler: Sampler
     careful: bool = field(default=True, kw_only=True)
+    takes_limits: ClassVar[bool] = True
+    """Whether inputs of -inf, where the spec as written has no value, may be approached instead."""
 
     @abstractmethod
     def _compare(self, sample: Sample) -> Outcome:
         """The outcome at a sample where the spec could be evaluated."""
 
     def at(self, sample: Sample) -> Outcome:
+        outcome = self._exactly_at(sample)
+        if isinstance(outcome, Unusable) and self.takes_limits:
+            nearby = map(self._exactly_at, self.sampler.approaching(sample))
+            return next((each for each in nearby if isinstance(each, Agreement)), outcome)
+        return outcome
+
+    def _exactly_at(self, sample: Sample) -> Outcome:
         if sample.problem:
             return Unusable(sample.problem)
+        if sample.far_domain is not None and sample.observations.near_overflow:
+            return UNDEFINED
         try:
             return self._compare(sample)
         except TooLarge:
@@ -98,8 +110,8 @@ class Comparison(ABC):
     def first_mismatch(self, samples: Iterable[Sample]) -> Mismatch | None:
         return next((outcome for outcome in map(self.at, samples) if isinstance(outcome, Mismatch)), None)
 
-    def tally(self, samples: Iterable[Sample], wanted: int, seek_branches: bool = True) -> Tally:
-        """Compare until `wanted` samples agree. Then, to `seek_branches`, try each side of a kink that they missed."""
+    def tally(self, samples: Iterable[Sample], wanted: int, explore: bool = True) -> Tally:
+        """Compare until `wanted` samples agree. Then, to `explore`, try the kinks, signs and scales they missed."""
         sampler, sizes = self.sampler, self.sampler.sizes
         if sampler.constraints.fixed.issuperset([*sampler.inputs, *sampler.functions]) and not sampler.size_keywords:
             wanted = 1  # every sample is the same
@@ -118,7 +130,8 @@ class Comparison(ABC):
             is_hopeless = outcome == _TOO_LARGE and not agreed
             if is_hopeless or (len(agreed) >= wanted and not _agreed_only_at_size_1(agreed, unusable)):
                 break
-        if seek_branches and (mismatch := self.first_mismatch(sampler.samples_on_new_branches(agreed))):
+        further = itertools.chain(sampler.samples_on_new_branches(agreed), sampler.far_samples(agreed))
+        if explore and (mismatch := self.first_mismatch(further)):
             return Tally(len(agreed), mismatch)
         remarks = [note for note, count in notes.items() if note and 2 * count > len(agreed)]
         longest = max((sample.point.sizes[dim] for sample in agreed for dim in sizes.used), default=0)
@@ -129,12 +142,31 @@ class Comparison(ABC):
         obstacle = max(obstacles, key=obstacles.__getitem__, default=sizes.problem)
         return Tally(len(agreed), None, enough, remarks, obstacle, "" if obstacles else sizes.advice)
 
-    def rounding_error(self, point: Point, value: Any, recompute: Recompute) -> Array:
+    def rounding_error(self, sample: Sample, value: Any, recompute: Recompute) -> Array:
         """A bound on the rounding error of a computed value, from how it changes with the last digits of its inputs."""
         rng, spread = self.sampler.rng("jitter"), np.zeros(np.shape(value))
+        least_jump = self._least_jump(sample, value)
         for _ in range(_JITTERS):
-            spread = np.fmax(spread, np.abs(recompute(self.sampler.jittered(point, rng), rng) - value))
+            change = np.abs(recompute(self.sampler.jittered(sample.point, rng), rng) - value)
+            spread = np.fmax(spread, np.where(change > least_jump, 0, change))
         return 30 * spread
+
+    def _least_jump(self, sample: Sample, value: Any) -> float:
+        """The change beyond which a value has left a kink on which the user put it. Such a change is no rounding."""
+        is_put_on_kink = sample.observations.on_kinks and self.sampler.constraints.fixed
+        return 1e-6 * max(magnitude(value), 1) if is_put_on_kink else np.inf
+
+    def _far_allowance(self, sample: Sample, expected: Array) -> float:
+        """How much more two values may differ at a far sample, where a right formula can lose most of its digits.
+
+        At x = 36, `log(1 - sigmoid(x))` has two digits left, and `1 - tanh(x)**2` has none.
+        """
+        if sample.far_domain is None:
+            return 0
+        if sample.observations.largest_saturating < 4:
+            return 1e-3 * magnitude(expected)
+        inputs = [sample.point.values[name] for name in self.sampler.inputs]
+        return 0.1 * max(1, *map(magnitude, [expected, *inputs]))
 
     def _compare_arrays(
         self,
@@ -154,13 +186,14 @@ class Comparison(ABC):
         if underflowed.size and underflowed.all():
             return _UNDERFLOW
         gap = np.abs(left - right)
-        wrong = np.isfinite(left) & ~underflowed & ~(gap <= allowed)  # so a NaN on the right is wrong
+        wrong = np.isfinite(left) & ~underflowed & ~(gap <= allowed + self._far_allowance(sample, left))  # NaN is wrong
         if wrong.any():
-            left_error, right_error = self.rounding_error(sample.point, sides, recompute)
+            left_error, right_error = self.rounding_error(sample, sides, recompute)
             wrong &= ~(gap <= coarseness * left_error + right_error)
         if wrong.any() and self.careful and self.sampler.derivatives:
             was_far_off = (wrong & (gap > 1e-6 * magnitude(left))).any()
-            wrong &= ~self._is_too_small_to_measure(names, sample, gap / coarseness)
+            is_jump = gap > self._least_jump(sample, left)
+            wrong &= is_jump | ~self._is_too_small_to_measure(names, sample, gap / coarseness)
             if was_far_off and not wrong.any():
                 return _LOST_IN_ROUNDING
         return worst_entry(sample, wrong, left, right) if wrong.any() else Agreement()

@@ -20,6 +20,7 @@ from .comparison import UNDEFINED, Agreement, Comparison, Mismatch, Outcome, Unu
 from .diagnosis.examples import as_counterexample, shrunk
 from .inputs.sampler import Sample, Sampler, defining_statements
 from .inputs.sizes import with_free_sizes
+from .kinks import slopes_at_kink
 from .reference import Evaluation, Point
 from .reference.arrays import Array, Labelled, TooLarge, contract, magnitude
 from .reference.differences import index_uses, weighted_sum
@@ -68,7 +69,7 @@ def check_derivatives(sampler: Sampler, names: list[str], examples: int | None) 
 
 def _verdict(sampler: Sampler, name: str, samples: Iterator[Sample], examples: int) -> Result:
     comparison = DerivativeComparison(sampler, name)
-    tally = comparison.tally(samples, examples, seek_branches=False)  # differences are unreliable at extreme values
+    tally = comparison.tally(samples, examples, explore=False)  # differences are unreliable at extreme values
     if tally.mismatch is None:
         return tally.result(name, "agrees with finite differences")
     sides = ("the formula", "the finite difference")
@@ -111,10 +112,18 @@ class DerivativeComparison(Comparison):
             for n, indices in enumerate(self._variable_indices)
             if math.prod(sizes[index] for index in indices) > _DIRECTIONS
         ]
-        if not directions or not is_finite:
-            return _StepSearch(self, sample, []).outcome()
+        outcome = self._along(directions, sample) if is_finite else _StepSearch(self, sample, []).outcome()
+        is_in_doubt = self.sampler.constraints.kinds or not isinstance(outcome, Agreement)
+        if sample.observations.on_kinks and is_in_doubt:
+            try:
+                return _StepSearch(self, sample, []).outcome_on_kink()
+            except TooLarge:
+                return _StepSearch(self, sample, directions).outcome_on_kink()
+        return outcome
+
+    def _along(self, directions: list[Labelled], sample: Sample) -> Outcome:
         outcome = _StepSearch(self, sample, directions).outcome()
-        if isinstance(outcome, Agreement) or outcome == _INEXACT:
+        if not directions or isinstance(outcome, Agreement) or outcome == _INEXACT:
             return outcome
         try:
             return _StepSearch(self, sample, []).outcome()
@@ -122,14 +131,20 @@ class DerivativeComparison(Comparison):
             return outcome._replace(entry=None) if isinstance(outcome, Mismatch) else outcome
 
 
-def _richardson_weights(used: range) -> Array:
-    """The weights that take these differences of a ladder to a step of 0, given an error in even powers of the step."""
-    x = _LADDER**2
-    return np.array([math.prod(x[m] / (x[m] - x[n]) for m in used if m != n) * (n in used) for n in range(len(x))])
+def _extrapolations(power: int) -> Array:
+    """The weights that take a ladder to a step of 0, given an error in the powers of `step ** power`.
+
+    The first column uses all five differences. The others use the first four and the last four, which show the error.
+    """
+    x = _LADDER**power
+
+    def weights(used: range) -> list[float]:
+        return [math.prod(x[m] / (x[m] - x[n]) for m in used if m != n) * (n in used) for n in range(len(x))]
+
+    return np.array([weights(used) for used in (range(5), range(4), range(1, 5))]).T
 
 
-_EXTRAPOLATIONS = np.array([_richardson_weights(used) for used in (range(5), range(4), range(1, 5))]).T
-"""From all five differences; then from the first four and the last four, which show the error."""
+_EXTRAPOLATIONS, _ONE_SIDED_EXTRAPOLATIONS = _extrapolations(2), _extrapolations(1)
 
 
 class _Extrapolated(NamedTuple):
@@ -172,18 +187,37 @@ class _StepSearch:
             return Agreement()
         return UNDEFINED if self.excused.all() else _NAN_AT_ROOT
 
+    def outcome_on_kink(self) -> Outcome:
+        """Where the function is smooth after all, only its true derivative is right. Elsewhere the documented slope is.
+
+        Of several kinks, some may cancel and others not. Then any slope between those of the two sides will do.
+        """
+
+        def ladder(power: int, side: int, noisy: bool) -> Array:
+            return self._ladder(power, 0, self.comparison.rng if noisy else None, side=side)
+
+        slopes = slopes_at_kink(ladder, _ONE_SIDED_EXTRAPOLATIONS)
+        enclosed = slopes.enclose(self.formula)
+        if (wrong := slopes.is_smooth & ~enclosed & ~self.excused).any():
+            mismatch = worst_entry(self.sample, wrong, self.formula, slopes.sides[1])
+            return mismatch._replace(entry=None) if self.directions else mismatch
+        has_several = len(self.sample.observations.on_kinks) > 1
+        self.agreed_within = np.where(enclosed & (slopes.is_smooth | has_several), 0, self.agreed_within)
+        outcome = self.outcome()
+        return outcome._replace(entry=None) if self.directions and isinstance(outcome, Mismatch) else outcome
+
     def _outcome_from_best(self, best: _Extrapolated) -> Outcome:
         """Some entries were not confirmed: tell whether they are wrong, or only hard to measure."""
-        comparison, point = self.comparison, self.sample.point
+        comparison, sample = self.comparison, self.sample
         gap = np.abs(best.value - self.formula)
         formula_error = comparison.rounding_error(
-            point, self.formula, lambda point, _: self._along_directions(comparison.sampler.derive(point))
+            sample, self.formula, lambda point, _: self._along_directions(comparison.sampler.derive(point))
         )
         allowed = 10 * (best.tolerance + self.negligible) + 1e4 * formula_error
         wrong = ~self.confirmed & np.isfinite(best.tolerance) & ~(gap <= allowed)
         if wrong.any():  # unless it is rounding that chose the side of a kink
             ladder = self._ladder(_SHORTER_STEPS[0], 0)
-            jump = comparison.rounding_error(point, ladder, lambda at, _: self._ladder(_SHORTER_STEPS[0], 0, point=at))
+            jump = comparison.rounding_error(sample, ladder, lambda at, _: self._ladder(_SHORTER_STEPS[0], 0, point=at))
             wrong &= ~(gap <= jump[..., 0])
         if wrong.any():
             return worst_entry(self.sample, wrong, self.formula, best.value)
@@ -229,13 +263,18 @@ class _StepSearch:
         return np.asarray(contract([whole, *self.directions], self.contracted).broadcast(self.axes).array)
 
     def _ladder(
-        self, power: int, least_magnitude: float, noise: np.random.Generator | None = None, point: Point | None = None
+        self,
+        power: int,
+        least_magnitude: float,
+        noise: np.random.Generator | None = None,
+        point: Point | None = None,
+        side: int | None = None,
     ) -> Array:
         """The definition as written, with plain central differences: one value for each step, along the last axis."""
         comparison, steps = self.comparison, Labelled(2.0**power * _LADDER, (_STEP_AXIS,))
         known = {} if point else self.sample.underived
         program = comparison.sampler.program
-        evaluation = Evaluation(program, point or self.sample.point, known, steps, least_magnitude, noise)
+        evaluation = Evaluation(program, point or self.sample.point, known, steps, least_magnitude, noise, side)
         if self.directions:
             value = weighted_sum(evaluation, comparison.statement.body, self.contracted, self.directions, Environment())
         else:

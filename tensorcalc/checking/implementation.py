@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import TensorCalcError, nearest
 from ..syntax import Program, unparse
 from .comparison import DEFAULT_EXAMPLES, UNDEFINED, Comparison, Mismatch, Outcome, checked_options, is_close
-from .diagnosis.examples import as_counterexample, samples_for_diagnosis, shrunk, special_cases
+from .diagnosis.examples import as_counterexample, negative_labels, samples_for_diagnosis, shrunk, special_cases
 from .diagnosis.outputs import mistakes_in_output
 from .inputs.constraints import Constraints
 from .inputs.sampler import Sample, Sampler
@@ -56,7 +56,7 @@ def check_function(
         comparison = dataclasses.replace(comparison, careful=False)
         samples = samples_for_diagnosis(comparison, tally.mismatch)
         simplest = itertools.islice(mistakes_in_output(sampler, comparison.outputs, passed, samples), 1)
-        diagnosis = [*simplest, *special_cases(comparison, samples)]
+        diagnosis = [*simplest, *negative_labels(comparison, tally.mismatch), *special_cases(comparison, samples)]
         example = as_counterexample(sampler, shrunk(comparison, tally.mismatch), name, (name, "the result"))
     correct = unparse(formula(program, name))
     return Result(label, "refuted", "they differ", tally.agreed + 1, example, diagnosis, correct)
@@ -91,6 +91,7 @@ class FunctionComparison(Comparison):
     positional: list[str]
     named: list[str]
     rtol: float
+    takes_limits = False
 
     def outputs(self, evaluation: Evaluation) -> tuple[Array, Array | str]:
         """What the spec gives, and what the function gives or else what goes wrong with it."""
@@ -121,6 +122,8 @@ class FunctionComparison(Comparison):
         expected, found = self.outputs(Evaluation(program, sample.point, sample.derived))
         if expected.size and not np.isfinite(expected).any():
             return UNDEFINED
+        if sample.far_domain is not None and (isinstance(found, str) or not np.isfinite(found).all()):
+            return UNDEFINED  # a right function may overflow sooner than the spec does, as exp(z) / sum(exp(z)) will
         if isinstance(found, str) or found.shape != expected.shape:
             described = found if isinstance(found, str) else f"of shape {found.shape}"
             return Mismatch(sample, None, f"of shape {expected.shape}", described)

@@ -149,9 +149,23 @@ def _vanishes_as_scalars(expr: Expr) -> bool:
 def _is_zero(sympy: Any, expr: Any) -> bool:
     if sympy.count_ops(expr) > _MOST_OPERATIONS:
         return False
-    expr = expr.replace(sympy.log, lambda arg: sympy.expand_log(sympy.log(sympy.factor(arg)), force=True))
+    expr = expr.replace(sympy.log, lambda arg: _logs_of_factors(sympy, arg))
     numerator = sympy.together(sympy.expand_power_exp(expr)).as_numer_denom()[0]
     return _most_terms(numerator) <= _MOST_SCALAR_TERMS and sympy.expand(numerator) == 0
+
+
+def _logs_of_factors(sympy: Any, arg: Any) -> Any:
+    """The logarithm of a positive product, whose factors need not be positive: log(x**2) is 2 log|x|, not 2 log(x)."""
+    log_abs = sympy.Function("log_abs", real=True)
+
+    def log_of(factor: Any) -> Any:
+        base, exponent = factor.as_base_exp()
+        if not exponent.is_real:
+            return log_abs(factor)
+        base = abs(base) if base.is_number else base
+        return exponent * (sympy.expand_log(sympy.log(base)) if base.is_positive else log_abs(base))
+
+    return sympy.Add(*map(log_of, sympy.Mul.make_args(sympy.factor(arg))))
 
 
 def _most_terms(expr: Any) -> int:

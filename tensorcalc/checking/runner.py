@@ -56,7 +56,9 @@ def run(
             progress.start(f"claim {number + 1}")
             claim = program.claims[number]
             check = ClaimCheck(program, number, constraints, seed, examples or DEFAULT_EXAMPLES, check_derivative)
-            result = check.result().with_notes(*typos.in_diffs([claim]))
+            undefined = typos.undefined_in(claim)
+            result = check.about_undefined(undefined) if undefined else check.result()
+            result = result.with_notes(*typos.in_diffs([claim]))
             if result.verdict == "refuted":
                 result = result.with_notes(*typos.that_may_refute(claim))
             claim_results.append(result)

@@ -202,7 +202,7 @@ def _extra_terms_and_factors(part: Subexpression) -> Changes:
 
 
 def _symmetrisations(part: Subexpression) -> Changes:
-    is_read = isinstance(part.node, s.Read) or s.is_array_call(part.node)
+    is_read = isinstance(part.node, s.Read | s.Pad) or s.is_array_call(part.node)
     if part.is_term or (is_read and not part.in_subscript):
         for pair, exchanged in _with_two_indices_exchanged(part.node):
             both = plus([part.node, exchanged])
@@ -254,6 +254,8 @@ UNLIKELY = (_misplaced_factors, _numbers_and_powers, _offsets, _conditions)
 
 
 def edits(kinds: Iterable[Callable[[Subexpression], Changes]], parts: Sequence[Subexpression]) -> Iterator[Edit]:
-    """Each kind of edit in turn, at every part where it changes something."""
+    """Each kind of edit in turn, at every part where it changes something. What is padded must stay one entry."""
     for kind, part in itertools.product(kinds, parts):
-        yield from (Edit(mistake, part, new) for mistake, new in kind(part) if new != part.node)
+        for mistake, new in kind(part):
+            if new != part.node and (type(new) is type(part.node) or not isinstance(part.parent, s.Pad)):
+                yield Edit(mistake, part, new)

@@ -16,6 +16,7 @@ from ..inputs.sizes import DimSizes
 from ..reference import Point
 from ..report import Counterexample
 from .factors import describe_size, size_node
+from .shrinking import simplest
 
 _MOST_ENTRIES_SHRUNK = 60
 _MOST_RESTRICTIONS = 24
@@ -32,13 +33,11 @@ def as_counterexample(sampler: Sampler, mismatch: Mismatch, name: str, sides: tu
 
 
 def shrunk(comparison: Comparison, mismatch: Mismatch) -> Mismatch:
-    """The simplest mismatch that Hypothesis can find: first the smallest sizes, then the plainest numbers."""
+    """The simplest mismatch that can be found: first the smallest sizes, then the plainest numbers."""
     return _with_plain_numbers(comparison, _at_small_sizes(comparison, mismatch))
 
 
 def _at_small_sizes(comparison: Comparison, mismatch: Mismatch) -> Mismatch:
-    from ..inputs.search import simplest  # Hypothesis is slow to import
-
     sampler, point = comparison.sampler, mismatch.sample.point
     shapes = {name: np.shape(point.values[name]) for name in sampler.constraints.shapes if name in point.values}
     given = sampler.program.shapes.resolve(shapes, sampler.constraints.sizes, ())
@@ -51,26 +50,28 @@ def _at_small_sizes(comparison: Comparison, mismatch: Mismatch) -> Mismatch:
         proposal = {dim: chosen.get(dim, point.sizes[dim]) for dim in sampler.sizes.free}
         if (sizes := sampler.sizes.completed(proposal, shapes)) is None:
             return None
-        return comparison.first_mismatch(itertools.islice(sampler.samples_of_size(sizes, sampler.rng("shrinking")), 4))
+        rng, far = sampler.rng("shrinking"), mismatch.sample.far_domain
+        if far is not None:
+            return comparison.first_mismatch(sampler.random_sample(sizes, far, rng, far=True) for _ in range(8))
+        return comparison.first_mismatch(itertools.islice(sampler.samples_of_size(sizes, rng), 4))
 
-    return simplest(choose_sizes, mismatch_at, tries=60, calls=40) or mismatch
+    return simplest(choose_sizes, mismatch_at, tries=28, calls=40) or mismatch
 
 
 def _with_plain_numbers(comparison: Comparison, mismatch: Mismatch) -> Mismatch:
     """A mismatch at the same sizes, at numbers such as 1, 2 and -1 if the inputs are few, or else at rounded ones."""
-    from ..inputs.search import simplest
-
-    sampler, point = comparison.sampler, mismatch.sample.point
+    sampler, point, far = comparison.sampler, mismatch.sample.point, mismatch.sample.far_domain
 
     def choose_values(choose: Choose) -> Point:
         def draw(name: str, kind: Kind, shape: Shape) -> Any:
             return kind.chosen(choose, shape) if kind.simple else point.values[name]
 
-        return sampler.point(dict(point.sizes), sampler.domain, draw)
+        return sampler.point(dict(point.sizes), far or sampler.domain, draw)
 
     def mismatch_at(simpler: Point) -> Mismatch | None:
-        sample = sampler.sample_at(simpler)
-        return comparison.first_mismatch([sample]) if sample.penalty <= mismatch.sample.penalty else None
+        sample, before = sampler.sample_at(simpler, far), mismatch.sample.penalty
+        is_as_good = sample.penalty <= before if far is None else sample.penalty.kinks <= before.kinks
+        return comparison.first_mismatch([sample]) if is_as_good else None
 
     are_few = sum(np.size(point.values[name]) for name in sampler.inputs) <= _MOST_ENTRIES_SHRUNK
     if are_few and (found := simplest(choose_values, mismatch_at, tries=40, calls=80)):
@@ -92,6 +93,16 @@ def samples_for_diagnosis(comparison: Comparison, mismatch: Mismatch) -> list[Sa
     wrong = [sample for sample, outcome in outcomes if isinstance(outcome, Mismatch)]
     right = [sample for sample, outcome in outcomes if isinstance(outcome, Agreement)]
     return [*wrong, mismatch.sample, *right]
+
+
+def negative_labels(comparison: Comparison, mismatch: Mismatch) -> list[str]:
+    """A line on an integer input whose negative entries, such as the label -100, cause the mismatch; or no line."""
+    sampler, point = comparison.sampler, mismatch.sample.point
+    for name in (name for name in sampler.lookups if np.any(point.values[name] < 0)):
+        without = point._replace(values={**point.values, name: np.maximum(point.values[name], 0)})
+        if isinstance(comparison.at(sampler.sample_at(without)), Agreement):
+            return [f"it overlooks negative values of {name}, such as {int(np.min(point.values[name]))}"]
+    return []
 
 
 def special_cases(comparison: Comparison, samples: Sequence[Sample]) -> list[str]:

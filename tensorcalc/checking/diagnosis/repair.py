@@ -26,14 +26,14 @@ _MOST_TENSORS = 30
 
 
 class RepairSearch:
-    """Tries edits of the definition `right` until it equals `left` at every sample."""
+    """Tries edits of the `body` of the sampler's second tensor until it equals the first at every sample."""
 
-    def __init__(self, sampler: Sampler, left: str, right: str, samples: Sequence[Sample]) -> None:
-        program = sampler.program
+    def __init__(self, sampler: Sampler, body: s.Node, samples: Sequence[Sample]) -> None:
+        program, (left, right) = sampler.program, sampler.names
         self.sampler, self.samples = sampler, samples
         statement = program.definitions[right]
         self.indices = tuple(sub for sub in statement.target.subs if isinstance(sub, s.Index))
-        self.parts = list(subexpressions(statement.body, self.indices))
+        self.parts = list(subexpressions(body, self.indices))
         self.evaluations = [Evaluation(program, sample.point, sample.derived) for sample in samples]
         self.expected = [evaluation.array(left) for evaluation in self.evaluations]
         claimed = program.definitions[left].body

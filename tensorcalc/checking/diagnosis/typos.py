@@ -38,11 +38,27 @@ class LikelyTypos:
                 note = f"{name} is an input that appears only in a diff, which is therefore zero"
                 yield f"{note}. Did you mean {guess}?" if guess else note
 
-    def that_may_refute(self, claim: s.Claim) -> Iterator[str]:
-        """Readings that may be why a claim is refuted: `e^x` as a power of an input, and `k(x - a)` as a call."""
+    def undefined_in(self, claim: s.Claim) -> list[tuple[str, str]]:
+        """Each name that nothing defines and that the claim differentiates by another, with that other."""
+        diffs = [node for node in self._nodes_behind(claim) if isinstance(node, s.Diff)]
+        pairs = [
+            (diff.body.name, diff.variables[0].name)
+            for diff in diffs
+            if isinstance(diff.body, s.Read)
+            and diff.body.name in self.program.inputs
+            and diff.body.name in _on_one_side_of_diff(diff)
+        ]
+        return list(dict.fromkeys(pairs))
+
+    def _nodes_behind(self, claim: s.Claim) -> list[s.Node]:
+        """The syntax of the claim, and of all that it reads."""
         program = self.program
         reached = program.dependencies.reached(node.name for node in claim.walk() if isinstance(node, s.Read))
-        nodes = [node for statement in (claim, *defining_statements(program, reached)) for node in statement.walk()]
+        return [node for statement in (claim, *defining_statements(program, reached)) for node in statement.walk()]
+
+    def that_may_refute(self, claim: s.Claim) -> Iterator[str]:
+        """Readings that may be why a claim is refuted: `e^x` as a power of an input, and `k(x - a)` as a call."""
+        program, nodes = self.program, self._nodes_behind(claim)
         exponents = [node.exponent for node in nodes if isinstance(node, s.Pow) and node.base == s.Read("e")]
         exponents = [exponent for exponent in exponents if not isinstance(exponent, s.Number)]
         if exponents and "e" in program.inputs:

@@ -113,8 +113,8 @@ def _arrays(name: str, value: Any, seed: int) -> list[Array]:
         return [as_array(name, value, None).astype(float)]
     from .search import examples
 
-    if arrays := [as_array(name, example, None).astype(float) for example in examples(value, 60, seed)]:
-        return arrays[len(arrays) // 6 :]  # Hypothesis starts with degenerate values on purpose
+    if arrays := [as_array(name, example, None).astype(float) for example in examples(value, 50, seed)]:
+        return arrays
     raise TensorCalcError(f"the strategy for {name} gives no values", fix="Loosen its filter.")
 
 

@@ -95,10 +95,17 @@ def between(low: float, high: float) -> Kind:
     )
 
 
-def integers(low: int, high: int) -> Kind:
-    """Whole numbers from low to high, both included."""
+def integers(low: int, high: int, unusual: Sequence[int] = ()) -> Kind:
+    """Whole numbers from low to high, both included. In every other array, about half are `unusual` ones."""
+
+    def draw(rng: np.random.Generator, shape: Shape) -> Any:
+        usual = rng.integers(low, high + 1, shape)
+        if not unusual or rng.random() < 0.5:
+            return usual
+        return np.where(rng.random(shape) < 0.5, rng.choice(unusual, shape), usual)
+
     simple = range(low, min(high, low + 9) + 1)
-    return Kind(f"whole, from {low} to {high}", lambda rng, shape: rng.integers(low, high + 1, shape), simple)
+    return Kind(f"whole, from {low} to {high}", draw, [*simple[:2], *unusual[:4], *simple[2:]])
 
 
 def summing_to_one(axis: int) -> Kind:

@@ -10,12 +10,13 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ...algebra.indices import Dim
 from ...errors import TensorCalcError
 from ...execution import Compiled
 from ...syntax import Program
@@ -26,6 +27,7 @@ from ..reference.observations import Observations
 from ..reference.tensors import dependents
 from . import kinds
 from .constraints import Constraints, GivenFunction
+from .integers import IntegerInputs
 from .kinds import Kind, Shape
 from .sizes import DimSizes, SizeChooser
 
@@ -35,6 +37,7 @@ Domain: TypeAlias = dict[str, Kind]
 _PROPOSALS = 5  # how many choices of sizes the samples of a check are spread over
 _TRIES = 8  # draws for one sample
 _BRANCH_TRIES = 300  # draws in search of the other sides of kinks
+_FAR_DRAWS = 48  # draws of other signs and scales than the domain has
 _DOMAIN_TRIES = 120  # changes of kind in search of a domain
 
 
@@ -60,6 +63,7 @@ class Sample:
     observations: Observations
     problem: str | None = None  # why nothing can be compared here
     underived: Mapping[str, Array] = field(default_factory=dict)  # the tensors that depend on no derivative
+    far_domain: Domain | None = None  # what it was drawn from, if it is one of the `far_samples`
 
 
 def defining_statements(program: Program, names: Iterable[str]) -> list[s.Define]:
@@ -69,12 +73,24 @@ def defining_statements(program: Program, names: Iterable[str]) -> list[s.Define
 
 
 class Sampler:
-    """Draws samples for the tensors `names`. Unless it is to `derive`, nothing that needs a derivative is evaluated."""
+    """Draws samples for the tensors `names`. Unless it is to `derive`, nothing that needs a derivative is evaluated.
+
+    The samples must range over all the inputs at which the tensors in `scope` are defined. By default those are all
+    the `names`. For a claim it is the left side alone, so that the right side cannot rule out what would refute it.
+    """
 
     def __init__(
-        self, program: Program, names: Sequence[str], constraints: Constraints, seed: int, derive: bool = True
+        self,
+        program: Program,
+        names: Sequence[str],
+        constraints: Constraints,
+        seed: int,
+        derive: bool = True,
+        scope: Sequence[str] | None = None,
     ) -> None:
         self.program, self.names, self.constraints, self.seed = program, names, constraints, seed
+        self.scope = scope or names
+        self._in_scope = set(program.dependencies.reached(self.scope))
         reached = program.dependencies.reached(names)
         nodes_of = {
             name: [node for statement in defining_statements(program, [name]) for node in statement.walk()]
@@ -85,13 +101,15 @@ class Sampler:
         self.sizes = SizeChooser(program, [name for name in names if name in program.definitions], nodes, constraints)
 
         self.derivatives = [name for name in reached if any(map(self._differentiates, nodes_of[name]))]
-        self._compiled = Compiled(program, self.derivatives) if self.derivatives and derive else None
+        self._compiled = functools.cache(lambda names: Compiled(program, list(names))) if derive else None
         self._need_derivatives = dependents(program, self.derivatives)
         skipped = set() if derive else self._need_derivatives
         self._results = [name for name in names if name not in skipped]
-        bodies = [node.body for node in nodes if isinstance(node, s.Diff)]
+        bodies = [(name, node.body) for name in reached for node in nodes_of[name] if isinstance(node, s.Diff)]
         self._differentiated = [
-            body for body in bodies if not any(isinstance(n, s.Read) and n.name in skipped for n in body.walk())
+            (body, name in self._in_scope)
+            for name, body in bodies
+            if not any(isinstance(n, s.Read) and n.name in skipped for n in body.walk())
         ]
 
         called = {node.name for node in nodes if isinstance(node, s.Call)}
@@ -107,7 +125,9 @@ class Sampler:
         settled = constraints.kinds.keys() | program.integers
         numbers = (node.value for node in nodes if isinstance(node, s.Number))
         self.free = FreeInputs(program, [n for n in (*self.inputs, *self.functions) if n not in settled], numbers)
-        self._lookup_kinds: dict[tuple[int, ...], Domain] = {}
+        self.lookups = [name for name in self.inputs if name in program.integers]
+        self._nodes = nodes
+        self._integers: dict[tuple[int, ...], tuple[IntegerInputs, Domain]] = {}
 
     def _differentiates(self, node: s.Node) -> bool:
         """Whether the node is a `diff`, or the f'(u) of a function that has a formula."""
@@ -123,16 +143,27 @@ class Sampler:
 
     def point(self, sizes: DimSizes, domain: Domain, draw: Callable[[str, Kind, Shape], Any]) -> Point:
         """The point where each input is what `draw` makes of its name, kind and shape."""
-        key, lookups = tuple(sizes.values()), [name for name in self.inputs if name in self.program.integers]
-        if key not in self._lookup_kinds:
-            self._lookup_kinds[key] = self.sizes.lookup_kinds(lookups, sizes) if lookups else {}
-        domain = self._lookup_kinds[key] | domain | self.constraints.kinds
+        domain = self._integers_at(sizes)[1] | domain | self.constraints.kinds
         values = {}
         for name in (*self.inputs, *self.functions):
             value = draw(name, domain[name], tuple(sizes[dim] for dim in self.program.dims.get(name, ())))
             symmetric = name in self.program.symmetric and name not in self.constraints.fixed
             values[name] = kinds.mirrored(value) if symmetric else value
         return Point(sizes, values)
+
+    def _integers_at(self, sizes: Mapping[Dim, int]) -> tuple[IntegerInputs, Domain]:
+        """The integer inputs at these sizes, and the kind of each."""
+        if (key := tuple(sizes.values())) not in self._integers:
+            longest = max((sizes[dim] for dim in self.sizes.used), default=9)
+            integers = IntegerInputs(self.program, self.lookups, dict(sizes), longest)
+            in_scope = [name for name in self.sizes.names if name in self.scope]
+            readers = {name: in_scope if name in self._in_scope else self.sizes.names for name in self.lookups}
+            self._integers[key] = integers, {name: integers.kind(name, readers[name], self._nodes) for name in readers}
+        return self._integers[key]
+
+    def reads_out_of_range(self, point: Point) -> bool:
+        """Whether a lookup leaves its axis, as that of a tensor outside the scope may."""
+        return not self._integers_at(point.sizes)[0].are_in_range(point.values, self.sizes.names)
 
     def arguments(self, point: Point) -> dict[str, Any]:
         """The keywords that evaluate a tensor at the point."""
@@ -141,16 +172,26 @@ class Sampler:
 
     def derive(self, point: Point) -> dict[str, Array]:
         """Each derivative at the point, as tensorcalc's own formula computes it."""
-        if self._compiled is None:
-            return {}
-        results = self._compiled(**self.arguments(point))
-        return dict(zip(self.derivatives, map(np.asarray, results if len(self.derivatives) > 1 else [results])))
+        try:
+            return self._computed(self.derivatives, point)
+        except TensorCalcError:
+            if self._in_scope.issuperset(self.derivatives) or not self.reads_out_of_range(point):
+                raise
+        shapes = {name: [point.sizes[dim] for dim in self.program.dims[name]] for name in self.derivatives}
+        undefined = {name: np.full(shape, np.nan) for name, shape in shapes.items()}
+        return undefined | self._computed([name for name in self.derivatives if name in self._in_scope], point)
 
-    def sample_at(self, point: Point) -> Sample:
+    def _computed(self, names: Sequence[str], point: Point) -> dict[str, Array]:
+        if self._compiled is None or not names:
+            return {}
+        results = self._compiled(tuple(names))(**self.arguments(point))
+        return dict(zip(names, map(np.asarray, results if len(names) > 1 else [results])))
+
+    def sample_at(self, point: Point, far_domain: Domain | None = None) -> Sample:
         try:
             derived = self.derive(point)
             evaluation = Evaluation(self.program, point, derived)
-            bodies = [_undefined_share(evaluation.value(body).array) for body in self._differentiated]
+            bodies = [_undefined_share(evaluation.value(body).array) for body, _ in self._differentiated]
             results = [_undefined_share(evaluation.array(name)) for name in self._results]
         except TensorCalcError as error:
             return Sample(point, {}, Penalty(np.inf), Observations(), error.cause)
@@ -159,12 +200,27 @@ class Sampler:
         seen, undefined = evaluation.observations, sum([*bodies, *results])
         outside_domain = seen.outside_domain if undefined else 0  # no harm is done where a condition excludes it
         penalty = Penalty(undefined, outside_domain, seen.ill_conditioning, seen.near_kinks + seen.on_domain_edge)
-        problem = "what is differentiated is undefined or overflows there" if 1 in bodies else None
+        worst = max((share for share, (_, in_scope) in zip(bodies, self._differentiated) if in_scope), default=0)
+        is_undefined = worst == 1 if far_domain is None else worst > 0  # 1 / x is no slope of log(x) where x < 0
+        problem = "what is differentiated is undefined or overflows there" if is_undefined else None
         underived = {name: evaluation.array(name) for name in evaluation.tensors if name not in self._need_derivatives}
-        return Sample(point, derived, penalty, seen, problem, underived)
+        return Sample(point, derived, penalty, seen, problem, underived, far_domain)
 
-    def random_sample(self, sizes: DimSizes, domain: Domain, rng: np.random.Generator) -> Sample:
-        return self.sample_at(self.point(sizes, domain, lambda name, kind, shape: kind.random(rng, shape)))
+    def random_sample(self, sizes: DimSizes, domain: Domain, rng: np.random.Generator, far: bool = False) -> Sample:
+        point = self.point(sizes, domain, lambda name, kind, shape: kind.random(rng, shape))
+        return self.sample_at(point, domain if far else None)
+
+    def approaching(self, sample: Sample) -> Iterator[Sample]:
+        """If an input has entries of -inf, samples with the same derivatives where those are merely far below the rest.
+
+        As written, the entropy of a softmax is NaN at a logit of -inf. Its limit is not.
+        """
+        values = sample.point.values
+        masked = [name for name in self.inputs if name in self.constraints.kinds and np.isneginf(values[name]).any()]
+        for depth in (40, 600) if masked and sample.derived else ():
+            floors = {name: np.min(values[name], initial=0, where=np.isfinite(values[name])) for name in masked}
+            finite = {name: np.maximum(values[name], floors[name] - depth) for name in masked}
+            yield replace(self.sample_at(sample.point._replace(values={**values, **finite})), derived=sample.derived)
 
     def jittered(self, point: Point, rng: np.random.Generator) -> Point:
         """The point with its last few digits changed, which changes every rounding error and breaks every tie."""
@@ -242,6 +298,18 @@ class Sampler:
                     yield sample
                 reached |= sample.observations.branches
 
+    def far_samples(self, seen: Sequence[Sample]) -> Iterator[Sample]:
+        """Samples of other signs and scales than the domain has, at the sizes of those `seen`.
+
+        They show what the spec gives no hint of: that a function clips at 6, or a claim needs x to be positive.
+        """
+        rng, names = self.rng("far"), [name for name in self.domain if name in self._in_scope]
+        sizes = list({tuple(sample.point.sizes.values()): dict(sample.point.sizes) for sample in seen}.values())
+        domains = self.free.far_domains(self.domain, names, rng)
+        count = _FAR_DRAWS * (3 if self.free.restricted(self.domain) else 1) if names or self.lookups else 0
+        for at, domain in itertools.islice(zip(itertools.cycle(sizes), domains), count):
+            yield self.random_sample(at, domain, rng, far=True)
+
 
 def _undefined_share(array: Any) -> float:
     return float(np.count_nonzero(~np.isfinite(array)) / max(np.size(array), 1))
@@ -270,7 +338,7 @@ class FreeInputs:
                 break
             if (found := score(best | change)) < least:
                 best, least = best | change, found
-        for name in self._restricted(best)[:20]:  # undo what turns out not to be needed
+        for name in self.restricted(best)[:20]:  # undo what turns out not to be needed
             wider = best | {name: self._widest[name]}
             if (found := score(wider)) <= least:
                 best, least = wider, found
@@ -287,12 +355,32 @@ class FreeInputs:
             if rng.random() < share
         }
 
+    def far_domains(self, domain: Domain, names: Sequence[str], rng: np.random.Generator) -> Iterator[Domain]:
+        """Without end: the domain with some of these inputs, or all, at another sign or scale."""
+        scales = [1, 10, 1, 100, 3, 1e4, 1, 0.01, 30, 1e3, *(x for n in self._far_from_one for x in (1 / n, 2 * n))]
+
+        def other_kind(name: str, scale: float, common: Kind | None) -> Kind:
+            if name in self.functions:
+                return kinds.any_function
+            return (common or (domain[name], kinds.real, kinds.negative)[rng.integers(3)]).scaled(scale)
+
+        for scale in itertools.cycle(scales):
+            if scale != 1:
+                yield domain | {name: domain[name].scaled(scale) for name in names if name in self.tensors}
+            common = (None, kinds.real, kinds.negative)[rng.integers(3)]
+            yield domain | {name: other_kind(name, scale, common) for name in names if rng.random() < 0.7}
+            yield domain | {name: other_kind(name, scale, None) for name in rng.permutation(names)[:1].tolist()}
+
+    def described(self, domain: Domain) -> str:
+        """The inputs that the domain restricts, as in "x positive; p between 0 and 1"."""
+        return "; ".join(f"{name} {domain[name].description}" for name in self.restricted(domain))
+
     def notes_on(self, domain: Domain) -> list[str]:
         """A note for the report on the inputs that the domain restricts, if any."""
-        listed = "; ".join(f"{name} {domain[name].description}" for name in self._restricted(domain))
+        listed = self.described(domain)
         return [f"to keep it defined and well-conditioned, most draws had {listed}"] if listed else []
 
-    def _restricted(self, domain: Domain) -> list[str]:
+    def restricted(self, domain: Domain) -> list[str]:
         return [name for name, kind in domain.items() if kind is not self._widest[name]]
 
     def _restrictions(self) -> Iterator[Domain]:

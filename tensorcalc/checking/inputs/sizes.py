@@ -7,14 +7,13 @@ from it, and to lengthen axes until every subscript is in range.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from ...algebra.indices import Dim
 from ...errors import TensorCalcError
-from ...execution import lookup_checker
 from ...syntax import Program
 from ...syntax import tree as s
 from . import kinds
@@ -135,33 +134,6 @@ class SizeChooser:
         for check in self.program.ranges.lookup_checks(self.names, sizes):
             if check.high is not None and np.any(arrays.get(check.name, -1) > check.high):
                 raise TensorCalcError(check.message, check.span)
-
-    def lookup_kinds(self, names: Sequence[str], sizes: DimSizes) -> dict[str, kinds.Kind]:
-        """The widest range of values for each of these integer inputs that keeps the subscripts in range."""
-        program, longest = self.program, max((sizes[dim] for dim in self.used), default=9)
-        checks = program.ranges.lookup_checks(self.names, sizes)
-        high = {n: min([longest, *(c.high for c in checks if c.name == n and c.high is not None)]) for n in names}
-        low = {n: max([0, *(c.low for c in checks if c.name == n and c.low is not None)]) for n in names}
-        if unbounded := [name for name in names if high[name] >= longest]:  # as s is in x[s[n]+k]: try each value
-            in_range = self._range_test(names, sizes)
-            for name in unbounded:
-                fitting = [n for n in range(low[name], longest + 1) if in_range(low | {name: n})] or [low[name]]
-                low[name], high[name] = fitting[0], fitting[-1]
-        return {name: kinds.integers(low[name], max(low[name], high[name])) for name in names}
-
-    def _range_test(self, names: Sequence[str], sizes: DimSizes) -> Callable[[Mapping[str, int]], bool]:
-        """A test of whether every subscript is in range when each of these integer inputs is filled with one value."""
-        check_lookups = lookup_checker(self.program, self.names, sizes, names)
-        shapes = {name: [sizes[dim] for dim in self.program.dims[name]] for name in names}
-
-        def in_range(values: Mapping[str, int]) -> bool:
-            try:
-                check_lookups({name: np.full(shapes[name], values[name]) for name in names})
-            except TensorCalcError:
-                return False
-            return True
-
-        return in_range
 
 
 def _dims(nodes: Iterable[s.Node]) -> list[Dim]:

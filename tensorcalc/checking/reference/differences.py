@@ -92,7 +92,7 @@ def _central_difference(
             row, column = len(variable.subs) - 2, len(variable.subs) - 1
             direction = apply(lambda a, b: (a + b) / 2, direction, direction.renamed({row: column, column: row}))
         step = steps[sign_axis] = values.step_for(values.unperturbed.tensor(variable.name))
-        signs = Labelled(np.array([1.0, -1.0]), (sign_axis,))
+        signs = Labelled(values.stencil, (sign_axis,))
         perturbations.append((variable.name, contract([signs, step, direction], {})))
     result = values.perturbed(perturbations).value(node.body, env)
     for sign_axis, step in steps.items():

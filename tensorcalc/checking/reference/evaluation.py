@@ -78,7 +78,8 @@ class Evaluation(TensorValues):
                 return apply(lambda a, b: 1.0 * (a == b), *(self.exact_value(sub, env) for sub in subs))
             case s.LeviCivita(subs) | s.Pad(s.LeviCivita(subs)):
                 return apply(_parity, *(self.exact_value(sub, env) for sub in subs))
-        return weighted_sum(self, node, {}, [], env)  # a diff
+        assert isinstance(node, s.Diff), f"{node} is no expression"
+        return weighted_sum(self, node, {}, [], env)
 
     def _read(self, name: str, subs: Sequence[s.Node], env: Environment, pad: bool = False) -> Labelled:
         read = functools.partial(self.subscripted, subs=dict(enumerate(subs)), env=env)
@@ -132,7 +133,9 @@ class Evaluation(TensorValues):
             self.observations.note_saturating(args[0])
         elif op.at_large_arguments == "oscillates":
             self.observations.note_periodic(args[0])
-        if op.piecewise:
+        if op.piecewise and op.kink and self.side is not None:
+            result = apply(lambda *arrays: _keeping_nan(reference, arrays), *args, *args)
+        elif op.piecewise:
             unperturbed = [self._unperturbed_value(arg, value, env) for arg, value in zip(node.operands, args)]
             result = apply(lambda *arrays: _keeping_nan(reference, arrays), *args, *unperturbed)
         else:
@@ -146,8 +149,8 @@ class Evaluation(TensorValues):
         if not primes:
             return self.value(formula.body, Environment({}, formula.parameter, argument, unperturbed))
         step = apply(np.minimum, self.step_for(unperturbed), self.step)
-        ahead = self._formula(formula, primes - 1, apply(np.add, argument, step), unperturbed)
-        behind = self._formula(formula, primes - 1, apply(np.subtract, argument, step), unperturbed)
+        points = [apply(np.add, argument, contract([step, constant(steps)], {})) for steps in self.stencil]
+        ahead, behind = (self._formula(formula, primes - 1, at, unperturbed) for at in points)
         return apply(lambda a, b, h: (a - b) / (2 * h), ahead, behind, step)
 
     def _reduction(self, node: s.Reduce | s.Softmax, env: Environment) -> Labelled:
@@ -159,9 +162,9 @@ class Evaluation(TensorValues):
         if node.op == "prod":
             return reduce_along(np.prod, _masked(body, mask, 1), over)
         if node.op in ("max", "min"):  # the mean of the entries that win at the point itself
-            scores = self._unperturbed_value(node.body, body, env)
+            scores = self._unperturbed_value(node.body, body, env) if self.side is None else body
             top, below_top = _from_maximum(scores if node.op == "max" else apply(np.negative, scores), mask, over)
-            self.observations.note_kinks(below_top, expected=np.size(top.array))
+            self.observations.note_kinks(node, below_top, expected=np.size(top.array))
             return _mean(body, apply(np.equal, below_top, ZERO), over)
         top, below_top = _from_maximum(body, mask, over)
         self.observations.note_saturating(_masked(below_top, mask, 0))
@@ -211,6 +214,8 @@ def _matrix_function(op: Op, matrices: Labelled, observations: Observations | No
         array = (array + array.mT) / 2
     own_axes = tuple(range(-len(op.result_from), 0))
     result = np.where(np.expand_dims(undefined, own_axes), np.nan, op.reference(array))
+    if observations and array.size and (refused := np.isnan(result).any(own_axes) & ~undefined).any():
+        observations.note_refused_matrices(array[refused])
     if observations and op.condition and array.size:
         observations.note_condition_numbers(np.where(np.isnan(result).any(own_axes), 1, op.condition(array)))
     return Labelled(result, labels)

@@ -56,7 +56,8 @@ class TensorValues(ABC):
 
     `known` tensors are taken as given. A finite difference moves its variable by `step` times the variable's magnitude,
     or times `least_magnitude` if that is greater. With `noise`, every result is off in its last digits, which shows how
-    much rounding matters.
+    much rounding matters. With a `side`, a difference follows the function across its kinks, and is taken just before
+    the point (-1), round it (0) or just after it (1).
     """
 
     def __init__(
@@ -67,9 +68,10 @@ class TensorValues(ABC):
         step: Labelled = _DEFAULT_STEP,
         least_magnitude: float = 0.0,
         noise: np.random.Generator | None = None,
+        side: int | None = None,
     ) -> None:
         self.program, self.point = program, point
-        self.step, self.least_magnitude, self.noise = step, least_magnitude, noise
+        self.step, self.least_magnitude, self.noise, self.side = step, least_magnitude, noise, side
         self.tensors = {name: _labelled_by_axis(array) for name, array in known.items()}
         self.observations = Observations()
         self.parent: Self | None = None  # the evaluation that this one perturbs
@@ -86,7 +88,7 @@ class TensorValues(ABC):
 
     def perturbed(self, perturbations: Sequence[tuple[str, Labelled]]) -> Self:
         """The evaluation with these amounts added to some tensors, and all that is defined from them recomputed."""
-        child = type(self)(self.program, self.point, {}, self.step, self.least_magnitude, self.noise)
+        child = type(self)(self.program, self.point, {}, self.step, self.least_magnitude, self.noise, self.side)
         child.parent, child._perturbations = self, dict(self._perturbations)
         for name, amount in perturbations:
             child._perturbations[name] = apply(np.add, child._perturbations.get(name, ZERO), amount)
@@ -106,6 +108,11 @@ class TensorValues(ABC):
         """The step of a finite difference in a variable of this value. It is scaled by a power of 2, which is exact."""
         scale = max(magnitude(variable.array), self.least_magnitude) or 1.0
         return apply(np.multiply, self.step, constant(2.0 ** math.floor(math.log2(scale))))
+
+    @property
+    def stencil(self) -> Array:
+        """The two points of a difference, in steps from the point itself."""
+        return np.array([1.0, -1.0]) + 2 * (self.side or 0)
 
     def exact_value(self, node: s.Node, env: Environment) -> Labelled:
         """The value of an expression without noise, as a subscript or an exponent needs it."""
