@@ -112,7 +112,8 @@ class TensorValues(ABC):
     @property
     def stencil(self) -> Array:
         """The two points of a difference, in steps from the point itself."""
-        return np.array([1.0, -1.0]) + 2 * (self.side or 0)
+        middle = 2.0 * (self.side or 0)
+        return np.array([middle + 1, middle - 1])
 
     def exact_value(self, node: s.Node, env: Environment) -> Labelled:
         """The value of an expression without noise, as a subscript or an exponent needs it."""
