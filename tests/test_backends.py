@@ -228,11 +228,8 @@ def test_a_singular_matrix_counts_only_where_no_condition_excludes_it(convert):
     C[1] = 0
     assert_same(function(C=convert(C)), function(C=C))
     C[0] = 1
-    if hasattr(convert(C), "compute"):
-        assert np.isnan(on_host(function(C=convert(C))[0]))
-    else:
-        with pytest.raises(tc.TensorCalcError, match="singular"):
-            function(C=convert(C))
+    with pytest.raises(tc.TensorCalcError, match="singular"):
+        on_host(function(C=convert(C))[0])
 
 
 @pytest.mark.parametrize("library", ["torch", "jax"])

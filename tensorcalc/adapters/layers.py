@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ..execution.arguments import as_array, as_spelt_in
 from ..execution.compiled import Compiled, PositionalFunction
 from ..execution.libraries import require
+from ..execution.libraries.driver import BY_ID
 
 if TYPE_CHECKING:
     from ..spec import Spec
@@ -44,6 +48,10 @@ class Layer(ABC):
         require(self.library)
         compiled.arguments(fixed)  # which refuses a name that is no input
         self._compiled, self._fixed = compiled, fixed
+        BY_ID[id(self)] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._compiled, self._fixed)
 
     def __repr__(self) -> str:
         return f"<{self.library} layer {', '.join(self._compiled.names)}>"
@@ -69,6 +77,15 @@ class Layer(ABC):
 
 class TorchLayer(Layer):
     library, array_type = "torch", "Tensor"
+
+    def __call__(self, /, *unnamed: Any, **given: Any) -> Any:
+        torch = sys.modules["torch"]
+        if unnamed or not torch.compiler.is_dynamo_compiling():
+            return super().__call__(*unnamed, **given)
+        from ..execution.libraries.torch_dynamo import call_in_graph
+
+        arrays = {name: x for name, x in self._fixed.items() if isinstance(x, (torch.Tensor, np.ndarray))}
+        return call_in_graph(self, {**arrays, **given})
 
     def _apply(self, function: PositionalFunction, arrays: Sequence[Any]) -> Arrays:
         from ..execution.libraries.torch import with_derived_gradients

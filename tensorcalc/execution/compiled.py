@@ -23,7 +23,7 @@ from .libraries import driver_for, is_foreign, require
 from .libraries.driver import BY_ID, Driver
 from .libraries.numpy import NumpyDriver
 from .memory import refuse_large_results
-from .runner import Runner
+from .runner import Runner, converted
 
 BACKENDS = ("numpy", "numba")
 KEPT = 64  # entries in each cache of a compiled function
@@ -97,21 +97,53 @@ class Compiled:
 
         A library's autodiff would multiply the zero adjoint of an excluded entry by that entry's derivative, which may
         be infinite. So where there are conditions it is given the derived formulas instead, unless `derive` is off.
+        The same goes for a determinant.
         """
         driver = driver_for(inputs) or self._numpy
         tensors, sizes, formulas, callables = arguments = self._accepted(driver, inputs)
+        own = [value for value in tensors.values() if driver.owns(value)]
+        derive = derive and not callables and driver.may_differentiate(own)
+        if driver.has_symbolic_sizes(own) and not callables and all(type(f) is str for f in formulas.values()):
+            return _one_or_all(self._run_later(driver, arguments, derive))
         types = [(name, _shape(value), driver.type_of(value)) for name, value in tensors.items()]
         signature = (driver, *types, *sizes.items(), *formulas.items(), *callables)
         runner = self._cached(self._by_signature, signature, lambda: self._runner(driver, arguments))
-        own = [value for value in tensors.values() if driver.owns(value)]
         if runner.has_large_result and driver.is_on_host(own):
             refuse_large_results(self.program, runner.job.plan, runner.dtype.itemsize)
-        if derive and not callables and driver.may_differentiate(own) and self.planner(formulas).excludes:
-            function = PositionalFunction(self, tuple(tensors), sizes | formulas)
-            arrays = [runner.converted(name, value) for name, value in tensors.items()]
-            results = driver.with_derived_gradients(function, arrays)
-            return results[0] if len(results) == 1 else tuple(results)
-        return runner(tensors | callables)
+        with driver.context(runner.device):
+            if derive and (runner.takes_determinant or self.planner(formulas).excludes):
+                arrays = self._converted(driver, tensors, runner.dtype, runner.device)
+                results = self._with_derived_gradients(driver, arrays, sizes | formulas)
+            else:
+                results = as_tuple(runner(tensors | callables))
+        if runner.result_dtype != runner.dtype:
+            results = [driver.cast(result, runner.result_dtype) for result in results]
+        return _one_or_all(results)
+
+    def _run_later(self, driver: Driver, arguments: Arguments, derive: bool) -> Sequence[Any]:
+        """A call whose sizes are a compiler's symbols. Only the shapes of its results are worked out now."""
+        tensors, sizes, formulas, _ = arguments
+        planner = self.planner(formulas)
+        require_inputs(planner, tensors)
+        device = driver.device({name: value for name, value in tensors.items() if driver.owns(value)})
+        dtype, result_dtype = driver.precisions(self._dtype(driver, tensors, planner.needs.inputs), device)
+        arrays = self._converted(driver, tensors, dtype, device)
+        if derive:
+            results = self._with_derived_gradients(driver, arrays, sizes | formulas)
+        else:
+            shapes = {name: tuple(array.shape) for name, array in arrays.items()}
+            size = self.program.shapes.resolve(shapes, sizes, planner.needs.dims)
+            wanted = [[size[dim] for dim in self.program.dims[name]] for name in self.names]
+            results = driver.call_later(self, arrays | sizes | formulas, wanted, dtype, device)
+        return [driver.cast(result, result_dtype) for result in results]
+
+    def _converted(self, driver: Driver, tensors: Mapping[str, Any], dtype: Any, device: Any) -> dict[str, Any]:
+        return {name: converted(driver, self.program, name, value, dtype, device) for name, value in tensors.items()}
+
+    def _with_derived_gradients(
+        self, driver: Driver, arrays: Mapping[str, Any], rest: Mapping[str, Any]
+    ) -> Sequence[Any]:
+        return driver.with_derived_gradients(PositionalFunction(self, tuple(arrays), rest), list(arrays.values()))
 
     def plan(self, /, **inputs: Any) -> Estimate:
         """The steps for these inputs, with their operation counts and peak memory. Nothing is computed.
@@ -162,19 +194,18 @@ class Compiled:
         return arguments
 
     def _job_and_dtype(self, driver: Driver, arguments: Arguments) -> tuple[Job, Any]:
-        """The dtype follows the real arrays that the plan reads; or if it reads none, all that were passed."""
         planner, sizes, native = self.planner(arguments.formulas), arguments.sizes, driver is self._numpy
         shapes = {name: _shape(value) for name, value in arguments.tensors.items()}
         require_inputs(planner, {*shapes, *arguments.callables})
         key = (planner, frozenset(shapes.items()), frozenset(sizes.items()), native)
         job = self._cached(self._jobs, key, lambda: job_for(planner, shapes, sizes, native))
-        reals = {
-            name: value
-            for name, value in arguments.tensors.items()
-            if name not in self.program.integers and driver.affects_dtype(value)
-        }
-        read = [value for name, value in reals.items() if name in job.plan.inputs]
-        return job, driver.dtype_for(read or list(reals.values()))
+        return job, self._dtype(driver, arguments.tensors, job.plan.inputs)
+
+    def _dtype(self, driver: Driver, tensors: Mapping[str, Any], read: Collection[str]) -> Any:
+        """The dtype follows the real arrays that are read; or if none is, all that were passed."""
+        integers = self.program.integers
+        reals = {name: x for name, x in tensors.items() if name not in integers and driver.affects_dtype(x)}
+        return driver.dtype_for([x for name, x in reals.items() if name in read] or list(reals.values()))
 
     def _runner(self, driver: Driver, arguments: Arguments) -> Runner:
         program, tensors = self.program, arguments.tensors
@@ -195,6 +226,10 @@ class Compiled:
                 if len(cache) > KEPT:
                     del cache[next(iter(cache))]
             return cache[key]
+
+
+def _one_or_all(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
 
 
 def _shape(value: Any) -> tuple[int, ...]:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
+from .. import ops
 from ..errors import TensorCalcError
-from ..planning.plan import Factorise, Fold, Map, Plan, Symmetric, every_step
+from ..planning.plan import Call, Factorise, Fold, Map, Plan, Symmetric, every_step
 from ..planning.planner import Planner
 from ..syntax.sizes.ranges import EntryCheck, LookupCheck
 
@@ -31,6 +32,14 @@ class Job(NamedTuple):
         steps = list(every_step(self.plan.steps))
         compares = any(isinstance(step, Map) and step.op.jumps for step in steps)
         return compares and any(isinstance(step, Fold) and step.op in ("max", "min") for step in steps)
+
+    def takes_determinant(self) -> bool:
+        """Whether the plan has det, logdet or their kin, whose derivatives by a library's autodiff may be wrong.
+
+        PyTorch gives det no slope at a singular matrix, and logdet no curvature under nested forward mode.
+        """
+        called = (step.op for step in every_step(self.plan.steps) if isinstance(step, Call))
+        return any(op.factorisation is ops.det.factorisation and op is not ops.inv for op in called)
 
 
 def require_inputs(planner: Planner, given: Collection[str]) -> None:

@@ -19,6 +19,21 @@ from .job import Job
 from .libraries.driver import Driver, PlanFunction
 from .memory import SMALLER, has_large_result
 
+_WIDER = 'Subtract an offset, or turn on JAX\'s 64-bit mode: jax.config.update("jax_enable_x64", True).'
+
+
+def converted(driver: Driver, program: Program, name: str, value: Any, dtype: Any, device: Any) -> Any:
+    """An input as the library's array, on the device, and in the dtype unless it is used as a subscript."""
+    is_subscript = name in program.integers
+    if is_subscript and isinstance(value, np.ndarray | int | float):
+        value = as_positions(name, np.asarray(value), program.span(name))
+    try:
+        return driver.convert(value, None if is_subscript else dtype, device)
+    except OverflowError:
+        if is_subscript:
+            raise TensorCalcError(f"{name} holds integers beyond 32 bits", program.span(name), _WIDER) from None
+        raise TensorCalcError(f"{name} is too large for {dtype}", fix="Rescale it.") from None
+
 
 class Runner:
     """Runs one job with one library, dtype and device. The inputs that are `ready` need no conversion."""
@@ -26,7 +41,9 @@ class Runner:
     def __init__(
         self, driver: Driver, program: Program, job: Job, dtype: Any, device: Any, ready: Container[str] = ()
     ) -> None:
+        dtype, self.result_dtype = driver.precisions(dtype, device)
         self.driver, self.program, self.job, self.dtype, self.device = driver, program, job, dtype, device
+        self.takes_determinant = job.takes_determinant()
         self.has_large_result = has_large_result(job.plan, dtype.itemsize)
 
         functions = user_functions(job.plan)
@@ -46,7 +63,7 @@ class Runner:
         """The result, or a tuple of several. This overwrites the entries of `inputs`."""
         try:
             for name in self._to_convert:
-                inputs[name] = self.converted(name, inputs[name])
+                inputs[name] = converted(self.driver, self.program, name, inputs[name], self.dtype, self.device)
             arguments = [inputs[name] for name in self._parameters]
             results = self._function(arguments)
             if self._reruns_on_nan and self.driver.has_nan(results):
@@ -54,22 +71,12 @@ class Runner:
                     results = self._strict(arguments)
         except Refused as error:
             raise TensorCalcError(str(error), self.program.span(error.args[1])) from None
+        except OverflowError:
+            raise TensorCalcError(f"a number in the spec is too large for {self.driver.title}", fix=_WIDER) from None
         except MemoryError:
             name = self.job.plan.outputs[0][0]
             raise TensorCalcError(f"memory ran out while computing {name}", self.program.span(name), SMALLER) from None
         return results[0] if len(results) == 1 else tuple(results)
-
-    def converted(self, name: str, value: Any) -> Any:
-        """An input as the library's array, on the device, and in the dtype unless it is used as a subscript."""
-        driver = self.driver
-        if name not in self.program.integers:
-            try:
-                return driver.convert(value, self.dtype, self.device)
-            except OverflowError:
-                raise TensorCalcError(f"{name} is too large for {self.dtype}", fix="Rescale it.") from None
-        if isinstance(value, np.ndarray | int | float):
-            value = as_positions(name, np.asarray(value), self.program.span(name))
-        return driver.convert(value, None, self.device)
 
     @cached_property
     def _strict(self) -> PlanFunction:

@@ -49,10 +49,3 @@ def added(x: Any, index: Any, term: Any) -> Any:
     result = x + term.new_zeros(()) if hasattr(term, "new_zeros") else x + 0
     result[index] += term
     return result
-
-
-def scattered(xp: Any, x: Any, positions: tuple[Any, ...], term: Any) -> Any:
-    """A copy of a CuPy array with a term added to x[positions], also where positions repeat."""
-    result = x.copy()
-    xp.add.at(result, positions, term)
-    return result

@@ -73,9 +73,11 @@ def valid_positions(xp: Any, entries: Any, low: int | None = None, high: int | N
     Python's False if all are known to be right, and otherwise a boolean scalar, which may be traced.
     """
     positions = as_integers(xp, entries)
-    if xp.__name__ == "torch":
-        entries = entries if entries.is_floating_point() else positions  # it cannot compare unsigned with signed
-    faults = [] if positions is entries else [(positions != entries).any()]
+    faults = []
+    if "uint" in str(entries.dtype):  # the largest wrap round
+        faults.append((positions < 0).any())
+    elif positions is not entries:
+        faults.append((positions != entries).any())
     if low is not None and 0 not in positions.shape:
         faults.append(positions.min() < low)
     if high is not None and 0 not in positions.shape:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -49,18 +51,67 @@ def numpy_reals(*values: Any) -> tuple[Any, list[Any]]:
 
 
 def torch_reals(xp: Any, *values: Any) -> tuple[Any, Any, list[Any]]:
-    """The widest floating dtype of the tensors among the values, their device, and the values as such tensors."""
+    """The widest dtype of the floating tensors, at least float32; their device; and the values as such tensors."""
     tensors = [value for value in values if xp.is_tensor(value)]
     require(not any(tensor.is_complex() for tensor in tensors), "the inputs must hold real numbers")
     floating = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
-    dtype = max(floating, key=lambda dtype: dtype.itemsize) if floating else xp.float64
     device = max(tensors, key=lambda tensor: tensor.ndim).device if tensors else None
+    has_double = device is None or device.type != "mps"
+    dtype = xp.float64 if has_double and (xp.float64 in floating or not floating) else xp.float32
     return dtype, device, [xp.as_tensor(value, dtype=dtype, device=device) for value in values]
 
 
+def torch_integers(xp: Any, value: Any, device: Any) -> Any:
+    """The value as a tensor. PyTorch would round whole numbers in a list of floats to float32."""
+    return xp.as_tensor(value if xp.is_tensor(value) else np.array(value), device=device)
+
+
+def torch_precision(xp: Any, evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep autocast out of a function. If the inputs have a half type, give the results that type."""
+
+    @functools.wraps(evaluate)
+    def wrapper(**inputs: Any) -> Any:
+        tensors = [value for value in inputs.values() if xp.is_tensor(value)]
+        with contextlib.ExitStack() as stack:
+            for kind in {tensor.device.type for tensor in tensors} or {"cpu"}:
+                if kind != "meta" and xp.is_autocast_enabled(kind):
+                    stack.enter_context(xp.autocast(kind, enabled=False))
+            results = evaluate(**inputs)
+        dtypes = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
+        if len(set(dtypes)) != 1 or dtypes[0].itemsize >= 4:
+            return results
+        return tuple(x.to(dtypes[0]) for x in results) if isinstance(results, tuple) else results.to(dtypes[0])
+
+    return wrapper
+
+
 def jax_reals(xp: Any, *values: Any) -> tuple[Any, list[Any]]:
-    """The widest floating dtype of the values, and the values as arrays of it."""
-    arrays = [xp.asarray(value) for value in values]
-    dtype = xp.result_type(float, *arrays)
+    """The widest floating dtype of the values, at least float32, and the values as arrays of it."""
+    listed = [xp.asarray(value, float) if isinstance(value, list | tuple) else value for value in values]
+    dtype = xp.result_type(float, *[x if np.isscalar(x) or hasattr(x, "dtype") else np.asarray(x) for x in listed])
     require(xp.issubdtype(dtype, xp.floating), "the inputs must hold real numbers")
-    return dtype, [array.astype(dtype) for array in arrays]
+    dtype = dtype if dtype.itemsize >= 4 else xp.float32
+    return dtype, [xp.asarray(value, dtype) for value in values]
+
+
+def jax_integers(xp: Any, value: Any) -> Any:
+    """The value as an array. JAX would wrap round, or round off, whole numbers that its types cannot hold."""
+    if isinstance(value, xp.ndarray):
+        return value
+    exact = np.asarray(value)
+    array = exact.astype(xp.result_type(int))
+    require(np.array_equal(array, exact), f"a subscript must hold whole numbers that fit in {array.dtype}")
+    return xp.asarray(array)
+
+
+def jax_precision(xp: Any, jax: Any, evaluate: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a function's products out of TF32 and bfloat16. If the inputs have a half type, give the results that."""
+
+    @functools.wraps(evaluate)
+    def wrapper(**inputs: Any) -> Any:
+        with jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest"):
+            results = evaluate(**inputs)
+        dtype = xp.result_type(float, *[value for value in inputs.values() if hasattr(value, "dtype")])
+        return jax.tree.map(lambda x: x.astype(dtype), results) if dtype.itemsize < 4 else results
+
+    return wrapper

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from .sums import loses_digits
+
 
 def table(shape: tuple[int, ...], entries: Mapping[tuple[int, ...], int], dtype: Any) -> Any:
     """An array of zeros, but for the listed entries."""
@@ -49,8 +51,13 @@ def scatter_add(target: Any, positions: tuple[Any, ...], terms: Any) -> None:
     if not target.size:
         return
     terms = np.broadcast_to(terms, np.broadcast(*positions).shape + rows)  # np.add.at gets this wrong for a vector
+    if terms.size > 16 * target.size and loses_digits(target, np.broadcast(*positions).size):
+        totals = np.zeros(target.shape)
+        scatter_add(totals, positions, terms)
+        target += totals
+        return
     if not rows or not target.flags.c_contiguous:
-        np.add.at(target, positions, terms)
+        np.add.at(target, positions, terms.astype(target.dtype, copy=False))
         return
     # np.add.at is fast only on flat arrays. Their positions are made a block at a time, to stay in the cache.
     first = np.atleast_1d(np.ravel_multi_index(positions, target.shape[: len(positions)]))

@@ -19,15 +19,16 @@ from ... import ops
 from ...algebra.indices import Dim, Index, Sub, indices_in
 from ...planning import plan
 from ...planning.lifetimes import Lifetimes
-from ...planning.plan import LONG_ROW, Operand, Plan, Step, Value
+from ...planning.plan import LONG_ROW, LONG_SINGLE_SUM, Operand, Plan, Step, Value
 from .library import Library, define
 from .spelling import Speller, atom, parenthesised
 
 MATVEC_ENTRIES = 512  # in a stack of smaller matrices, einsum multiplies by vectors faster than matmul
-SMALL_PRODUCT = 20_000  # multiplications, below which the cost of the call matters
 FREED_ENTRIES = 8192  # a smaller array is left until the function returns
 
 _SCALING = (ops.negative, ops.multiply, ops.divide)
+
+Axes = Sequence[Index]
 
 
 def user_functions(whole: Plan) -> list[str]:
@@ -192,6 +193,11 @@ class Emitter(Speller):
             return self.spell("callable", self.name(op.name), op.orders[0], argument, repr(op.name))
         return self.spell(op, argument)
 
+    def is_long(self, labels: Sequence[Index]) -> bool:
+        """Whether a sum over these labels may have so many terms that it needs the care of `runtime/sums.py`."""
+        may_be_any_size = self.plan.general and any(label.dim.fixed is None for label in labels)
+        return may_be_any_size or self.volume(labels) > LONG_SINGLE_SUM
+
     def fold(self, step: plan.Fold) -> str:
         (source,) = step.args
         axes = [axis for axis, label in enumerate(source.labels) if label not in step.out.labels]
@@ -202,7 +208,8 @@ class Emitter(Speller):
 
     def einsum(self, step: Step) -> str:
         equation = self.equation([arg.labels for arg in step.args], step.out.labels)
-        return self.spell("einsum", equation, ", ".join(self.name(arg.value) for arg in step.args))
+        arrays = ", ".join(self.name(arg.value) for arg in step.args)
+        return self.spell("long_einsum" if self.is_long(summed_labels(step)) else "einsum", equation, arrays)
 
     def contract(self, step: plan.Contract) -> str:
         """A product of two arrays as a matmul that leaves the result's axes in order, unless einsum is faster.
@@ -216,7 +223,7 @@ class Emitter(Speller):
         larger = max(a, b, key=lambda operand: self.volume(operand.labels))
         over = [label for label in larger.labels if label not in step.out.labels]
         row_by_row = stack and len(over) == 1 and a.labels == b.labels == (*stack, *over)
-        if row_by_row and self.volume(over) >= LONG_ROW and "vecdot" in self.library.templates:
+        if row_by_row and LONG_ROW <= self.volume(over) <= LONG_SINGLE_SUM and "vecdot" in self.library.templates:
             return self.spell("vecdot", self.name(a.value), self.name(b.value))
         if not (rows and columns) and self._einsum_is_faster(step, stack, [*rows, *columns], over):
             return self.einsum(step)
@@ -227,13 +234,15 @@ class Emitter(Speller):
         b_is_matrix = bool(columns) or any(label in b.labels for label in stack)
         left = self.grouped(a, stack, [rows, over] if a_is_matrix else [over])
         right = self.grouped(b, stack, [over, columns] if b_is_matrix else [over])
-        text = self.matmul(left, right, not stack and self.volume([*rows, *columns, *over]) < SMALL_PRODUCT)
+        text = self.spell(self.matmul(stack, rows, columns, over), left, right)
         if len(rows) == int(a_is_matrix) and len(columns) == int(b_is_matrix):
             return text
         return self.spell("reshape", atom(text), self.shape(step.out.labels))
 
-    def matmul(self, left: str, right: str, small: bool) -> str:
-        return self.spell("matmul", left, right)
+    def matmul(self, stack: Axes, rows: Axes, columns: Axes, over: Axes) -> str:
+        """The name of the template for a product with these labels. See `contract`."""
+        are_matrices = self.plan.general and rows and columns
+        return "long_matmul" if self.is_long(over) and not are_matrices else "matmul"
 
     def _einsum_is_faster(
         self, step: Step, stack: Sequence[Index], own: Sequence[Index], over: Sequence[Index]
@@ -257,9 +266,8 @@ class Emitter(Speller):
         over = [label for label in z.labels if label not in step.out.labels]
         sides = sorted((z, scaled), key=lambda side: step.out.labels[0] not in side.labels)
         rows, columns = ([label for label in step.out.labels if label in side.labels] for side in sides)
-        text = self.spell(
-            "matmul", self.grouped(sides[0], (), [rows, over]), self.grouped(sides[1], (), [over, columns])
-        )
+        left, right = self.grouped(sides[0], (), [rows, over]), self.grouped(sides[1], (), [over, columns])
+        text = self.spell(self.matmul((), rows, columns, over), left, right)
         return text if len(rows) == 1 else self.spell("reshape", atom(text), self.shape(step.out.labels))
 
     def view(self, step: plan.View) -> str:
@@ -307,8 +315,13 @@ class Emitter(Speller):
     def scatter(self, step: plan.Scatter) -> str | None:
         base, term, *positions = step.args
         target, places, labels = self.looked_up(base, step.axes, positions)
-        text = self.spell("scatter", target, f"({places},)", self.signed(step.sign, self.aligned(term, labels)))
+        signed = self.signed(step.sign, self.aligned(term, labels))
+        text = self.spell(self.scatter_template(step), target, f"({places},)", signed)
         return self.transposed(text, [*step.axes, *(i for i in base.labels if i not in step.axes)], base.labels)
+
+    def scatter_template(self, step: plan.Scatter) -> str:
+        moving = list(dict.fromkeys(label for positions in step.args[2:] for label in positions.labels))
+        return "long_scatter" if self.is_long(moving) else "scatter"
 
     def factorise(self, step: plan.Factorise) -> str:
         matrix = self.name(step.args[0].value)
@@ -365,6 +378,11 @@ class Emitter(Speller):
         name, shape = self.name(stack.outer), parenthesised(map(self.size, stack.outer.dims))
         stacked = self.spell("stack", name if loop.forward else f"{name}[::-1]")
         self.line(f"{name} = {stacked} if {name} else {self.spell('zeros', shape)}")
+
+
+def summed_labels(step: Step) -> list[Index]:
+    """The labels that a reduction or a product runs over."""
+    return [label for label in step.args[0].labels if label not in step.out.labels]
 
 
 def _pop_own(labels: list[Index], operand: Operand, other: Operand) -> list[Index]:

@@ -9,11 +9,12 @@ from ...algebra.indices import Dim, Index, Sub, indices_in
 from ...planning import plan
 from ...planning.lifetimes import is_choice
 from ...planning.plan import LONG_ROW, Operand, Plan, Step, Value
-from .emit import FREED_ENTRIES, Emitter
+from .emit import FREED_ENTRIES, Axes, Emitter, summed_labels
 from .library import Library
 from .spelling import atom, parenthesised
 
 FEW_ENTRIES = 16  # in a maximum that is faster taken slice by slice
+SMALL_PRODUCT = 20_000  # multiplications, below which the cost of the call matters
 
 
 class NumpyEmitter(Emitter):
@@ -23,6 +24,7 @@ class NumpyEmitter(Emitter):
         super().__init__(plan, library)
         self._donors: dict[Value, Value] = {}
         self._zeros: set[Value] = set()
+        self.has_exact_sizes = not plan.general
 
     def table(self, step: plan.Table) -> str:
         return self.spell("table", self.shape(step.out.labels), dict(step.entries))
@@ -48,14 +50,19 @@ class NumpyEmitter(Emitter):
 
     def fold(self, step: plan.Fold) -> str:
         """NumPy's reductions are slow on short rows."""
-        (source,) = step.args
-        over = [label for label in source.labels if label not in step.out.labels]
+        (source,), over = step.args, summed_labels(step)
         row, entries = self.volume(source.labels[-1:]), self.volume(source.labels)
-        if not step.out.labels or entries <= FREED_ENTRIES or self.plan.general:
+        if not step.out.labels:
             return super().fold(step)
-        if step.op in ("max", "min") and self.volume(over) <= FEW_ENTRIES:
-            return self.spell(f"few_{step.op}", self.name(source.value), parenthesised(map(source.labels.index, over)))
-        return self.einsum(step) if step.op == "sum" and row < 4 * LONG_ROW else super().fold(step)
+        axes = [source.labels.index(label) for label in over]
+        is_large = entries > FREED_ENTRIES and not self.plan.general
+        if is_large and step.op in ("max", "min") and self.volume(over) <= FEW_ENTRIES:
+            return self.spell(f"few_{step.op}", self.name(source.value), parenthesised(axes))
+        if is_large and step.op == "sum" and row < 4 * LONG_ROW:
+            return self.einsum(step)
+        if step.op == "sum" and self.is_long(over):
+            return self.spell("long_sum", self.name(source.value), parenthesised(axes) if axes[1:] else axes[0])
+        return super().fold(step)
 
     def gather(self, step: plan.Gather) -> str:
         """`take` is quicker than indexing, but it copies a source that is not contiguous."""
@@ -79,8 +86,17 @@ class NumpyEmitter(Emitter):
         text = self.spell(op, self.grouped(z, (), [over, own]), spread)
         return text if len(own) == 1 else self.spell("reshape", atom(text), self.shape(step.out.labels))
 
-    def matmul(self, left: str, right: str, small: bool) -> str:
-        return self.spell("small_matmul" if small and not self.plan.general else "matmul", left, right)
+    def matmul(self, stack: Axes, rows: Axes, columns: Axes, over: Axes) -> str:
+        """`dot` is the quicker call, but over an axis of size 1 it takes 0 * NaN to be 0.
+
+        Exported code keeps `W @ x`, for which BLAS has many running totals.
+        """
+        if self.plan.general and rows:
+            return "matmul"
+        is_small = not stack and self.volume([*rows, *columns, *over]) < SMALL_PRODUCT
+        if is_small and self.volume(over) > 1 and self.has_exact_sizes and not self.is_long(over):
+            return "small_matmul"
+        return super().matmul(stack, rows, columns, over)
 
     def strided(self, array: str, subs: Sequence[Sub], dims: Sequence[Dim], labels: Sequence[Index]) -> str:
         """A view that slices cannot give. einsum gives a diagonal, and strides give any other."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from ...runtime import arrays, checks, linalg, numpy_only
+from ...runtime import arrays, checks, linalg, numpy_only, sums
 from .library import Library
 
 _COMMON = {
@@ -33,6 +33,9 @@ _COMMON = {
     "prefix_prod": "prefix(xp, {0}, {1}, multiply=True)",
     "matmul": "{0} @ {1}",
     "einsum": "xp.einsum({0}, {1})",
+    "long_matmul": "accurate_matmul(xp, {0}, {1})",
+    "long_einsum": "accurate_einsum(xp, {0}, {1})",
+    "long_scatter": "accurate_scatter(xp, {0}, {1}, {2})",
     # Matrices
     "symmetric": "symmetric(xp, {0}, {1})",
     "solve": "{0}.solve({1})",
@@ -53,6 +56,7 @@ _NUMPY = {
     "has_nan": "np.isnan({0}).any()",
     # Sums
     "sum": "{0}.sum(axis={1})",
+    "long_sum": "accurate_sum(xp, {0}, {1})",
     "prod": "{0}.prod(axis={1})",
     "max": "{0}.max(axis={1}, initial=-np.inf)",
     "min": "{0}.min(axis={1}, initial=np.inf)",
@@ -96,7 +100,7 @@ _CUPY = {
 
 
 def _library(name: str, alias: str, imports: Mapping[str, str], own: Mapping[str, str]) -> Library:
-    runtime = (checks, arrays, linalg, numpy_only) if name == "numpy" else (checks, arrays, linalg)
+    runtime = (checks, arrays, sums, linalg, *([numpy_only] if name == "numpy" else []))
     return Library(name, alias, {"np": "import numpy as np", **imports}, {**_COMMON, **own}, runtime)
 
 

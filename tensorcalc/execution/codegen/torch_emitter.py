@@ -8,10 +8,12 @@ from dataclasses import replace
 from ... import ops
 from ...algebra.indices import Index, Sub, indices_in
 from ...planning import plan
-from ...planning.plan import Operand, Plan, Value
-from .emit import Emitter
+from ...planning.plan import Operand, Plan, Step, Value
+from .emit import Emitter, summed_labels
 from .library import Library
 from .spelling import parenthesised
+
+FEW_TERMS = 256  # in a sum that one running total adds up accurately
 
 
 class TorchEmitter(Emitter):
@@ -43,6 +45,15 @@ class TorchEmitter(Emitter):
             text = text if source.labels[axis] in step.out.labels else self.spell("prod", text, axis)
         return text
 
+    def einsum(self, step: Step) -> str:
+        """x[n,d] * y[n,d] over n is a product and a `sum`, which unlike PyTorch's einsum adds in pairs."""
+        (a, b), over = step.args, summed_labels(step)
+        if {*a.labels} != {*b.labels} or not over or not (self.is_long(over) or self.volume(over) > FEW_TERMS):
+            return super().einsum(step)
+        product = f"({self.name(a.value)} * {self.aligned(b, a.labels)})"
+        text = self.spell("sum", product, parenthesised(map(a.labels.index, over)))
+        return self.transposed(text, [label for label in a.labels if label not in over], step.out.labels)
+
     def pad(self, step: plan.Pad) -> str:
         """PyTorch lists the widths from the last axis."""
         widths = parenthesised(self.form(width) for pair in step.widths[::-1] for width in pair)
@@ -67,7 +78,7 @@ class TorchEmitter(Emitter):
         target, _, labels = self.looked_up(base, step.axes, positions)
         moving = [label for label in labels if label not in base.labels or label in step.axes]
         places = parenthesised(self.listed(place, moving) for place in positions)
-        text = self.spell("scatter", target, places, self.signed(step.sign, self.array(term, labels)))
+        text = self.spell(self.scatter_template(step), target, places, self.signed(step.sign, self.array(term, labels)))
         return self.transposed(text, [*step.axes, *(i for i in base.labels if i not in step.axes)], base.labels)
 
     def loop(self, step: plan.Loop) -> None:

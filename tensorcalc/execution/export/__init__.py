@@ -50,7 +50,9 @@ def module(
         function = ExportedFunction(compiled.planner(arguments.formulas), dialect, arguments, quoted)
         top = [_docstring(names, function.variables)]
         evaluate = "\n".join([*function.head, "", *comments, *function.body]) + "\n"
-        functions = [evaluate, *runtime_copies(evaluate, dialect)]
+        wrapped = dialect.library.templates.get("wrapped")  # not a decorator, so that evaluate can come first
+        end = [f"evaluate = {wrapped.format('evaluate')}\n"] if wrapped else []
+        functions = [evaluate, *runtime_copies("".join([evaluate, *end]), dialect), *end]
         if {"l", "I", "O"} & set(names_in(evaluate)):
             top.append("# ruff: noqa: E741, RUF100")
         return "\n\n".join([*top, imports_of(functions, dialect.library) + "\n", *functions])

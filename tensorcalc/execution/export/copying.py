@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from ..codegen.library import Library
 from .dialects import Dialect
 
-_STANDARD = {"math": "import math"}
+_STANDARD = {"contextlib": "import contextlib", "functools": "import functools", "math": "import math"}
 # A branch such as `if xp.__name__ == "torch":`. Its groups are the library and the body.
 _LIBRARY_BRANCH = re.compile(r'^    if xp\.__name__ == "(\w+).*":\n((?:(?: {8}.*)?\n)+)', re.MULTILINE)
 

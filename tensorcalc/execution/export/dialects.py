@@ -43,9 +43,14 @@ def _dialect(emitter: type[Emitter], library: Library, templates: Mapping[str, s
     return Dialect(emitter, unguarded, guarded)
 
 
-_NUMPY = {"reals": "numpy_reals({0})", "array": "np.asarray({0})", "small_matmul": "{0} @ {1}"}
-_TORCH = {"reals": "torch_reals({0})", "array": "torch.as_tensor({0}, device=device)", "scalar": "{0}"}
-_JAX = {"reals": "jax_reals({0})", "array": "jnp.asarray({0})"}
+_NUMPY = {"reals": "numpy_reals({0})", "array": "np.asarray({0})"}
+_TORCH = {
+    "reals": "torch_reals({0})",
+    "wrapped": "torch_precision({0})",
+    "array": "torch_integers({0}, device)",
+    "scalar": "{0}",
+}
+_JAX = {"reals": "jax_reals({0})", "wrapped": "jax_precision(jax, {0})", "array": "jax_integers({0})"}
 
 DIALECTS = {
     "numpy": _dialect(NumpyEmitter, NUMPY, _NUMPY),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import cupy
@@ -23,22 +24,13 @@ class CupyDriver(Driver):
     def device(self, arrays: Mapping[str, Any]) -> Any:
         return one_device({name: f"cuda:{array.device.id}" for name, array in arrays.items()})
 
-    def convert(self, value: Any, dtype: Any, device: Any) -> Any:
-        with _on(device):
-            return super().convert(value, dtype, device)
+    def context(self, device: Any) -> AbstractContextManager[Any]:
+        """CuPy runs on the current device, and not on that of the arrays."""
+        return cupy.cuda.Device(int(device.removeprefix("cuda:")))  # type: ignore[no-any-return]
 
     def load(self, program: Program, plan: Plan, dtype: Any, device: Any) -> PlanFunction:
         function = load(Emitter(plan, CUPY))
-
-        def on_device(arguments: Sequence[Any]) -> Any:
-            with _on(device):
-                return function(*arguments, dtype)
-
-        return on_device
-
-
-def _on(device: str) -> Any:
-    return cupy.cuda.Device(int(device.removeprefix("cuda:")))
+        return lambda arguments: function(*arguments, dtype)
 
 
 DRIVER = CupyDriver()

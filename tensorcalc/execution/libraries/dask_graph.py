@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import count
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import dask.array as da
 import numpy as np
 from dask.array.utils import meta_from_array
+from dask.core import flatten
 
 from ... import ops
 from ...algebra.indices import Dim, as_affine, indices_in
@@ -18,7 +20,7 @@ from ...errors import Span, TensorCalcError
 from ...planning import plan
 from ...planning.plan import Operand, Plan, Step, Value
 from ..fast.grouping import Flow
-from .dask_tasks import ChunkedValue, ChunkStep, Stage, Task, chunk_step, is_local, is_zeros
+from .dask_tasks import ChunkedValue, ChunkStep, Refusal, Stage, Task, chunk_step, is_local, is_zeros
 
 if TYPE_CHECKING:
     from ...syntax import Program
@@ -40,6 +42,17 @@ def _pick(results: tuple[Any, ...], position: int, extra: int) -> Any:
 def _raising_if(chunk: Any, wrong: Any, cause: str, span: Span | None) -> Any:
     if wrong:
         raise TensorCalcError(cause, span)
+    return chunk
+
+
+def _first_refusal(refusals: Any) -> Refusal | None:
+    return next(filter(None, flatten([refusals])), None)
+
+
+def _raising_at_nan(chunk: Any, *refusals: Refusal | None) -> Any:
+    refusal = _first_refusal(list(refusals))
+    if refusal and np.isnan(chunk).any():
+        raise TensorCalcError(refusal.cause, refusal.span)
     return chunk
 
 
@@ -78,6 +91,7 @@ class DaskGraph:
         checks = [s.name for s in plan.every_step(whole.steps) if isinstance(s, plan.Factorise | plan.Symmetric)]
         self.spans = {name: program.span(name) for name in checks}
         self.open: dict[Value, Stage] = {}
+        self.refusals: list[Any] = []  # for each stage that may meet a singular matrix, a scalar: a Refusal or None
 
     def _flow(self, steps: Sequence[Step]) -> Flow:
         return Flow(steps, [value for _, value in self.plan.outputs], self.plan.volume)
@@ -111,7 +125,13 @@ class DaskGraph:
                 self._move(step)
             elif not is_local(self.flow, step.out.value):
                 self._add(chunk_step(self.plan, self.flow, step, self.chunks))
-        return [self._array(value) for _, value in self.plan.outputs]
+        results = [self._array(value) for _, value in self.plan.outputs]
+        return list(map(self._refusing, results)) if self.refusals else results
+
+    def _refusing(self, array: Any) -> Any:
+        """The array, but computing it raises if it holds a NaN and some matrix was singular."""
+        axes, refusals = tuple(range(array.ndim)), [item for refusal in self.refusals for item in (refusal, ())]
+        return da.blockwise(_raising_at_nan, axes, array, axes, *refusals, meta=meta_from_array(array))
 
     def _chunks(self, dim: Dim) -> tuple[int, ...]:
         return self.chunks.get(dim) or (self.plan.sizes[dim],)
@@ -201,6 +221,9 @@ class DaskGraph:
         task = Task(stage.calls, len(grid), given, kept, self.dtype, self.spans)
         meta = np.empty((0,) * len(grid), object)
         together = da.blockwise(task, grid, *arguments, concatenate=True, align_arrays=False, meta=meta, token="plan")
+        if any(call.strict for call in stage.calls):
+            each = da.blockwise(itemgetter(-1), grid, together, grid, meta=meta)
+            self.refusals.append(da.blockwise(_first_refusal, (), each, grid, meta=np.empty((), object)))
         for value in stage.written:
             del self.open[value]
         for position, (chunked, combination) in enumerate(escaping):

@@ -40,10 +40,12 @@ class ChunkStep:
 
     `source` defines a function of the chunks that it reads, the unknown functions, the dtype and the chunk's length
     along each axis of the grid. A result that lacks an axis of the grid is partial, and `combination` names the NumPy
-    function that puts its parts together.
+    function that puts its parts together. If the step gives NaN for a singular matrix, `strict` is source that
+    refuses it instead.
     """
 
     source: str
+    strict: str
     functions: list[str]
     grid: list[Dim]
     reads: list[ChunkedValue]
@@ -78,9 +80,9 @@ def chunk_step(whole: Plan, flow: Flow, step: Step, chunked_dims: Collection[Dim
     reads, writes = plan.free_values(steps), steps[-1].writes
     part = whole.part(reads, steps, writes, {length: whole.sizes[dim] for length, dim in zip(lengths, grid)})
     emitter = _ChunkEmitter(part, lengths)
-    return ChunkStep(
-        emitter.function(), emitter.functions, grid, [*map(chunked, reads)], [*map(chunked, writes)], combination(step)
-    )
+    strict = _ChunkEmitter(plan.unguarded(part), lengths).function() if plan.is_guarded(part) else ""
+    sides = [*map(chunked, reads)], [*map(chunked, writes)]
+    return ChunkStep(emitter.function(), strict, emitter.functions, grid, *sides, combination(step))
 
 
 def _cuttable_labels(flow: Flow, step: Step) -> list[tuple[Index, ...]]:
@@ -155,6 +157,7 @@ class _ChunkEmitter(NumpyEmitter):
         super().__init__(part, NUMPY)
         self.lengths: Mapping[Dim, str] = {length: self.fresh("length") for length in lengths}
         self.context = ("dtype", *self.lengths.values())
+        self.has_exact_sizes = False
 
     def size(self, dim: Dim) -> str:
         return self.lengths.get(dim) or super().size(dim)
@@ -169,6 +172,7 @@ class ChunkCall:
     """One step in a task. `reads` and `writes` are slots for the task's values, and `lengths` axes of its grid."""
 
     source: str
+    strict: str
     reads: list[int]
     writes: list[int]
     callables: list[Any]
@@ -176,11 +180,20 @@ class ChunkCall:
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """An error that is raised only if a NaN reaches a result, since a condition may yet exclude the matrix."""
+
+    cause: str
+    span: Span | None
+
+
+@dataclass(frozen=True)
 class Task:
     """What runs on each chunk of a stage.
 
     Its arguments are, for each of the `rank` axes of the grid, an array as long as the chunk; then the chunks, which
-    go in the `given` slots. It returns the values in the `kept` slots.
+    go in the `given` slots. It returns the values in the `kept` slots, and last the refusal of a singular matrix for
+    which it gave NaN, or None.
     """
 
     calls: list[ChunkCall]
@@ -193,20 +206,28 @@ class Task:
     def __call__(self, *arguments: Any) -> tuple[Any, ...]:
         values = dict(zip(self.given, map(np.asarray, arguments[self.rank :])))
         last_reader = {slot: call for call in self.calls for slot in call.reads if slot not in self.kept}
+        refusal = None
         for call in self.calls:
             lengths = [len(arguments[axis]) for axis in call.lengths]
-            try:
-                with np.errstate(all="ignore"):
-                    results = function_of(call.source)(
-                        *[values[s] for s in call.reads], *call.callables, self.dtype, *lengths
-                    )
-            except Refused as error:
-                raise TensorCalcError(str(error), self.spans.get(error.args[1])) from None
+            given = [*[values[slot] for slot in call.reads], *call.callables, self.dtype, *lengths]
+            results = self._run(call.source, given)
+            if call.strict and not refusal and any(np.isnan(result).any() for result in results):
+                try:
+                    self._run(call.strict, given)
+                except TensorCalcError as error:
+                    refusal = Refusal(error.cause, error.span)
             values.update(zip(call.writes, map(np.asarray, results)))
             for slot in call.reads:
                 if last_reader.get(slot) is call:
                     values.pop(slot, None)
-        return tuple(values[slot] for slot in self.kept)
+        return *(values[slot] for slot in self.kept), refusal
+
+    def _run(self, source: str, arguments: Sequence[Any]) -> Any:
+        try:
+            with np.errstate(all="ignore"):
+                return function_of(source)(*arguments)
+        except Refused as error:
+            raise TensorCalcError(str(error), self.spans.get(error.args[1])) from None
 
 
 @dataclass(eq=False)
@@ -248,6 +269,5 @@ class Stage:
         self.given += [part for part in dict.fromkeys(reads) if part not in self.slots]
         slots = [[self.slots.setdefault(part, len(self.slots)) for part in side] for side in (reads, writes)]
         self.written |= {part.value: (part, new.combination) for part in writes}
-        self.calls.append(
-            ChunkCall(new.source, slots[0], slots[1], [callables[f] for f in new.functions], list(placement))
-        )
+        functions = [callables[name] for name in new.functions]
+        self.calls.append(ChunkCall(new.source, new.strict, slots[0], slots[1], functions, list(placement)))

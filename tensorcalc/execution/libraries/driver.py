@@ -24,7 +24,7 @@ AddChecks = Callable[[PlanFunction], PlanFunction]
 """Puts a job's checks on lookups round a function of its plan."""
 
 BY_ID: WeakValueDictionary[int, Callable[..., Any]] = WeakValueDictionary()
-"""The compiled functions that are alive, since a graph of `torch.compile` can hold only an id."""
+"""The compiled functions and layers that are alive, since a graph of `torch.compile` can hold only an id."""
 
 
 class Differentiable(Protocol):
@@ -102,6 +102,13 @@ class Driver:
     def promoted(self, dtypes: Sequence[Any]) -> Any:
         return reduce(np.promote_types, dtypes, np.dtype(np.float32))
 
+    def precisions(self, dtype: Any, device: Any) -> tuple[Any, Any]:
+        """The dtype to compute in, and that of the results. A half type is computed in float32."""
+        return dtype if dtype.itemsize >= 4 else self.dtype_named("float32"), dtype
+
+    def cast(self, array: Any, dtype: Any) -> Any:
+        return array.astype(dtype)
+
     def device(self, arrays: Mapping[str, Any]) -> Any:
         """Where to compute, given the library's own arrays by name."""
         return None
@@ -115,6 +122,10 @@ class Driver:
         return False
 
     # Running
+
+    def context(self, device: Any) -> AbstractContextManager[Any]:
+        """The library's settings for the whole of a call, its conversions and checks included."""
+        return nullcontext()
 
     def load(self, program: Program, plan: Plan, dtype: Any, device: Any) -> PlanFunction:
         """A function for the plan that also works under the library's tracing and autodiff."""
@@ -141,6 +152,16 @@ class Driver:
     def is_on_host(self, arrays: Sequence[Any]) -> bool:
         """Whether a call with these arrays forms its results in this machine's main memory."""
         return False
+
+    def has_symbolic_sizes(self, arrays: Sequence[Any]) -> bool:
+        """Whether a compiler is tracing these arrays for code that is to serve any sizes."""
+        return False
+
+    def call_later(
+        self, function: object, inputs: Mapping[str, Any], shapes: Sequence[Sequence[Any]], dtype: Any, device: Any
+    ) -> Sequence[Any]:
+        """Results of these shapes, as one operation that calls the compiled function once the sizes are known."""
+        raise NotImplementedError
 
     # Autodiff
 

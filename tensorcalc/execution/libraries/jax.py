@@ -40,10 +40,16 @@ class JaxDriver(Driver):
     def convert(self, value: Any, dtype: Any, device: Any) -> Any:
         if self.owns(value):
             return value if dtype is None or (value.dtype == dtype and not value.weak_type) else value.astype(dtype)
-        if dtype is None:  # a position must not wrap round into range
+        if dtype is None:
             dtype = self.dtype_named("int64")
-            value = np.clip(value, -np.iinfo(dtype).max, np.iinfo(dtype).max)
+            if not np.array_equal(value.astype(dtype), value):
+                raise OverflowError
         return jnp.asarray(np.asarray(value, dtype))
+
+    def context(self, device: Any) -> AbstractContextManager[Any]:
+        """Unless the caller has chosen otherwise, products are not lowered to TF32 on a GPU or bfloat16 on a TPU."""
+        precision = jax.config.jax_default_matmul_precision or "highest"
+        return jax.default_matmul_precision(precision)  # type: ignore[no-any-return]
 
     def load(self, program: Program, plan: Plan, dtype: Any, device: Any) -> PlanFunction:
         function = load(JaxEmitter(plan, JAX))

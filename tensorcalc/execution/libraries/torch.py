@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
@@ -53,6 +54,13 @@ class TorchDriver(Driver):
     def promoted(self, dtypes: Sequence[Any]) -> Any:
         return dtypes[0] if len(set(dtypes)) == 1 else reduce(torch.promote_types, dtypes)
 
+    def precisions(self, dtype: Any, device: Any) -> tuple[Any, Any]:
+        """Apple's GPUs have no float64."""
+        return super().precisions(torch.float32 if dtype.itemsize > 4 and device.type == "mps" else dtype, device)
+
+    def cast(self, array: Any, dtype: Any) -> Any:
+        return array.to(dtype)
+
     def device(self, arrays: Mapping[str, Any]) -> Any:
         """As in PyTorch itself, a scalar on the host goes with tensors anywhere."""
         devices = {name: array.device for name, array in arrays.items()}
@@ -60,10 +68,15 @@ class TorchDriver(Driver):
         return one_device(binding or devices)
 
     def convert(self, value: Any, dtype: Any, device: Any) -> Any:
-        if self.owns(value):
-            return value.to(device, dtype)
-        array = np.asarray(value)  # copied, since PyTorch takes neither read-only nor byte-swapped memory
-        return torch.from_numpy(array.astype(np.float64 if dtype else np.int64, order="C")).to(device, dtype)
+        """The dtype changes before the device, which may have no float64."""
+        if not self.owns(value):  # copied, since PyTorch takes neither read-only nor byte-swapped memory
+            value = torch.from_numpy(np.asarray(value).astype(np.float64 if dtype else np.int64, order="C"))
+        return value.to(dtype=dtype).to(device)
+
+    def context(self, device: Any) -> AbstractContextManager[Any]:
+        """Autocast would lower a plan's products, though they may be the sum of squares that the user wrote."""
+        is_autocast = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
+        return torch.autocast(device.type, enabled=False) if is_autocast else nullcontext()
 
     def load(self, program: Program, plan: Plan, dtype: Any, device: Any) -> PlanFunction:
         function = load(TorchEmitter(plan, TORCH))
@@ -77,8 +90,8 @@ class TorchDriver(Driver):
         entries = sum(plan.volume(step.out.value) for step in plan.steps if isinstance(step, Map))
         kinds = {type(step) for step in every_step(plan.steps)}
         is_fused = device.type in FUSED_DEVICES and entries >= FUSED_ENTRIES and Loop not in kinds
-        reruns_on_nan = is_fused and (job.checks_values() or Fallback in kinds)  # fused code tests no values
-        has_autocast = torch.amp.is_autocast_available(device.type)
+        # Fused code tests no values, and its multiply-adds may round a maximum otherwise than the entries.
+        reruns_on_nan = is_fused and (job.checks_values() or Fallback in kinds or job.locates_extremes())
 
         @cache
         def fast() -> PlanFunction:
@@ -87,8 +100,7 @@ class TorchDriver(Driver):
             return add_checks(lambda arguments: loaded(*arguments, dtype, device))
 
         def run(tensors: Sequence[Any]) -> Sequence[Any]:
-            is_autocast = has_autocast and torch.is_autocast_enabled(device.type)
-            if is_autocast or _are_traced(tensors) or self.may_differentiate(tensors):
+            if _are_traced(tensors) or self.may_differentiate(tensors):
                 return function(tensors)
             results = fast()(tensors)
             return function(tensors) if reruns_on_nan and self.has_nan(results) else results
@@ -97,6 +109,19 @@ class TorchDriver(Driver):
 
     def is_on_host(self, arrays: Sequence[Any]) -> bool:
         return all(array.device.type == "cpu" for array in arrays)
+
+    def has_symbolic_sizes(self, arrays: Sequence[Any]) -> bool:
+        """Not under `vmap`, whose wrappers have a plain type, nor for `torch.export`, which must stand alone."""
+        if any(type(x) in _PLAIN_TYPES for x in arrays) or torch.compiler.is_exporting():
+            return False
+        return any(isinstance(size, torch.SymInt) for x in arrays for size in x.shape)
+
+    def call_later(
+        self, function: object, inputs: Mapping[str, Any], shapes: Sequence[Sequence[Any]], dtype: Any, device: Any
+    ) -> Sequence[Any]:
+        from .torch_dynamo import call_later
+
+        return call_later(function, inputs, shapes, dtype, device)
 
     def may_differentiate(self, arrays: Sequence[Any]) -> bool:
         if any(_is_transformed(x) or forward_ad.unpack_dual(x).tangent is not None for x in arrays):
