@@ -180,7 +180,8 @@ def test_sympy_gives_the_value_or_declines(op):
 UNWRITTEN = """
 a[n] = x[n]**z[n] + pi * log(exp(x[n]) + exp(z[n])) + maximum(x[n], z[n]) / z[n] - max[m](x[m]) * x[n]**4
 b[n] = a[n] + logsumexp[m: m!=n, m>=k[n], k[m]==1](x[m]) + k[n] * pad(z[k[n]+1]) + det(A) * x[n]
-y[n] = -b[n]
+c[n] = log(z[n] * exp(x[n]) + 2) + log(cosh(x[n])) + (z[n] + softmax[n](x[n]) * z[n]) * log_softmax[n](x[n])
+y[n] = -b[n] + c[n] + softmax[n](z[n]) * log_softmax[n](x[n]) + log(det(B))
 g[n] = diff(b[m], x[n]) * b[m]
 h[i,j] = diff(b[0], A[i,j])
 """
@@ -189,6 +190,7 @@ UNWRITTEN_INPUTS = {
     "z": np.array([2.0, 1.5, 0.5, 3.0]),
     "k": np.array([0, 1, 1, 1]),
     "A": np.array([[1.0, 2.0], [2.0, 4.0]]),
+    "B": np.array([[2.0, 1.0], [0.5, 4.0]]),
 }
 
 
@@ -204,7 +206,8 @@ def test_no_record_is_left_untried():
     cases = [(spec_of(op), inputs_of(op, hard=False)) for op in ops.BUILTINS.values()]
     for text, inputs in [*cases, (UNWRITTEN, UNWRITTEN_INPUTS)]:
         spec = tc.parse(text)
-        tried |= {node.op for node in graph.walk(map(spec.program.algebra.derived, "ygh"))}
+        for algebra in (spec.program.algebra, spec.program.algebra.for_computing()):
+            tried |= {node.op for node in graph.walk(map(algebra.derived, "ygh"))}
         steps = plan.every_step(spec.compile(*"ygh").plan(**inputs).plan.steps)
         tried |= {step.op for step in steps if isinstance(step, plan.Call)}
     assert set(ops.RECORDS) - tried == set()

@@ -98,7 +98,8 @@ def _of_log(u: Expr) -> Expr | None:
     if u == ONE:
         return ZERO
     powers = Powers([(u, 1)])
-    logs = {base: log for base in powers.exponents if (log := _stable_log(base, alone=len(powers.exponents) == 1))}
+    alone = len(powers.exponents) == 1
+    logs = {base: log for base, exponent in powers.factors if (log := _stable_log(base, exponent, alone))}
     is_never_positive = powers.coef <= 0 and len(logs) == len(powers.exponents)
     if not logs or powers.conds or is_never_positive:
         return None
@@ -106,8 +107,11 @@ def _of_log(u: Expr) -> Expr | None:
     return builder.add(*[scale(logs[base], powers.exponents[base]) for base in logs], apply(ops.log, rest))
 
 
-def _stable_log(base: Expr, alone: bool) -> Expr | None:
-    """The logarithm of one factor. A determinant must stand `alone`, since it and another may both be negative."""
+def _stable_log(base: Expr, exponent: Rational, alone: bool) -> Expr | None:
+    """The logarithm of one factor's base.
+
+    A determinant whose sign counts must stand `alone`, since it and another factor may both be negative.
+    """
     node = base.node
     if base.coef != 1:
         return None
@@ -119,9 +123,11 @@ def _stable_log(base: Expr, alone: bool) -> Expr | None:
         [body], conds, bound, at = builder.opened(base)
         included = builder.where(cond.renamed(dict(zip(bound, at))) for cond in conds)
         return builder.add(softmax(body, bound, at, conds, "log_softmax"), apply(ops.log, included))
-    if node.op is ops.det and alone:
-        [body], _, bound, _ = builder.opened(base)
-        return apply_to_array(ops.logdet, body, bound)
+    inside_abs = argument(base, ops.absolute)
+    det, is_signed = inside_abs or base, not inside_abs and exponent % 2 != 0
+    if det.node.op is ops.det and abs(det.coef) == 1 and (alone or not is_signed):
+        [body], _, bound, _ = builder.opened(det)
+        return apply_to_array(ops.log_of_det if is_signed else ops.logdet, body, bound)
     return argument(base, ops.exp)
 
 
@@ -184,6 +190,14 @@ def _absorb_exp(powers: Powers, sigmoid: Expr, exponent: Rational) -> bool:
             if _exchange(powers, [(sigmoid, 1), (base, -1 if v == u else 1)], other):
                 return True
     return False
+
+
+def _to_tanh(powers: Powers, cosh: Expr, exponent: Rational) -> bool:
+    """sinh(u) / cosh(u), the slope of log(cosh(u)), is tanh(u)."""
+    if exponent > 0:
+        return False
+    [u] = builder.opened(cosh).children
+    return _exchange(powers, [(cosh, -1), (apply(ops.sinh, u), 1)], apply(ops.tanh, u))
 
 
 def _to_softmax(powers: Powers, total: Expr, exponent: Rational) -> bool:
@@ -314,6 +328,7 @@ def _contract_epsilons(powers: Powers, base: Expr, exponent: Rational) -> bool:
 
 _OF_FACTOR: dict[ops.Op | type[Node], Callable[[Powers, Expr, Rational], bool]] = {
     ops.sigmoid: _absorb_exp,
+    ops.cosh: _to_tanh,
     ops.inv: _use_inverse,
     ops.adjugate: _use_inverse,
     Sum: _to_sigmoid,

@@ -25,11 +25,11 @@ from .arithmetic import (
     subtract,
     where,
 )
-from .elementary import atan, exp, log, log1p, logaddexp, power, sigmoid, softplus, sqrt
+from .elementary import atan, cosh, exp, expm1, log, log1p, logaddexp, power, sigmoid, sinh, softplus, sqrt, tanh
 from .matrix import adjugate, det, inv, log_of_det, logdet
 from .piecewise import absolute, exceeds, held, maximum, minimum, sign, step, stop_gradient
 from .record import Layout, Op, UserFunction, user_function
-from .special import lgamma
+from .special import erf, erfc, lgamma, log_ndtr, ndtr
 from .symbolic import Symbolic
 
 RECORDS: tuple[Op, ...] = tuple(
@@ -55,8 +55,9 @@ def builtin(name: str) -> Op | None:
 
 __all__ = [
     "ALIASES", "BUILTINS", "COMPARISONS", "RECORDS", "ROUTINES", "Layout", "Op", "Symbolic", "UserFunction",
-    "absolute", "absorb", "add", "adjugate", "at_least", "atan", "both", "builtin", "clip", "det", "divide", "equal",
-    "exceeds", "exp", "finite", "held", "inv", "lgamma", "log", "log1p", "logaddexp", "logdet", "log_of_det", "maximum",
-    "minimum", "multiply", "negative", "pi", "power", "real", "sigmoid", "sign", "softplus", "sqrt", "square",
-    "step", "stop_gradient", "subtract", "user_function", "where",
+    "absolute", "absorb", "add", "adjugate", "at_least", "atan", "both", "builtin", "clip", "cosh", "det", "divide",
+    "equal", "erf", "erfc", "exceeds", "exp", "expm1", "finite", "held", "inv", "lgamma", "log", "log1p", "log_ndtr",
+    "log_of_det", "logaddexp", "logdet", "maximum", "minimum", "multiply", "ndtr", "negative", "pi", "power", "real",
+    "sigmoid", "sign", "sinh", "softplus", "sqrt", "square", "step", "stop_gradient", "subtract", "tanh",
+    "user_function", "where",
 ]  # fmt: skip

@@ -131,8 +131,7 @@ class Definitions:
         """
         name, value, body = entry
         op = body.node.op
-        is_det = op is ops.det and ops.logdet.name not in self._called
-        if body.coef != 1 or not (op is ops.sigmoid or op == "softmax" or is_det):
+        if body.coef != 1 or op not in (ops.sigmoid, "softmax", ops.det):
             return []
         forms = [NamedValue(name, build.subtract(ONE, value), build.subtract(ONE, body))] if op is ops.sigmoid else []
         if ops.log.name in self._called:

@@ -15,11 +15,13 @@ from ...syntax.arithmetic import quotient
 def call(program: Program, op: ops.Op, *args: s.Node) -> s.Node:
     if isinstance(op, ops.UserFunction):
         return s.Call(op.name, args, op.primes)
-    # The notation has no call for the next three, so each is written as what the algebra made it from.
+    # The notation has no call for the next four, so each is written as what the algebra made it from.
     if op is ops.power:
         return s.Pow(*args)
     if op is ops.logaddexp:
         return call(program, ops.log, s.Add(tuple(call(program, ops.exp, arg) for arg in args)))
+    if op is ops.log_of_det:
+        return call(program, ops.log, call(program, ops.det, *args))
     if op is ops.pi:
         shaped = [read.name for line in program.source if isinstance(line, s.Declare) for read in line.names]
         is_taken = "pi" in program.sizes or "pi" in program.definitions or "pi" in shaped
