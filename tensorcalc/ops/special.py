@@ -144,6 +144,18 @@ lgamma = Op(
 )
 
 
+def reflected_polygamma(xp: Any, special: Any, order: int, x: Any) -> Any:
+    """polygamma(order, x) from its values at positive arguments, since JAX's own is wrong at the others.
+
+    It is a multiple of Σ (x + k) ** -(order + 1) over k >= 0, whose terms with x + k < 0 are summed apart.
+    """
+    below = xp.where(x < 0, x, -0.5)
+    whole = xp.floor(below)
+    negative_terms = special.polygamma(order, whole + 1 - below) - special.polygamma(order, 1 - below)
+    other_terms = special.polygamma(order, xp.where(x < 0, below - whole, x))
+    return other_terms + xp.where(x < 0, (-1) ** (order + 1) * negative_terms, 0)
+
+
 @functools.cache
 def _polygamma(order: int) -> Op:
     if not order:
@@ -163,7 +175,9 @@ def _polygamma(order: int) -> Op:
             f"xp.where({{0}} == xp.inf, 0, special.polygamma({order}, {{0}}))",
             numpy=f"special.polygamma({order}, {{0}}).astype(dtype)",
             torch=f"xp.where({{0}} == xp.inf, 0, {in_torch})",
+            jax=f"xp.where({{0}} == xp.inf, 0, reflected_polygamma(xp, special, {order}, {{0}}))",
             cupy=f"special.polygamma(xp.array({order}), {{0}}).astype(dtype)",
+            routines=(reflected_polygamma,),
         ),
         cost=8,
     )
