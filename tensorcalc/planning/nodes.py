@@ -361,6 +361,8 @@ class _NodePlanner:
         if region.conds:
             body = builder.map(ops.where, mask(builder, region.conds), body, builder.number(-math.inf))
         _, shifted, weights, total = self._exponentials(body, over)
+        # The total is at least 1, unless every entry is -inf. Then all have the weight 0, and not 0 / 0.
+        total = builder.map(ops.maximum, total, builder.number(Fraction(1, 2)))
         if node.op == "softmax":
             result = builder.map(ops.divide, weights, total)
         else:
