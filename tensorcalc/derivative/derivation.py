@@ -18,6 +18,7 @@ from . import rules
 from .accumulation import MOST_FACTORS, open_index
 from .rules import Partial
 from .seeding import Context, goes_forward, indices_of, is_seeded
+from .singularities import Singularities
 from .sweeps import Forward, Reverse, Sweep, pull_back
 
 
@@ -33,6 +34,7 @@ class Derivation:
         self._values: dict[Node, Expr] = {}
         self._without_held: dict[Node, Expr] = {}
         self._sweeps: dict[tuple[type[Sweep], Node, Expr], Sweep] = {}
+        self._singularities: dict[tuple[Node, ...], Singularities] = {}
         # The derivations that pin further tensors, each with its nodes' values in this one.
         self._pinning: dict[frozenset[Node], tuple[Derivation, dict[Node, Expr]]] = {}
 
@@ -150,6 +152,11 @@ class Derivation:
             terms = _symmetrised(start.node, [first]) if direction is Forward else [first]
             self._sweeps[key] = direction(start.node, terms, self.hints)
         terms = self._sweeps[key].derivative(end.node)
+        of, variable = (start.node, end.node) if direction is Reverse else (end.node, start.node)
+        given = (of, *(base.node for base, _ in seed.factors))
+        if given not in self._singularities:
+            self._singularities[given] = Singularities(given, self.hints)
+        terms = self._singularities[given].mended(terms, variable)
         if direction is Reverse:
             terms = _symmetrised(end.node, terms)
         renaming = dict(zip(end.node.axes, end.subs)) | {slot: index for index, slot in to_open.items()}

@@ -9,6 +9,7 @@ from ..algebra.indices import Index
 from ..algebra.nodes import ARGUMENT, ONE, Apply, Expr, Named, Node
 from ..ops import UserFunction
 from .records import definition
+from .singularities import Singularities
 from .sweeps import Forward
 
 
@@ -33,6 +34,7 @@ def _derivative(formula: Expr, order: int) -> Expr:
     """A derivative of a formula by its `ARGUMENT`."""
     for _ in range(order):
         terms = Forward(ARGUMENT.node, [ONE], {}).derivative(formula.node)
+        terms = Singularities([formula.node], {}).mended(terms, ARGUMENT.node)
         formula = graph.replaced(formula, {formula.node: build.add(*terms)})
     return formula
 

@@ -25,6 +25,12 @@ def partial(node: Apply, position: int) -> Expr:
     return _FormulaReader().value(found[position] if op.arity > 1 else found)
 
 
+def kink(node: Apply) -> Expr:
+    """What is 0 where a call is not smooth: a - b for maximum(a, b)."""
+    assert node.op.kink, f"{node.op} has no kink"
+    return _FormulaReader().value(node.op.kink(*map(_given, node.children)))
+
+
 def definition(op: Op, args: Sequence[Expr], expand: bool = False, limits: bool = True) -> Expr:
     """A call in terms of other operations.
 

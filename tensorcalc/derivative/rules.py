@@ -12,6 +12,7 @@ from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Index
 from ..algebra.nodes import ONE, Apply, Expr, Node, Product, Reduce, Softmax, Sum, Tensor
 from ..algebra.powers import Factor
+from ..ops.piecewise import only_nan
 from . import records
 
 
@@ -68,7 +69,8 @@ def _reduction_weight(node: Reduce) -> Expr:
         gap = build.subtract(node.whole, build.share(entry))
         return build.subtract(ONE, build.apply(ops.exceeds, gap if node.op == "max" else build.scale(gap, -1)))
 
-    return build.divide(attains(node.body), build.contract([attains(body)], bound, conds))
+    ties = build.contract([attains(body)], bound, conds)
+    return build.divide(attains(node.body), build.add(ties, build.apply(only_nan, node.whole)))
 
 
 def _softmax(node: Softmax) -> list[Partial]:

@@ -80,6 +80,20 @@ absorb = Op(
     cost=4,
 )
 
+# The base x of a power p that is a slope. Where that power is infinite, at x = 0 and p < 0, this makes it 0 instead.
+off_pole = Op(
+    "off_pole",
+    "(),()->()",
+    public=False,
+    partials=lambda y, x, p: (1, 0),
+    definition=lambda x, p: x,
+    reference=lambda x, p: x,
+    noun="base",
+    arrays=Arrays("xp.where(({0} == 0) & ({1} < 0), xp.inf, {0})"),
+    kernel="select(({0} == 0) & ({1} < 0), inf, {0})",
+    cost=3,
+)
+
 # Keeps an integer between two others.
 clip = Op(
     "clip",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 
 import numpy as np
 
@@ -83,17 +84,35 @@ relu = Op(
     kernel="maximum({0}, real(0))",
 )
 
-# The sign of a - b, which is 0 for equal infinities too, although their difference is NaN.
+# The sign of a - b, given that and the greater or the lesser of the two. The difference is NaN in two cases, which the
+# second argument tells apart: equal infinities give 0, and a NaN stays one.
 comparison = Op(
     "comparison",
+    "(),()->()",
     public=False,
-    definition=sign,
-    kink=lambda x: x,
+    definition=lambda gap, extreme: sign(gap),
+    kink=lambda gap, extreme: gap,
+    flat=True,
+    reference=lambda gap, extreme: np.sign(gap),
+    arrays=Arrays(
+        "xp.where(xp.isnan({0}), xp.where(xp.isnan({1}), {1}, 0), xp.sign({0}))",
+        numpy="xp.where(xp.isnan({0}), xp.clip({1}, 0, 0), xp.sign({0}))",
+    ),
+    kernel="sign(select({0} == {0}, {0}, select({1} == {1}, 0, {1})))",
+    cost=3,
+)
+
+# 0, but NaN for NaN. Added to the number of entries that tie for a maximum, it gives back the NaN that `exceeds` drops.
+only_nan = Op(
+    "only_nan",
+    public=False,
+    definition=lambda x: 0,
     flat=True,
     at_zero=0,
-    arrays=Arrays("xp.where(xp.isnan({0}), 0, xp.sign({0}))", torch="xp.sign({0})"),
-    kernel="sign(select({0} == {0}, {0}, 0))",
-    cost=3,
+    reference=np.zeros_like,
+    arrays=Arrays("xp.where(xp.isnan({0}), {0}, 0)"),
+    kernel="select({0} == {0}, 0, {0})",
+    cost=2,
 )
 
 # step(m - x), for a maximum m and one of its entries x. It too is 0 for equal infinities.
@@ -117,8 +136,8 @@ exceeds = Op(
 maximum = Op(
     "maximum",
     "(),()->()",
-    partials=lambda y, a, b: ((1 + comparison(a - b)) / 2, (1 + comparison(b - a)) / 2),
-    kink=np.subtract,
+    partials=lambda y, a, b: ((1 + comparison(a - b, y)) / 2, (1 + comparison(b - a, y)) / 2),
+    kink=operator.sub,
     reference=lambda a, b, a0, b0: np.where(a0 > b0, a, np.where(a0 < b0, b, (a + b) / 2)),
     piecewise=True,
     typeset=Typeset(r"\max"),
@@ -130,8 +149,8 @@ maximum = Op(
 minimum = Op(
     "minimum",
     "(),()->()",
-    partials=lambda y, a, b: ((1 + comparison(b - a)) / 2, (1 + comparison(a - b)) / 2),
-    kink=np.subtract,
+    partials=lambda y, a, b: ((1 + comparison(b - a, y)) / 2, (1 + comparison(a - b, y)) / 2),
+    kink=operator.sub,
     reference=lambda a, b, a0, b0: np.where(a0 < b0, a, np.where(a0 > b0, b, (a + b) / 2)),
     piecewise=True,
     typeset=Typeset(r"\min"),
