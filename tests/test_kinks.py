@@ -149,6 +149,26 @@ def test_other_norms_at_zero(norm):
     assert_close(spec["g"](v=np.zeros(2), A=np.eye(2), p=3.0), [0, 0])
 
 
+@pytest.mark.parametrize(
+    ("function", "curvature"),
+    [
+        ("cos(a * r)", -4),
+        ("a * r * tanh(r)", 4),
+        ("minimum(r, a)**2 / 2 + a * (r - minimum(r, a))", 1),
+        ("matern(a * r)", -4),
+        ("a * r**3", 0),
+    ],
+)
+def test_a_smooth_function_of_a_norm_has_its_curvature_at_zero(function, curvature):
+    spec = tc.parse(f"""
+    function matern(u) = (1 + u) * exp(-u)
+    r = sqrt(v[d] * v[d]); f = {function}; g[d] = diff(f, v[d]); H[d,e] = diff(g[d], v[e]); T[d,e] = diff(H[d,e], a)""")
+    assert_close(spec["H"](v=np.zeros(2), a=2.0), curvature * np.eye(2))
+    near, at = (spec["T"](v=np.full(2, x), a=2.0) for x in (1e-6, 0))
+    np.testing.assert_allclose(at, near, atol=1e-4)
+    assert spec.check().ok
+
+
 def test_a_true_pole_stays():
     assert tc.parse("g = diff(sqrt(x), x)")["g"](x=0.0) == math.inf
     assert tc.parse("g = diff(sqrt(minimum(x, 5)), x)")["g"](x=0.0) == math.inf

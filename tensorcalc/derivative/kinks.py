@@ -82,7 +82,7 @@ class Kinks:
             wrong += [] if _is_continuous(slope) else [model]
         sides = _sides(wrong[0], derivative) if wrong else {}
         for rule in (_halfway, _from_one_side) if sides else ():
-            states = {node: node.whole for node in self.nodes if isinstance(node, State)}
+            states: dict[Node, Expr] = {node: node.whole for node in self.nodes if isinstance(node, State)}
             mend = Mend(functools.partial(_rewritten, rule, sides), states)
             [mended] = graph.rewrite([derivative], mend.rule, dict(states))
             if all(_is_continuous(model(mended, derivative.indices)) for model in wrong):
@@ -133,8 +133,8 @@ def _across(kink: Apply, chain: list[Expr], positions: tuple[int, ...]) -> Model
         at = tuple(position(sub, entry) % LENGTH for sub in link.subs)
         points = [0.0, 0.5]
         for _ in range(SECANT_STEPS):
-            table = Model(link.node, at, points)(chain[0], kink.axes)
-            latest, before = np.broadcast_to(table, (2,) + (LENGTH,) * len(entry))[:, *positions].tolist()
+            table: Any = np.zeros((2,) + (LENGTH,) * len(entry)) + Model(link.node, at, points)(chain[0], kink.axes)
+            latest, before = table[:, *positions].tolist()
             if latest == before or not np.isfinite([latest, before]).all():
                 break
             if abs(latest) < ROUNDING / 100:

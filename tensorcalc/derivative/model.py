@@ -1,7 +1,7 @@
 """A graph in miniature, as numbers: enough to tell whether a derivative jumps at a kink.
 
-Every axis has three entries, and subscripts wrap round. One entry of one node is moved through several values, which lie
-along a first axis. Whatever does not decide the question has a stand-in: an input is a table of arbitrary positive
+Every axis has three entries, and subscripts wrap round. One entry of one node is moved through several values, which
+lie along a first axis. Whatever does not decide the question has a stand-in: an input is a table of arbitrary positive
 numbers, and a softmax or a function of a matrix is an arbitrary smooth function. Nothing here is ever a result.
 """
 
@@ -49,8 +49,8 @@ def position(sub: Sub, at: Mapping[Index, Any]) -> Any:
 class Model:
     """The values of nodes while the entry `at` of the node `moved` takes each of the `values`."""
 
-    def __init__(self, moved: Node, at: tuple[int, ...], values: Sequence[float]) -> None:
-        table = np.repeat(_arbitrary(moved), len(values), axis=0)
+    def __init__(self, moved: Node, at: tuple[int, ...], values: Any) -> None:
+        table: Any = np.repeat(_arbitrary(moved), len(values), axis=0)
         table[:, *at] = values
         self._tables: dict[Node, Any] = {moved: table}
         self._changes = {moved: True}

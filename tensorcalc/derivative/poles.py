@@ -1,7 +1,7 @@
 """The infinite slope of a root at 0, where it meets a slope of 0.
 
 The chain rule gives 0 * inf for `sqrt(relu(x))` below 0, and for `sqrt(v[d] * v[d])` at v = 0. Such a base rests at 0:
-it has no slope of its own there. The root's slope is then taken to be 0 too, by `off_pole`.
+it has no slope of its own there. The root's slope is then taken to be 0 too, by `off_zero`.
 
 But first the pole is cancelled if it can be. With r = sqrt(s), the slope of (1 + r) * exp(-r) by s is -exp(-r) / 2, and
 second derivatives at r = 0 need that value.
@@ -11,15 +11,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from fractions import Fraction
 
 from .. import ops
-from ..algebra import build, graph
-from ..algebra.nodes import ONE, Apply, Expr, Named, Node, Product, Reduce, Sum
+from ..algebra import build, graph, identities
+from ..algebra.nodes import ONE, Apply, Expr, Named, Node, Product, Rational, Reduce, Sum
 from ..algebra.powers import Factor, Powers
 from ..algebra.sums import collected
 from ..algebra.terms import Term
-from ..ops.arithmetic import off_pole
+from ..ops.arithmetic import off_pole, off_zero
 from ..ops.piecewise import relu
 from .accumulation import accumulate
 from .kinks import Rewrite
@@ -66,10 +65,10 @@ class Poles:
             return build.apply(node.op, build.apply(off_pole, base, build.add(p, build.number(-node.op.orders[0]))), p)
         if isinstance(node, Product):
             factors = list(zip(children, node.op))
-            for base, exponent in list(factors):
-                if -1 < exponent < 0 and base.node not in self._divisors and rests(base):
-                    factors[factors.index((base, exponent))] = build.apply(off_pole, base, build.number(-1)), exponent
-            if any(base.node.op is off_pole for base, _ in factors):
+            poles = [base for base, p in factors if -1 < p < 0 and base.node not in self._divisors and rests(base)]
+            poles += [argument for base in children if (argument := identities.argument(base, off_zero))]
+            if poles:
+                factors = _guarded(factors, poles)
                 return build.product(self._cancelled(factors), node.conds, node.bound)
         if isinstance(node, Sum):
             factors = [(graph.rebuild(node, children), 1)]
@@ -88,7 +87,7 @@ class Poles:
             return is_quadratic_form or any(p > 1 or (p > 0 and rests) for p, rests in zip(node.op, resting))
         if isinstance(node, Sum):
             return all(resting) and all(child.coef > 0 for child in node.children)
-        if isinstance(node, Named | Reduce) or _is_power(node) or node.op in (off_pole, ops.held):
+        if isinstance(node, Named | Reduce) or _is_power(node) or node.op in (off_pole, off_zero, ops.held):
             return resting[0]
         return node.op is ops.absolute or _clamp_bound(node) == build.number(0)
 
@@ -97,7 +96,7 @@ class Poles:
     def _cancelled(self, factors: list[Factor]) -> list[Factor]:
         """The factors of a product, with the brackets that hold a root multiplied out if its pole then goes."""
         for root in sorted({root for base, _ in factors for root in self._roots_in(base.node)}, key=lambda n: n.key):
-            if root.op is not off_pole:
+            if root.op is not off_zero:
                 continue
             base = root.body.node
             own = [f for f in factors if f[0].node is base or not self._roots_in(f[0].node).isdisjoint([root, base])]
@@ -114,7 +113,7 @@ class Poles:
     def _roots_in(self, node: Node) -> frozenset[Node]:
         """The bases of roots and poles that multiplying out the node would show."""
         for [inner] in graph.components([node], _bracketed, self._roots):
-            own = [inner] if inner.op is off_pole else []
+            own = [inner] if inner.op is off_zero else []
             if isinstance(inner, Product) and not inner.bound:
                 own = [base.node for base, p in inner.factors if p.denominator > 1]
             self._roots[inner] = frozenset(own).union(*(self._roots[other] for other in _bracketed(inner)))
@@ -139,6 +138,15 @@ class Poles:
                 return None
             found += inner
         return found
+
+
+def _guarded(factors: list[Factor], poles: list[Expr]) -> list[Factor]:
+    """The factors with the powers of each of these bases merged, and made 0 at 0 if they are still negative."""
+    merged: dict[Expr, Rational] = {}
+    for base, exponent in factors:
+        base = identities.argument(base, off_zero) or base
+        merged[base] = merged.get(base, 0) + exponent
+    return [(build.apply(off_zero, base) if p < 0 and base in poles else base, p) for base, p in merged.items()]
 
 
 def _bracketed(node: Node) -> Iterable[Node]:
@@ -168,13 +176,11 @@ def _is_zero_where_clamped(base: Expr) -> bool:
         value = _clamp_bound(node)
         if value is None and depth and is_elementwise(node):
             children = [clamped(child, depth - 1) for child in node.children]
-            if any(not child.coef and p < Fraction(0) for child, p in zip(children, _exponents(node))):
+            if any(
+                not child.coef and p < 0 for child, p in zip(children, node.op if isinstance(node, Product) else ())
+            ):
                 return expr
             value = children[0] if isinstance(node, Named) else graph.rebuild(node, children)
         return expr if value is None else graph.replaced(expr, {node: value})
 
     return not clamped(base, DEEPEST_CLAMP).coef
-
-
-def _exponents(node: Node) -> Sequence[Fraction | int]:
-    return node.op if isinstance(node, Product) else ()

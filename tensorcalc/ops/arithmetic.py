@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 from .record import Arrays, Op, ufunc
 
 
@@ -80,14 +82,27 @@ absorb = Op(
     cost=4,
 )
 
-# The base x of a power p that is a slope. Where that power is infinite, at x = 0 and p < 0, this makes it 0 instead.
+# x, but inf for 0, so that its negative powers are 0 there. It stands in the slope of a norm.
+off_zero = Op(
+    "off_zero",
+    public=False,
+    partials=lambda y, x: 1,
+    definition=lambda x: x,
+    reference=lambda x: np.where(x == 0, np.inf, x),
+    noun="divisor",
+    arrays=Arrays("xp.where({0} == 0, xp.inf, {0})"),
+    kernel="select({0} == 0, inf, {0})",
+    cost=2,
+)
+
+# The same for the base x of a power p whose sign is not known: it is x itself unless p < 0.
 off_pole = Op(
     "off_pole",
     "(),()->()",
     public=False,
     partials=lambda y, x, p: (1, 0),
     definition=lambda x, p: x,
-    reference=lambda x, p: x,
+    reference=lambda x, p: np.where((x == 0) & (p < 0), np.inf, x),
     noun="base",
     arrays=Arrays("xp.where(({0} == 0) & ({1} < 0), xp.inf, {0})"),
     kernel="select(({0} == 0) & ({1} < 0), inf, {0})",
