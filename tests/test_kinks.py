@@ -100,6 +100,11 @@ def test_kinks_cancel_in_a_difference_under_a_mask_and_in_a_recurrence():
     assert_close(spec["g"](x=np.zeros(3), a=2.0), [7, 3, 1])
 
 
+def test_a_mended_slope_keeps_its_tail():
+    slope = tc.parse("g = diff(relu(z) + log1p(exp(-abs(z))), z)")["g"](z=-60.0)
+    np.testing.assert_allclose(slope, math.exp(-60), rtol=1e-14)
+
+
 def test_kinks_of_different_entries_do_not_cancel():
     spec = tc.parse("f = sum[i](abs(x[i])); L = f**2; H[i,j] = diff(L, x[i], x[j])")
     assert_close(spec["H"](x=[0.0, 1.0]), [[0, 0], [0, 2]])
@@ -115,6 +120,7 @@ def test_kinks_of_different_entries_do_not_cancel():
         ("sqrt(-minimum(-x[i], 0))", 1 / 4),
         ("relu(x[i])**0.25", 4**-0.75 / 4),
         ("relu(x[i])**p", 1 / 4),
+        ("sqrt(step(x[i]) * x[i])", 1 / 4),
         ("sqrt(2 * relu(x[i]) + relu(x[i] - 3))", 1 / 2),
         ("acos(minimum(1 - x[i] / 8, 1))", 1 / 8 / math.sqrt(3 / 4)),
     ],

@@ -4,7 +4,7 @@
 - `sweeps` chains those rules in reverse or forward mode, and `accumulation` adds up what meets at a node.
 - `seeding` chooses the seed and the direction of a sweep.
 - `singularities` mends a sweep's result where the chain rule fails: at `kinks` that cancel, which a small numerical
-  `model` finds, and at the `poles` in the slopes of roots.
+  `model` finds, and at the `poles` in the slopes of roots. A second derivative there needs `limits` too.
 - `derivation` replaces each `diff` in a spec by its result.
 - `expansion` afterwards writes out the functions that have a formula.
 """

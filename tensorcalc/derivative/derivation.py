@@ -16,6 +16,7 @@ from ..algebra.indices import Index, rename
 from ..algebra.nodes import ONE, Diff, Expr, Named, Node, Product, Size, Softmax, State, Tensor
 from . import rules
 from .accumulation import MOST_FACTORS, open_index
+from .limits import with_limits
 from .rules import Partial
 from .seeding import Context, goes_forward, indices_of, is_seeded
 from .singularities import Singularities
@@ -33,6 +34,7 @@ class Derivation:
         self._pinned = pinned
         self._values: dict[Node, Expr] = {}
         self._without_held: dict[Node, Expr] = {}
+        self._with_limits: dict[Node, Expr] = {}
         self._sweeps: dict[tuple[type[Sweep], Node, Expr], Sweep] = {}
         self._singularities: dict[tuple[Node, ...], Singularities] = {}
         # The derivations that pin further tensors, each with its nodes' values in this one.
@@ -131,6 +133,7 @@ class Derivation:
         most_open_first = sorted(range(1, len(sides)), key=lambda p: -len(seed_for(p).open_indices(sides[p])))
         for position in most_open_first:
             variable, seed, total = variables[position - 1], seed_for(position), build.add(*terms)
+            total = pinning._ready_to_differentiate(total, variable.node)
             if goes_forward(total.indices, seed.open_indices(variable), bool(seed.bound)):
                 terms = pinning._sweep(Forward, variable, take(seed), total)
             else:
@@ -140,6 +143,11 @@ class Derivation:
         if pinning is not self:
             terms = self._translated(terms, pinning, translation)
         return [build.scale(term, diff.coef) for term in terms]
+
+    def _ready_to_differentiate(self, expr: Expr, variable: Node) -> Expr:
+        """The expression with the limits that `with_limits` puts in, unless that would change the variable itself."""
+        [limited] = graph.rewrite([expr], with_limits, self._with_limits)
+        return limited if self._with_limits.get(variable, variable.whole) == variable.whole else expr
 
     def _sweep(self, direction: type[Sweep], start: Expr, seed: Context, end: Expr) -> list[Expr]:
         """Sweep from one side of a derivative, times its seed, and read the adjoint or the tangent at the other."""

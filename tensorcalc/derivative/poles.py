@@ -89,7 +89,7 @@ class Poles:
             return all(resting) and all(child.coef > 0 for child in node.children)
         if isinstance(node, Named | Reduce) or _is_power(node) or node.op in (off_pole, off_zero, ops.held):
             return resting[0]
-        return node.op is ops.absolute or _clamp_bound(node) == build.number(0)
+        return node.op in (ops.absolute, ops.step) or _clamp_bound(node) == build.number(0)
 
     # Cancelling
 
