@@ -25,7 +25,7 @@ from .arithmetic import (
     subtract,
     where,
 )
-from .elementary import atan, cosh, exp, expm1, log, log1p, logaddexp, power, sigmoid, sinh, softplus, sqrt, tanh
+from .elementary import atan, cosh, exp, expm1, log, log1p, logaddexp, power, sigmoid, sinh, softplus, sqrt, tanh, xlogy
 from .matrix import adjugate, det, inv, log_of_det, logdet
 from .piecewise import absolute, exceeds, held, maximum, minimum, sign, step, stop_gradient
 from .record import Layout, Op, UserFunction, user_function
@@ -59,5 +59,5 @@ __all__ = [
     "equal", "erf", "erfc", "exceeds", "exp", "expm1", "finite", "held", "inv", "lgamma", "log", "log1p", "log_ndtr",
     "log_of_det", "logaddexp", "logdet", "maximum", "minimum", "multiply", "ndtr", "negative", "pi", "power", "real",
     "sigmoid", "sign", "sinh", "softplus", "sqrt", "square", "step", "stop_gradient", "subtract", "tanh",
-    "user_function", "where",
+    "user_function", "where", "xlogy",
 ]  # fmt: skip
