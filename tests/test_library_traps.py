@@ -202,6 +202,16 @@ def test_jax_refuses_integers_that_it_cannot_hold(route):
         assert scale(t=np.full(3, 2**40), w=w).tolist() == [2.0**40] * 3
 
 
+@pytest.mark.parametrize("route", ["jax", "jax code"])
+@pytest.mark.parametrize("condition", ["a[i]+b[i]>=c[i]", "2*a[i]>=b[i]+c[i]", "a[i]+2000000000>=b[i]-c[i]"])
+def test_jax_refuses_integer_arithmetic_that_would_wrap_round(condition, route):
+    jax, (function, _) = jax_in_double(), route_to(f"y = sum[i: {condition}](x[i])", route)
+    with jax.enable_x64(False):
+        assert function(a=[10**8], b=[10**8], c=[5], x=jax.numpy.ones(1)) == 1
+        with pytest.raises((tc.TensorCalcError, ValueError), match="32 bits"):
+            function(a=[17 * 10**8], b=[17 * 10**8], c=[5], x=jax.numpy.ones(1))
+
+
 # Determinants
 
 

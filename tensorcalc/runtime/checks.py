@@ -66,6 +66,14 @@ def as_integers(xp: Any, x: Any) -> Any:
     return x.astype(int, copy=False)
 
 
+def unless_wrapped(xp: Any, x: Any, *estimates: Any) -> Any:
+    """x, unless some integers that it came from have wrapped round. `estimates` are the same ones in floating point."""
+    for estimate in estimates:
+        wrong = (abs(estimate) >= float(xp.iinfo(xp.result_type(int)).max)).any()
+        x = checked(xp, x, wrong, "arithmetic on the integer inputs passes 32 bits; turn on jax_enable_x64")
+    return x
+
+
 def valid_positions(xp: Any, entries: Any, low: int | None = None, high: int | None = None) -> tuple[Any, Any]:
     """An input that is used as a subscript, as integers that are safe to index with; and whether it is wrong.
 

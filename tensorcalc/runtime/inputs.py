@@ -55,7 +55,7 @@ def torch_reals(xp: Any, *values: Any) -> tuple[Any, Any, list[Any]]:
     tensors = [value for value in values if xp.is_tensor(value)]
     require(not any(tensor.is_complex() for tensor in tensors), "the inputs must hold real numbers")
     floating = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
-    device = max(tensors, key=lambda tensor: tensor.ndim).device if tensors else None
+    device = ([tensor for tensor in tensors if tensor.ndim] or tensors)[0].device if tensors else None
     has_double = device is None or device.type != "mps"
     dtype = xp.float64 if has_double and (xp.float64 in floating or not floating) else xp.float32
     return dtype, device, [xp.as_tensor(value, dtype=dtype, device=device) for value in values]

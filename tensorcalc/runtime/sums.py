@@ -38,6 +38,12 @@ def accurate_matmul(xp: Any, a: Any, b: Any) -> Any:
     """a @ b, also over a long axis in float32. BLAS takes a product of two wide matrices in parts itself."""
     if not loses_digits(a, a.shape[-1]):
         return a @ b
+    if xp.__name__ == "jax.numpy":
+        # XLA fuses a product into its sum, which it adds up as a tree. It would copy the parts.
+        if b.ndim == 1:
+            return (a * b).sum(-1)
+        if a.ndim == 1:
+            return (a[:, None] * b).sum(-2)
     left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
     if min(left.shape[-2], right.shape[-1]) >= 32:
         return a @ b

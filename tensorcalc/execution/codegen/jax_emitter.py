@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -25,7 +26,24 @@ class JaxEmitter(Emitter):
 
     def results(self) -> list[str]:
         """Nothing is copied, since no array can be written to."""
-        return [self.name(value) for _, value in self.plan.outputs]
+        names, estimates = [self.name(value) for _, value in self.plan.outputs], ", ".join(self.integer_estimates())
+        return [self.spell("unless_wrapped", name, estimates) for name in names] if estimates else names
+
+    def integer_estimates(self) -> Iterator[str]:
+        """In floating point, each sum or product of integer inputs, as in the condition a[i] + b[i] >= c[i].
+
+        JAX's integers may have only 32 bits. A small offset, as in x[k[n]+1], is not worth the check.
+        """
+        given = {value for value in self.plan.inputs.values() if value.kind == "integer"}
+        for step in self.plan.steps:
+            if step.out.value.kind != "integer" or given.isdisjoint(step.reads):
+                continue
+            given.add(step.out.value)
+            if not isinstance(step, plan.Map) or step.op not in (ops.add, ops.subtract, ops.multiply):
+                continue
+            args = [self.aligned(arg, step.out.labels) for arg in step.args]
+            if step.op is ops.multiply or not any(re.fullmatch(r"\(?-?\d{1,3}\)?", arg) for arg in args):
+                yield self.spell(step.op, f"(1.0 * {args[0]})", args[1])
 
     def is_large(self, operands: Sequence[Operand]) -> bool:
         return not self.plan.general and self.volume(union(operands)) >= FUSED_ENTRIES

@@ -88,6 +88,7 @@ _JAX = {
     "broadcast": "xp.broadcast_to({0}, {1})",
     "max": "{0}.max({1}, initial=-xp.inf)",
     "min": "{0}.min({1}, initial=xp.inf)",
+    "unless_wrapped": "unless_wrapped(xp, {0}, {1})",
     "place": "{0}.at[{1}].add({2})",
     "scatter": "{0}.at[{1}].add({2})",
 }
