@@ -154,7 +154,7 @@ def test_a_plain_function_matches_although_it_is_poor_far_out(formula, function,
         ("g = diff(abs(x) * abs(y), x, y)", {"x": 0.0, "y": 0.0}, 0, 5),
         ("g = diff(x + step(x), x)", {"x": 0.0}, 1, 0),
         ("function f(u) = relu(u)\ng = diff(y * f'(x), y)", {"x": 0.0, "y": 1.0}, 0, 0.5),
-        ("g[i] = diff(sqrt(x[j] x[j]), x[i])", {"x": [0.0, 0, 0]}, [0, 0, 0], [1, 0, 0]),
+        ("g[i] = diff(sqrt(x[j] x[j]) * (1 + x[0]), x[i])", {"x": [0.0, 0, 0]}, [0, 0, 0], [1, 0, 0]),
         ("g[i] = diff(max[j](x[j]), x[i])", {"x": [0.3, 0.3, 0]}, [0.5, 0.5, 0], [1, 0, 0]),
         (
             "z[n] = X[n,d] w[d]\nL = sum[n](relu(z[n]) + log1p(exp(-abs(z[n])))) + abs(w[0])\ng[d] = diff(L, w[d])",

@@ -197,7 +197,7 @@ class ClaimCheck:
         left, _ = sampler.names
         statements, formula = self._correct_formula()
         samples = samples_for_diagnosis(comparison, tally.mismatch)
-        diagnosis = [*negative_labels(comparison, tally.mismatch), *special_cases(comparison, samples)]
+        diagnosis = negative_labels(comparison, tally.mismatch) or special_cases(comparison, samples)
         if tally.mismatch.sample.far_domain is not None and not np.isfinite(tally.mismatch.right):
             narrowed = sampler.free.described(sampler.domain)
             agrees = f"; it agrees with {narrowed}, which you can ask for by keyword" if narrowed else ""

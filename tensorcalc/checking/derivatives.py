@@ -114,7 +114,7 @@ class DerivativeComparison(Comparison):
         ]
         outcome = self._along(directions, sample) if is_finite else _StepSearch(self, sample, []).outcome()
         is_in_doubt = self.sampler.constraints.kinds or not isinstance(outcome, Agreement)
-        if sample.observations.on_kinks and is_in_doubt:
+        if (sample.observations.on_kinks or sample.observations.on_domain_edge) and is_in_doubt:
             try:
                 return _StepSearch(self, sample, []).outcome_on_kink()
             except TooLarge:
@@ -191,6 +191,7 @@ class _StepSearch:
         """Where the function is smooth after all, only its true derivative is right. Elsewhere the documented slope is.
 
         Of several kinks, some may cancel and others not. Then any slope between those of the two sides will do.
+        A norm at 0 has no pieces, and its documented slope is that of the difference round the point.
         """
 
         def ladder(power: int, side: int, noisy: bool) -> Array:
@@ -201,8 +202,11 @@ class _StepSearch:
         if (wrong := slopes.is_smooth & ~enclosed & ~self.excused).any():
             mismatch = worst_entry(self.sample, wrong, self.formula, slopes.sides[1])
             return mismatch._replace(entry=None) if self.directions else mismatch
-        has_several = len(self.sample.observations.on_kinks) > 1
-        self.agreed_within = np.where(enclosed & (slopes.is_smooth | has_several), 0, self.agreed_within)
+        seen = self.sample.observations
+        has_several = len(seen.on_kinks) + bool(seen.on_domain_edge) > 1
+        is_of_norm = (np.abs(self.formula - slopes.sides[1]) <= slopes.error) & (not seen.on_kinks)
+        is_right = enclosed & (slopes.is_smooth | has_several | is_of_norm)
+        self.agreed_within = np.where(is_right, 0, self.agreed_within)
         outcome = self.outcome()
         return outcome._replace(entry=None) if self.directions and isinstance(outcome, Mismatch) else outcome
 

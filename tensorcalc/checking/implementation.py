@@ -56,7 +56,7 @@ def check_function(
         comparison = dataclasses.replace(comparison, careful=False)
         samples = samples_for_diagnosis(comparison, tally.mismatch)
         simplest = itertools.islice(mistakes_in_output(sampler, comparison.outputs, passed, samples), 1)
-        diagnosis = [*simplest, *negative_labels(comparison, tally.mismatch), *special_cases(comparison, samples)]
+        diagnosis = [*simplest, *(negative_labels(comparison, tally.mismatch) or special_cases(comparison, samples))]
         example = as_counterexample(sampler, shrunk(comparison, tally.mismatch), name, (name, "the result"))
     correct = unparse(formula(program, name))
     return Result(label, "refuted", "they differ", tally.agreed + 1, example, diagnosis, correct)

@@ -42,7 +42,7 @@ def slopes_at_kink(ladder: Callable[[int, int, bool], Array], extrapolations: Ar
         sides, *cruder = np.moveaxis(plain @ extrapolations, -1, 0)
         truncation = np.maximum(*(np.abs(sides - other) for other in cruder))
         error = 10 * (truncation + np.abs(noisy - plain) @ np.abs(extrapolations[:, 0])).max(axis=0)
-        scale = magnitude(np.abs(sides).min(axis=0)) or magnitude(sides)  # across a jump, the middle one has no limit
+        scale = magnitude(sides[::2])  # across a jump, the middle one has no limit
         found.append(SlopesAtKink(sides, np.where(error <= 1e-3 * scale, error + 1e-7 * scale, np.inf)))
     longer, shorter = found
     is_better = shorter.error < longer.error

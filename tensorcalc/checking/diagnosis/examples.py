@@ -112,7 +112,7 @@ def special_cases(comparison: Comparison, samples: Sequence[Sample]) -> list[str
 
     def holds(at_sizes: Sequence[Any], restriction: Domain) -> bool:
         agreed = 0
-        for sizes in [*at_sizes] * 4:
+        for sizes in [*at_sizes] * (16 if sampler.lookups else 4):  # a label that matters may be rare
             sample = sampler.random_sample(sizes, sampler.domain | restriction, rng)
             if isinstance(outcome := comparison.at(sample), Mismatch):
                 return False
