@@ -182,7 +182,7 @@ a[n] = x[n]**z[n] + pi * log(exp(x[n]) + exp(z[n])) + maximum(x[n], z[n]) / z[n]
 b[n] = a[n] + logsumexp[m: m!=n, m>=k[n], k[m]==1](x[m]) + k[n] * pad(z[k[n]+1]) + det(A) * x[n]
 c[n] = log(z[n] * exp(x[n]) + 2) + log(cosh(x[n])) + (z[n] + softmax[n](x[n]) * z[n]) * log_softmax[n](x[n])
 y[n] = -b[n] + c[n] + softmax[n](z[n]) * log_softmax[n](x[n]) + log(det(B))
-g[n] = diff(b[m], x[n]) * b[m] + diff(sqrt(x[m] * x[m]) + relu(x[n])**z[n], x[n])
+g[n] = diff(b[m], x[n]) * b[m] + diff(sqrt(sum[m](x[m]**2)) + sum[m](relu(x[m])**z[m]), x[n])
 h[i,j] = diff(b[0], A[i,j])
 """
 UNWRITTEN_INPUTS = {
