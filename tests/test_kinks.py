@@ -100,6 +100,17 @@ def test_kinks_cancel_in_a_difference_under_a_mask_and_in_a_recurrence():
     assert_close(spec["g"](x=np.zeros(3), a=2.0), [7, 3, 1])
 
 
+def test_kinks_cancel_across_functions():
+    spec = tc.parse("""
+    function tail(u) = log1p(exp(-abs(u)))
+    function ramp(u) = relu(u)
+    a[i] = tail(x[i]); L = sum[i](a[i] + relu(x[i])); M = sum[i](a[i] + ramp(x[i]))
+    g[i] = diff(L, x[i]); h[i,j] = diff(M, x[i], x[j]); e[i] = diff(L, a[i])""")
+    for got, want in zip(spec.compile("g", "h", "e")(x=np.zeros(2)), [1 / 2, np.eye(2) / 4, 1]):
+        assert_close(got, want)
+    assert "diff" not in str(spec["h"])
+
+
 def test_a_mended_slope_keeps_its_tail():
     slope = tc.parse("g = diff(relu(z) + log1p(exp(-abs(z))), z)")["g"](z=-60.0)
     np.testing.assert_allclose(slope, math.exp(-60), rtol=1e-14)
@@ -120,14 +131,15 @@ def test_kinks_of_different_entries_do_not_cancel():
         ("sqrt(-minimum(-x[i], 0))", 1 / 4),
         ("relu(x[i])**0.25", 4**-0.75 / 4),
         ("relu(x[i])**p", 1 / 4),
+        ("sqrt(maximum(x[i], floor))", 1 / 4),
         ("sqrt(step(x[i]) * x[i])", 1 / 4),
         ("sqrt(2 * relu(x[i]) + relu(x[i] - 3))", 1 / 2),
         ("acos(minimum(1 - x[i] / 8, 1))", 1 / 8 / math.sqrt(3 / 4)),
     ],
 )
 def test_a_root_of_a_clamp_is_flat_where_the_clamp_holds(function, slope):
-    spec = tc.parse(f"L = sum[i]({function}) + p; g[i] = diff(L, x[i]); h[i] = diff(g[i], x[i])")
-    g, h = spec.compile("g", "h")(x=[-1.0, 4.0], p=0.5)
+    spec = tc.parse(f"L = sum[i]({function}) + p * floor; g[i] = diff(L, x[i]); h[i] = diff(g[i], x[i])")
+    g, h = spec.compile("g", "h")(x=[-1.0, 4.0], p=0.5, floor=0.0)
     assert_close(g, [0, slope])
     assert h[0] == 0
 

@@ -16,6 +16,7 @@ from ..algebra.indices import Index, rename
 from ..algebra.nodes import ONE, Diff, Expr, Named, Node, Product, Size, Softmax, State, Tensor
 from . import rules
 from .accumulation import MOST_FACTORS, open_index
+from .expansion import with_kinks_in_sight
 from .limits import with_limits
 from .rules import Partial
 from .seeding import Context, goes_forward, indices_of, is_seeded
@@ -34,7 +35,8 @@ class Derivation:
         self._pinned = pinned
         self._values: dict[Node, Expr] = {}
         self._without_held: dict[Node, Expr] = {}
-        self._with_limits: dict[Node, Expr] = {}
+        self._limits: dict[Node, Expr] = {}
+        self._ready: dict[Node, Expr] = {}
         self._sweeps: dict[tuple[type[Sweep], Node, Expr], Sweep] = {}
         self._singularities: dict[tuple[Node, ...], Singularities] = {}
         # The derivations that pin further tensors, each with its nodes' values in this one.
@@ -145,9 +147,11 @@ class Derivation:
         return [build.scale(term, diff.coef) for term in terms]
 
     def _ready_to_differentiate(self, expr: Expr, variable: Node) -> Expr:
-        """The expression with the limits that `with_limits` puts in, unless that would change the variable itself."""
-        [limited] = graph.rewrite([expr], with_limits, self._with_limits)
-        return limited if self._with_limits.get(variable, variable.whole) == variable.whole else expr
+        """The expression with its limits put in and its kinks in sight, unless the variable would be lost in that."""
+        if expr.node not in self._ready:
+            self._ready[expr.node] = with_kinks_in_sight(graph.rewrite([expr.node.whole], with_limits, self._limits)[0])
+        ready = graph.replaced(expr, self._ready)
+        return ready if ready == expr or variable in graph.walk([ready.node]) else expr
 
     def _sweep(self, direction: type[Sweep], start: Expr, seed: Context, end: Expr) -> list[Expr]:
         """Sweep from one side of a derivative, times its seed, and read the adjoint or the tangent at the other."""

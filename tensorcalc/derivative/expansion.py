@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from ..algebra import build, graph
 from ..algebra.indices import Index
 from ..algebra.nodes import ARGUMENT, ONE, Apply, Expr, Named, Node
 from ..ops import UserFunction
-from .records import definition
+from .kinks import is_kink, source, unnamed_if_changed
+from .records import definition, kink
 from .singularities import Singularities
 from .sweeps import Forward
 
@@ -28,6 +29,35 @@ def expand_functions(exprs: Iterable[Expr], formulas: Mapping[str, Expr] | None 
         return instantiate(expand_functions([_derivative(formula, op.primes)], formulas)[0], args[0])
 
     return graph.rewrite(exprs, rule)
+
+
+def with_kinks_in_sight(expr: Expr) -> Expr:
+    """The expression with each call of the user's written out whose kinks may cancel those of another call.
+
+    After `function tail(u) = log1p(exp(-abs(u)))`, that is so in `relu(x) + tail(x)`.
+    """
+    calls = [node for node in graph.walk([expr.node]) if isinstance(node, Apply)]
+    hiding = [node for node in calls if isinstance(node.op, UserFunction) and _has_kink(node.op)]
+    if not hiding:
+        return expr
+    by_source: dict[Node, set[Hashable]] = {}  # f(x) and f'(x) count as one
+    for node in hiding:
+        by_source.setdefault(source(node.body), set()).add((node.op.name, node.body))
+    for node in filter(is_kink, calls):
+        by_source.setdefault(source(kink(node)), set()).add(node)
+    opened = {node for node in hiding if len(by_source[source(node.body)]) > 1}
+
+    def rule(node: Node, children: list[Expr]) -> Expr | None:
+        if node in opened:
+            return instantiate(expand_functions([build.apply(node.op, ARGUMENT)])[0], children[0])
+        return unnamed_if_changed(node, children)
+
+    return graph.rewrite([expr], rule)[0] if opened else expr
+
+
+def _has_kink(function: UserFunction) -> bool:
+    nodes = graph.walk([function.formula.node]) if function.formula else []
+    return any(is_kink(node) or (isinstance(node.op, UserFunction) and _has_kink(node.op)) for node in nodes)
 
 
 def _derivative(formula: Expr, order: int) -> Expr:

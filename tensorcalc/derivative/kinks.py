@@ -41,9 +41,9 @@ class Kinks:
     def __init__(self, function: Node, nodes: Sequence[Node]) -> None:
         self.function, self.nodes = function, nodes
         groups: dict[Node, list[Apply]] = {}
-        for node in filter(_is_kink, nodes):
+        for node in filter(is_kink, nodes):
             assert isinstance(node, Apply)
-            groups.setdefault(_chain(records.kink(node))[-1].node, []).append(node)
+            groups.setdefault(source(records.kink(node)), []).append(node)
         self._groups = [group for group in groups.values() if _may_cancel(group)]
         self._mends: dict[tuple[Node, ...], Mend | None] = {}
         self._readers: dict[Node, list[Node]] = {}
@@ -93,8 +93,13 @@ class Kinks:
 # Finding kinks
 
 
-def _is_kink(node: Node) -> bool:
+def is_kink(node: Node) -> bool:
     return isinstance(node, Apply) and node.op.kink is not None and node.op.reference is not None
+
+
+def source(argument: Expr) -> Node:
+    """The deepest node of which an argument is a function: x, for exp(x) - 1. Only kinks with one source can cancel."""
+    return _chain(argument)[-1].node
 
 
 def _chain(
@@ -105,7 +110,7 @@ def _chain(
     It ends where it would fork, as at a - b. If the `varying` nodes are given, it then takes one more step, to a.
     """
     chain = [argument]
-    while is_elementwise(node := chain[-1].node) and not _is_kink(node) and may_open(node):
+    while is_elementwise(node := chain[-1].node) and not is_kink(node) and may_open(node):
         parts = [child for child in build.opened(chain[-1]).children if child.node is not ONE.node]
         if len(parts) != 1:
             return chain + [part for part in parts if varying and part.node in varying][:1]
@@ -167,7 +172,7 @@ def _sides(model: Model, derivative: Expr) -> dict[Node, int]:
     """
     sides: dict[Node, int] = {}
     for node in graph.walk([derivative.node]):
-        if _is_kink(node) and node.op.jumps and len(argument := model(node.body, node.axes)) > 1:
+        if is_kink(node) and node.op.jumps and len(argument := model(node.body, node.axes)) > 1:
             crosses = (abs(argument[2]) < ROUNDING) & (argument[1] * argument[3] < 0)
             if crosses.any():
                 sides[node] = 1 if np.extract(crosses, argument[1])[0] > 0 else -1
@@ -179,10 +184,12 @@ def _sides(model: Model, derivative: Expr) -> dict[Node, int]:
 
 
 def _rewritten(rule: Callable[..., Expr | None], sides: dict[Node, int], node: Node, parts: list[Expr]) -> Expr | None:
-    """A node under one of the two rules. A definition that changes, such as s = sign(x), no longer has its name."""
-    if isinstance(node, Named) and node.name and parts[0] != node.body:
-        return build.share(parts[0])
-    return rule(sides, node, parts)
+    return unnamed_if_changed(node, parts) or rule(sides, node, parts)
+
+
+def unnamed_if_changed(node: Node, parts: list[Expr]) -> Expr | None:
+    """A definition whose body is rewritten, as that of s = sign(x) may be, becomes a helper: it is no longer s."""
+    return build.share(parts[0]) if isinstance(node, Named) and node.name and parts[0] != node.body else None
 
 
 def _halfway(sides: dict[Node, int], node: Node, parts: list[Expr]) -> Expr | None:

@@ -17,6 +17,7 @@ from ..algebra import build, graph, identities
 from ..algebra.nodes import ARGUMENT, ONE, ZERO, Expr, Named, Node, Product
 from ..ops.arithmetic import off_pole, off_zero
 from .expansion import expand_functions, instantiate
+from .kinks import unnamed_if_changed
 from .model import ROUNDING, Model, TooManyIndices, is_elementwise
 
 DEEPEST = 24
@@ -26,8 +27,6 @@ _OVER_ROOT = Fraction(-1, 2)
 
 def with_limits(node: Node, children: list[Expr]) -> Expr | None:
     """A rule for `graph.rewrite`. The pole of a quotient that has its limit is an `off_pole`, so none gets it twice."""
-    if isinstance(node, Named) and node.name and children[0] != node.body:
-        return build.share(children[0])
     factors = list(zip(children, node.op)) if isinstance(node, Product) else []
     for pole, exponent in factors:
         if exponent != _OVER_ROOT or not (square := identities.argument(pole, off_zero)):
@@ -41,7 +40,7 @@ def with_limits(node: Node, children: list[Expr]) -> Expr | None:
             value = build.add(quotient, build.mul(is_zero, instantiate(numerator, ZERO, order=1)))
             others = [factor for factor in in_root if factor not in own]
             return build.product([*others, (build.share(value), 1)], node.conds, node.bound)
-    return None
+    return unnamed_if_changed(node, children)
 
 
 def _in_root(base: Expr, exponent: Fraction | int, square: Expr) -> Expr:

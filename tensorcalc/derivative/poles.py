@@ -14,7 +14,7 @@ from collections.abc import Iterable, Sequence
 
 from .. import ops
 from ..algebra import build, graph, identities
-from ..algebra.nodes import ONE, Apply, Expr, Named, Node, Product, Rational, Reduce, Sum
+from ..algebra.nodes import ONE, Apply, Expr, Input, Named, Node, Product, Rational, Reduce, Sum
 from ..algebra.powers import Factor, Powers
 from ..algebra.sums import collected
 from ..algebra.terms import Term
@@ -40,6 +40,7 @@ class Poles:
         has_roots = any(p.denominator > 1 for node in products for p in node.op)
         self._is_needed = has_roots or any(_is_power(node) or _clamp_bound(node) for node in nodes)
         self._resting: set[Node] = set()
+        self._floors: set[Node] = set()
         for node in nodes if self._is_needed else ():
             if self._rests(node):
                 self._resting.add(node)
@@ -50,7 +51,8 @@ class Poles:
         """The terms of the derivative by the variable, with the poles of resting bases cancelled or made 0."""
         if not self._is_needed:
             return terms
-        moved = variable if variable in self._resting else None  # s = v[d] * v[d] does not rest in diff(sqrt(s), s)
+        # s = v[d] * v[d] does not rest in diff(sqrt(s), s).
+        moved = variable if variable in self._resting or variable in self._floors else None
         if moved not in self._values:
             self._values[moved] = {node: node.whole for node in self.nodes}
         return rewrite(terms, functools.partial(self._rule, moved), self._values[moved])
@@ -89,6 +91,9 @@ class Poles:
             return all(resting) and all(child.coef > 0 for child in node.children)
         if isinstance(node, Named | Reduce) or _is_power(node) or node.op in (off_pole, off_zero, ops.held):
             return resting[0]
+        if node.op is ops.maximum and node.axes and (floors := list(filter(_is_scalar_input, node.children))):
+            self._floors.add(floors[0].node)  # the eps of maximum(x[i], eps) may be 0
+            return True
         return node.op in (ops.absolute, ops.step) or _clamp_bound(node) == build.number(0)
 
     # Cancelling
@@ -154,6 +159,10 @@ def _bracketed(node: Node) -> Iterable[Node]:
     if isinstance(node, Product):
         return [] if node.bound else [base.node for base, p in node.factors if p in (1, 2)]
     return graph.below(node) if isinstance(node, Sum | Named) else []
+
+
+def _is_scalar_input(expr: Expr) -> bool:
+    return isinstance(expr.node, Input) and not expr.subs
 
 
 def _is_power(node: Node) -> bool:
