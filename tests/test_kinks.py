@@ -111,6 +111,15 @@ def test_kinks_cancel_across_functions():
     assert "diff" not in str(spec["h"])
 
 
+def test_kinks_cancel_in_a_loss_on_pairs():
+    spec = tc.parse("""
+    L = sum[i,j](A[i,j] * (relu(s[i] - s[j]) + log1p(exp(-abs(s[i] - s[j])))))
+    g[i] = diff(L, s[i]); H[i,j] = diff(L, s[i], s[j])""")
+    g, H = spec.compile("g", "H")(s=np.zeros(2), A=[[0, 1], [0, 0]])
+    assert_close(g, [1 / 2, -1 / 2])
+    assert_close(H, [[1 / 4, -1 / 4], [-1 / 4, 1 / 4]])
+
+
 def test_a_mended_slope_keeps_its_tail():
     slope = tc.parse("g = diff(relu(z) + log1p(exp(-abs(z))), z)")["g"](z=-60.0)
     np.testing.assert_allclose(slope, math.exp(-60), rtol=1e-14)

@@ -21,6 +21,7 @@ from ..algebra.nodes import ONE, Apply, Expr, Named, Node, Product, State
 from ..ops.piecewise import relu
 from . import records
 from .model import LENGTH, ROUNDING, Model, TooManyIndices, is_elementwise, position
+from .sweeps import Forward
 
 Rewrite: TypeAlias = Callable[[list[Expr], graph.Rule, dict[Node, Expr]], list[Expr]]
 
@@ -29,23 +30,26 @@ SECANT_STEPS = 12
 
 
 class Mend(NamedTuple):
-    """A rule that gives some steps and signs other values at 0, and the nodes that it has rewritten so far."""
+    """One of the two rules below, and the steps and signs to which it gives other values at 0."""
 
-    rule: graph.Rule
-    values: dict[Node, Expr]
+    rule: Callable[[dict[Node, int], Node, list[Expr]], Expr | None]
+    sides: dict[Node, int]
 
 
 class Kinks:
     """The kinks among the `nodes` of a `function`, in groups whose arguments are functions of one node."""
 
     def __init__(self, function: Node, nodes: Sequence[Node]) -> None:
-        self.function, self.nodes = function, nodes
+        self.function, self._position = function, {node: k for k, node in enumerate(nodes)}
         groups: dict[Node, list[Apply]] = {}
         for node in filter(is_kink, nodes):
             assert isinstance(node, Apply)
             groups.setdefault(source(records.kink(node)), []).append(node)
         self._groups = [group for group in groups.values() if _may_cancel(group)]
         self._mends: dict[tuple[Node, ...], Mend | None] = {}
+        self._by_factor: dict[Node, Mend] = {}
+        self._states: dict[Node, Expr] = {node: node.whole for node in nodes if isinstance(node, State)}
+        self._values = dict(self._states)
         self._readers: dict[Node, list[Node]] = {}
         for node in nodes if self._groups else ():
             for child in node.children:
@@ -53,7 +57,7 @@ class Kinks:
 
     def mended(self, terms: list[Expr], variable: Node, rewrite: Rewrite) -> list[Expr]:
         """The terms of the derivative by the variable, with its true value wherever kinks cancel."""
-        varying = set(graph.walk([variable], lambda node: self._readers.get(node, ())))
+        varying, is_needed = set(graph.walk([variable], lambda node: self._readers.get(node, ()))), False
         for group in self._groups if terms else ():
             kink = next((node for node in group if records.kink(node).node in varying), None)
             if kink is None:
@@ -61,13 +65,37 @@ class Kinks:
             chain = _chain(records.kink(kink), lambda node: node in varying and node is not variable, varying)
             key = (kink, *(link.node for link in chain))
             if key not in self._mends:
+                function, derivative = self.function, build.add(*terms)
+                if all(node in varying for node in group) and (activation := self._activation(group)):
+                    sweep = Forward(key[-1], [build.tensor("·tangent", key[-1].dims).whole], {})
+                    function, derivative = activation, build.add(*sweep.derivative(activation))
+                    self._mends[key] = None
                 with contextlib.suppress(TooManyIndices, OverflowError):
-                    self._examine(key, kink, chain, build.add(*terms))
+                    self._examine(key, kink, chain, function, derivative)
             if mend := self._mends.get(key):
-                terms = rewrite(terms, *mend)
-        return terms
+                is_needed = True
+                if any(node in self._values and node not in self._by_factor for node in mend.sides):
+                    self._values = dict(self._states)
+                self._by_factor |= dict.fromkeys(mend.sides, mend)
+        return rewrite(terms, functools.partial(_rewritten, self._by_factor), self._values) if is_needed else terms
 
-    def _examine(self, key: tuple[Node, ...], kink: Apply, chain: list[Expr], derivative: Expr) -> None:
+    def _activation(self, group: list[Apply]) -> Node | None:
+        """The first elementwise node through which alone the function reads these kinks, if none of them jumps.
+
+        They cancel there or nowhere, so the rest of a deep network need not be looked at.
+        """
+        if any(node.op.jumps for node in group):
+            return None
+        frontier: set[Node] = set(group)
+        while len(frontier) > 1:
+            node = min(frontier, key=self._position.__getitem__)
+            readers = self._readers.get(node, ())
+            if not all(is_elementwise(reader) and self._position[reader] > self._position[node] for reader in readers):
+                return None
+            frontier = frontier.difference([node]).union(readers)
+        return frontier.pop()
+
+    def _examine(self, key: tuple[Node, ...], kink: Apply, chain: list[Expr], of: Node, derivative: Expr) -> None:
         """Record how to mend the derivative at this kink, or None for a true one. Nothing, if it is right as it is."""
         starts, steps = range(LENGTH), (1, -1)  # entries at the ends too, and on both sides of a diagonal
         entries = {
@@ -75,16 +103,16 @@ class Kinks:
         }
         wrong = []
         for model in filter(None, (_across(kink, chain, entry) for entry in sorted(entries))):
-            function, slope = model(self.function.whole, self.function.axes), model(derivative, derivative.indices)
+            function, slope = model(of.whole, of.axes), model(derivative, derivative.indices)
             if not (_is_continuous(function) and _has_limit(slope)):
                 self._mends[key] = None
                 return
             wrong += [] if _is_continuous(slope) else [model]
         sides = _sides(wrong[0], derivative) if wrong else {}
         for rule in (_halfway, _from_one_side) if sides else ():
-            states: dict[Node, Expr] = {node: node.whole for node in self.nodes if isinstance(node, State)}
-            mend = Mend(functools.partial(_rewritten, rule, sides), states)
-            [mended] = graph.rewrite([derivative], mend.rule, dict(states))
+            mend = Mend(rule, sides)
+            trial = functools.partial(_rewritten, dict.fromkeys(sides, mend))
+            [mended] = graph.rewrite([derivative], trial, dict(self._states))
             if all(_is_continuous(model(mended, derivative.indices)) for model in wrong):
                 self._mends[key] = mend
                 return
@@ -183,8 +211,9 @@ def _sides(model: Model, derivative: Expr) -> dict[Node, int]:
 # Mending them. Each new value is a helper, so that it is exact before a small term is added to it.
 
 
-def _rewritten(rule: Callable[..., Expr | None], sides: dict[Node, int], node: Node, parts: list[Expr]) -> Expr | None:
-    return unnamed_if_changed(node, parts) or rule(sides, node, parts)
+def _rewritten(by_factor: dict[Node, Mend], node: Node, parts: list[Expr]) -> Expr | None:
+    mend = next((by_factor[own] for own in (node, *graph.below(node)) if own in by_factor), None)
+    return unnamed_if_changed(node, parts) or (mend and mend.rule(mend.sides, node, parts))
 
 
 def unnamed_if_changed(node: Node, parts: list[Expr]) -> Expr | None:
