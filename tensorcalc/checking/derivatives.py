@@ -198,15 +198,16 @@ class _StepSearch:
             return self._ladder(power, 0, self.comparison.rng if noisy else None, side=side)
 
         slopes = slopes_at_kink(ladder, _ONE_SIDED_EXTRAPOLATIONS)
-        enclosed = slopes.enclose(self.formula)
-        if (wrong := slopes.is_smooth & ~enclosed & ~self.excused).any():
+        seen = self.sample.observations
+        if seen.on_kinks:
+            is_settled, is_right = slopes.is_smooth, slopes.enclose(self.formula)
+        else:
+            is_settled, is_right = np.isfinite(slopes.error), np.abs(self.formula - slopes.sides[1]) <= slopes.error
+        if (wrong := is_settled & ~is_right & ~self.excused).any():
             mismatch = worst_entry(self.sample, wrong, self.formula, slopes.sides[1])
             return mismatch._replace(entry=None) if self.directions else mismatch
-        seen = self.sample.observations
-        has_several = len(seen.on_kinks) + bool(seen.on_domain_edge) > 1
-        is_of_norm = (np.abs(self.formula - slopes.sides[1]) <= slopes.error) & (not seen.on_kinks)
-        is_right = enclosed & (slopes.is_smooth | has_several | is_of_norm)
-        self.agreed_within = np.where(is_right, 0, self.agreed_within)
+        has_several = bool(seen.on_kinks) and len(seen.on_kinks) + bool(seen.on_domain_edge) > 1
+        self.agreed_within = np.where(is_right & (is_settled | has_several), 0, self.agreed_within)
         outcome = self.outcome()
         return outcome._replace(entry=None) if self.directions and isinstance(outcome, Mismatch) else outcome
 
