@@ -58,11 +58,18 @@ class PlanBuilder:
     from slices, which need no padding; `crops` has those that were.
     """
 
-    def __init__(self, extents: Extents, integers: Mapping[str, tuple[Dim, ...]], settings: Settings) -> None:
+    def __init__(
+        self,
+        extents: Extents,
+        integers: Mapping[str, tuple[Dim, ...]],
+        settings: Settings,
+        may_merge_divisors: bool = False,
+    ) -> None:
         self.extents, self.integers, self.settings = extents, integers, settings
         self.inputs: dict[str, Value] = {}
         self.steps: list[Step] = []
         self.source: dict[Value, Step] = {}
+        self.may_merge_divisors = may_merge_divisors  # whether a compiler may make a / b / c into a / (b * c)
         self.degrees = Degrees(self.source)
         self.loop: plan.Loop | None = None
         self.time: Index | None = None
@@ -206,6 +213,13 @@ class PlanBuilder:
         if all(len(arg.labels) < len(labels) for arg in args):
             args = tuple([self._ordered(arg, labels) for arg in args])
         return self.emit(plan.Map, labels, args, op, kind="boolean" if op.gives_truth else kind, inside=inside)
+
+    def divide(self, top: Operand, bottom: Operand) -> Operand:
+        """top / bottom, in a form that no compiler merges with the division that made `top`, as XLA would."""
+        step = self.source.get(top.value)
+        if self.may_merge_divisors and isinstance(step, plan.Map) and step.op is ops.divide:
+            return self.map(ops.multiply, top, self.map(ops.divide, self.number(1), bottom))
+        return self.map(ops.divide, top, bottom)
 
     def layout(self, args: Sequence[Operand]) -> list[Index]:
         """An order in memory for all the labels of an elementwise step.

@@ -46,7 +46,7 @@ def contract(
     scale, multipliers, last_divisors = as_ratios(builder, scale, multipliers, kept)
     scale, result = _in_cheapest_order(builder, scale, multipliers, kept, summed, preferred)
     for divisor in last_divisors:
-        result = builder.map(ops.divide, result, divisor)
+        result = builder.divide(result, divisor)
     return Scaled(scale, result)
 
 
@@ -208,7 +208,7 @@ def _summed(builder: PlanBuilder, multiplier: Multiplier, needed: Collection[Ind
 def _multiply(builder: PlanBuilder, a: Multiplier, b: Multiplier) -> Multiplier:
     if a.divides != b.divides:
         top, bottom = (b, a) if a.divides else (a, b)
-        return Multiplier(builder.map(ops.divide, top.operand, bottom.operand))
+        return Multiplier(builder.divide(top.operand, bottom.operand))
     if a.operand == b.operand:
         return Multiplier(builder.map(ops.square, a.operand), a.divides)
     return Multiplier(builder.map(ops.multiply, a.operand, b.operand), a.divides)

@@ -66,7 +66,7 @@ def as_ratios(
     bottoms.sort(key=lambda bottom: (-_entries(builder, bottom), -builder.degrees.of(bottom).power))
     for bottom in bottoms:
         if top := _numerator(builder, tops, undivided, bottom, result, len(bottoms) == 1):
-            tops[tops.index(top)] = builder.map(ops.divide, top, bottom)
+            tops[tops.index(top)] = builder.divide(top, bottom)
         elif len(bottoms) > 1 and set(bottom.labels) <= set(result):
             last.append(bottom)
         else:
