@@ -46,8 +46,6 @@ def singular_matrices(n):
 def test_singular_matrices_are_refused(route, n):
     for A in singular_matrices(n):
         for text, given in [(INVERSE, A), (SOLVE, A), ("y[k,i] = inv(A[k,:,:])[i,j] * A[k,0,j]", A[None])]:
-            if route == "exported" and text == SOLVE:
-                continue
             with pytest.raises((ValueError, tc.TensorCalcError), match="[Ss]ingular"):
                 evaluate(route, text, A=given)
 
@@ -86,3 +84,22 @@ def test_a_solve_leaves_a_residual_of_rounding_size(route, n, columns):
     K = kernel_matrix(n)
     B = K @ np.random.default_rng(0).uniform(size=(n, columns))
     assert abs(K @ evaluate(route, "y[i,c] = inv(K)[i,j] * B[j,c]", K=K, B=B) - B).max() < 1e-12
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_stack_of_solves_leaves_residuals_of_rounding_size(route):
+    rng = np.random.default_rng(0)
+    C = np.array([kernel_matrix(12, width) * rng.uniform(1, 2, 12) for width in (1, 2, 3)])
+    b, shared = C.sum(2), np.ones(12)
+    x = evaluate(route, "y[k,i] = inv(C[k,:,:])[i,j] * b[k,j]", C=C, b=b)
+    assert abs(np.einsum("kij,kj->ki", C, x) - b).max() < 1e-12
+    x = evaluate(route, "y[k,j] = b[i] * inv(C[k,:,:])[i,j]", C=C, b=shared)
+    assert abs(np.einsum("kij,ki->kj", C, x) - shared).max() < 1e-14 * abs(x).max()
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_solve_in_a_recurrence_leaves_a_residual_of_rounding_size(route):
+    K = kernel_matrix(12)
+    x = np.random.default_rng(0).uniform(size=(4, 12)) @ K
+    y = evaluate(route, "y[-1,i] = 1\ny[t,i] = inv(K)[i,j] * (x[t,j] + mean[k](y[t-1,k]) * x[0,j])", K=K, x=x)
+    assert abs(y[1:] @ K - x[1:] - y[:-1].mean(1, keepdims=True) * x[0]).max() < 1e-12

@@ -226,9 +226,9 @@ def _pair(
         return _summed(builder, _multiply(builder, a, b), needed)
     x, y = as_factor(builder, a), as_factor(builder, b)
     labels = _layout(builder, x, y, over, preferred)
-    special = None
-    if not builder.in_loop([x, y]):
-        special = _solve(builder, x, y, over) or _solve(builder, y, x, over) or _gram(builder, x, y, over, labels)
+    special = _solve(builder, x, y, over) or _solve(builder, y, x, over)
+    if not (special or builder.in_loop([x, y])):
+        special = _gram(builder, x, y, over, labels)
     return Multiplier(special or builder.emit(plan.Contract, labels, (x, y)))
 
 
@@ -258,17 +258,26 @@ def _layout(
 
 
 def _solve(builder: PlanBuilder, inverse: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
-    """inv(A) @ B as a solve with the factorisation of A; or None, if the first operand is no inverse."""
+    """inv(A) @ B as a solve, for one matrix A or for each of a stack; or None, if it is no such product."""
     step = builder.source.get(inverse.value)
-    if not (isinstance(step, plan.Call) and step.op is ops.inv and len(inverse.labels) == 2 and len(over) == 1):
+    if not (isinstance(step, plan.Call) and step.op is ops.inv):
         return None
-    row, column = inverse.labels
-    free = row if column in over else column
-    if free in other.labels:
+    *batch, row, column = inverse.labels
+    free, summed = (row, column) if column in over else (column, row)
+    if summed not in over or free in other.labels:
         return None
-    labels = [free, *(label for label in other.labels if label not in over)]
     factors = Operand(step.args[0].value, inverse.labels)
-    return builder.emit(plan.Solve, labels, (factors, other), free is not row)
+    if builder.time in batch and builder.in_loop([other]):  # factors cannot be sliced, so each pass makes its own
+        whole = builder.source[factors.value]
+        assert isinstance(whole, plan.Factorise)
+        matrix = Operand(whole.args[0].value, inverse.labels)
+        details = whole.op, whole.symmetric, whole.name, whole.guarded
+        factors = builder.emit(plan.Factorise, inverse.labels, (matrix,), *details, kind="factors", inside=True)
+        batch = list(factors.labels[:-2])
+    labels = [*batch, free, *(label for label in other.labels if label not in inverse.labels)]
+    solution = builder.emit(plan.Solve, labels, (factors, builder.spread(other, batch)), free is not row)
+    summed_batch = [label for label in batch if label in over]
+    return builder.fold("sum", solution, summed_batch) if summed_batch else solution
 
 
 def _gram(

@@ -194,9 +194,10 @@ class Factorise(Call):
 
 @dataclass(eq=False, slots=True)
 class Solve(Step):
-    """inv(A) @ B, or inv(A).T @ B, where the first argument is the factorisation of one matrix A.
+    """inv(A) @ B, or inv(A).T @ B, where the first argument is the factorisation of a matrix A, or of a stack.
 
-    The summed label of B is the one that the result lacks. The result's first label is A's; the others are B's.
+    The summed label of B is the one that the result lacks. The result has the stack's labels, which B has too, then
+    one of A's, then the rest of B's.
     """
 
     transposed: bool

@@ -328,11 +328,14 @@ class Emitter(Speller):
         return self.spell(step.op, matrix, symmetric=step.symmetric, name=repr(step.name), guarded=step.guarded)
 
     def solve(self, step: plan.Solve) -> str:
-        (factors, other), columns = step.args, step.out.labels[1:]
-        over = [label for label in other.labels if label not in columns]
-        right_side = self.grouped(other, (), [over, columns] if columns else [over])
+        factors, other = step.args
+        batch = factors.labels[:-2]
+        columns = step.out.labels[len(batch) + 1 :]
+        over = [label for label in other.labels if label not in step.out.labels]
+        right_side = self.grouped(other, batch, [over, columns] if columns or batch else [over])
         text = self.spell("solve_transposed" if step.transposed else "solve", self.name(factors.value), right_side)
-        return text if len(columns) < 2 else self.spell("reshape", atom(text), self.shape(step.out.labels))
+        has_its_shape = len(columns) == 1 or not (columns or batch)
+        return text if has_its_shape else self.spell("reshape", atom(text), self.shape(step.out.labels))
 
     def symmetric(self, step: plan.Symmetric) -> str:
         return self.spell("symmetric", self.name(step.args[0].value), repr(step.name))

@@ -16,7 +16,10 @@ from ..codegen.tables import JAX, NUMPY, TORCH
 from ..codegen.torch_emitter import TorchEmitter
 
 _CHECKS = {"checked": "checked(xp, {0}, {1}, {2})", "positions": "valid_positions(xp, {0})"}
-_PLAIN_SOLVES = {"solve": "xp.linalg.solve({0}, {1})", "solve_transposed": "xp.linalg.solve({0}.T, {1})"}
+_PLAIN_SOLVES = {
+    "solve": "checked_solve(xp, {0}, {1})",
+    "solve_transposed": "checked_solve(xp, {0}.mT, {1})",
+}
 
 
 class Dialect(NamedTuple):

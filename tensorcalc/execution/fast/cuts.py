@@ -33,7 +33,7 @@ def cuts_of(flow: Flow, step: Step) -> list[Cut]:
         labels = [label for label in step.out.labels if label not in step.axes]
     elif isinstance(step, plan.Call) and not step.op.is_elementwise:
         labels = list(step.args[0].labels[: -len(step.op.argument_axes[0])])
-    elif isinstance(step, plan.Symmetric):
+    elif isinstance(step, plan.Symmetric | plan.Solve):
         labels = list(step.args[0].labels[:-2])
     elif isinstance(step, plan.Pad | plan.Prefix):
         labels = [label for label in step.out.labels if label in step.args[0].labels]
