@@ -103,3 +103,34 @@ def test_a_solve_in_a_recurrence_leaves_a_residual_of_rounding_size(route):
     x = np.random.default_rng(0).uniform(size=(4, 12)) @ K
     y = evaluate(route, "y[-1,i] = 1\ny[t,i] = inv(K)[i,j] * (x[t,j] + mean[k](y[t-1,k]) * x[0,j])", K=K, x=x)
     assert abs(y[1:] @ K - x[1:] - y[:-1].mean(1, keepdims=True) * x[0]).max() < 1e-12
+
+
+def hessian_of_det(A):
+    """The determinant is linear in each entry, so a difference with steps of 1 is exact."""
+    steps = np.eye(A.size).reshape(-1, *A.shape)
+    first, second = np.linalg.det(A + steps), np.linalg.det(A + steps[:, None] + steps)
+    return (second - first[:, None] - first + np.linalg.det(A)).reshape(A.shape * 2)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_the_hessian_of_det_at_every_rank(route):
+    left, right = np.random.default_rng(0).integers(-3, 4, (2, 4, 4)).astype(float)
+    ranks = [left[:, :rank] @ right[:rank] for rank in range(5)]
+    C = np.array([*ranks, ranks[3] + 1e-11 * np.eye(4), np.diag([1.0, -2, 0, 0]), left[:, :2] @ left.T[:2], np.eye(4)])
+    got = evaluate(route, "y[k,i,j,p,q] = diff(det(C[k,:,:]), C[k,i,j], C[k,p,q])", C=C)
+    np.testing.assert_allclose(got, [hessian_of_det(A) for A in C], atol=1e-10)
+
+
+def test_the_hessian_of_det_along_a_direction_is_cheap():
+    function = tc.parse("y[i,j] = diff(det(A), A[i,j], A[p,q]) * V[p,q]").compile("y")
+    assert function.plan(A=(100, 100), V=(100, 100)).operations < 20 * 100**3
+    A, V = np.diag([*[1.0] * 38, 3, 0]), np.zeros((40, 40))
+    V[-1, -1] = 1
+    np.testing.assert_allclose(function(A=A, V=V), np.diag([*[3.0] * 38, 1, 0]), atol=1e-13)
+
+
+@pytest.mark.parametrize("least", [1, 1e-5])
+def test_the_third_derivative_of_det_does_not_depend_on_the_deflation(least):
+    A = np.diag([2, 1, least])
+    got = tc.parse("y[i,j,k] = diff(det(A), A[0,i], A[1,j], A[2,k])")["y"](A=A + np.triu(np.ones((3, 3)), 1))
+    np.testing.assert_allclose(got, tc.parse("y[i,j,k] = levi_civita[i,j,k]")["y"](), atol=1e-4)

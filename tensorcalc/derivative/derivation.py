@@ -14,7 +14,7 @@ from ..algebra import build, graph
 from ..algebra.identities import is_exponential_sum
 from ..algebra.indices import Index, rename
 from ..algebra.nodes import ONE, Diff, Expr, Named, Node, Product, Size, Softmax, State, Tensor
-from . import rules
+from . import records, rules
 from .accumulation import MOST_FACTORS, open_index
 from .expansion import with_kinks_in_sight
 from .limits import with_limits
@@ -37,6 +37,7 @@ class Derivation:
         self._without_held: dict[Node, Expr] = {}
         self._limits: dict[Node, Expr] = {}
         self._ready: dict[Node, Expr] = {}
+        self._in_print: dict[Node, Expr] = {}
         self._sweeps: dict[tuple[type[Sweep], Node, Expr], Sweep] = {}
         self._singularities: dict[tuple[Node, ...], Singularities] = {}
         # The derivations that pin further tensors, each with its nodes' values in this one.
@@ -57,6 +58,14 @@ class Derivation:
         if isinstance(value.node, Named) and value.node.name == node.name:
             return value.node
         return build.labelled(node.op, node.axes, value)
+
+    def in_print(self, tensor: Named) -> Named:
+        """A result of `tensor` without the operations that are only for computing."""
+        [body] = graph.rewrite([tensor.body], records.in_print, self._in_print)
+        if body == tensor.body:
+            return tensor
+        self._pass_hints(self._in_print)
+        return build.labelled(tensor.op, tensor.axes, body)
 
     def plain_values(self, roots: Iterable[Node]) -> list[Expr]:
         """The value of each node below the roots that has no diff below it."""
@@ -202,10 +211,13 @@ class Derivation:
             if isinstance(written, Named | State) and value.node not in translation and _is_same_tensor(written, value):
                 translation[value.node] = self.value(written)
         terms = graph.rewrite(terms, None, translation)
+        self._pass_hints(translation)
+        return terms
+
+    def _pass_hints(self, translation: dict[Node, Expr]) -> None:
         for node, hint in list(self.hints.items()):
             if node in translation:
                 self.hints.setdefault(translation[node].node, hint)
-        return terms
 
 
 def _is_same_tensor(written: Tensor, value: Expr) -> bool:

@@ -9,7 +9,7 @@ from .. import ops
 from ..algebra import build
 from ..algebra.conditions import Cond, compare
 from ..algebra.indices import Dim, Index, Sub
-from ..algebra.nodes import ZERO, Apply, Expr, Rational
+from ..algebra.nodes import ZERO, Apply, Expr, Node, Rational
 from ..algebra.powers import Factor
 from ..algebra.terms import Term
 from ..ops import Op, Symbolic
@@ -51,6 +51,15 @@ def array_partials(node: Apply) -> list[Term]:
         factors, conds = reader.factors(formula)
         terms.append(Term(1, {}, tuple(conds), tuple(reader.summed.values())).times(factors))
     return terms
+
+
+def in_print(node: Node, children: list[Expr]) -> Expr | None:
+    """A rule for `graph.rewrite`, which replaces the operations that are only for computing."""
+    if not (isinstance(node, Apply) and node.op.in_print):
+        return None
+    entry = node.axes[-len(node.op.result_from) :]
+    formula = node.op.in_print(Symbolic("given", (children[0], node.bound)), *map(_given, entry))
+    return _FormulaReader().value(formula)
 
 
 def _given(item: Expr | Sub) -> Symbolic:

@@ -8,6 +8,7 @@ exclude some matrices of the stack, so one that cannot be factorised gives NaN a
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -98,10 +99,15 @@ log_of_det = Op(
     cost=0,
 )
 
+
+def _inverse_partials(A: Any, i: Any, j: Any, p: Any, q: Any) -> list[Any]:
+    return [-inv(A)[i, p] * inv(A)[q, j]]
+
+
 inv: Op = Op(
     "inv",
     "(n,n)->(n,n)",
-    partials=lambda A, i, j, p, q: [-inv(A)[i, p] * inv(A)[q, j]],
+    partials=_inverse_partials,
     has_poles=True,
     commutes_with_transpose=True,
     reference=_reference_inverse,
@@ -113,17 +119,68 @@ inv: Op = Op(
     cost=4 / 3,
 )
 
+
+def _adjugate_partials(A: Any, i: Any, j: Any, p: Any, q: Any) -> list[Any]:
+    """The Hessian of det, in terms that are finite at a singular matrix.
+
+    With X ∧ Y = X[i,j] Y[q,p] - X[i,p] Y[q,j], it is det(A) inv(A) ∧ inv(A). Now R ∧ R is 0 for any R of rank one. So
+    with G = inv(A) - R and N = det(A) R, it is adjugate(A) ∧ G + G ∧ N, and R can take the pole out of the inverse.
+    """
+    X, G, N = deflated_adjugate(A), deflated_inverse(A), residue(A)
+    return [X[i, j] * G[q, p], -X[i, p] * G[q, j], G[i, j] * N[q, p], -G[i, p] * N[q, j]]
+
+
 # What the algebra makes of det(A) * inv(A). It is finite at a singular matrix.
 adjugate: Op = Op(
     "adjugate",
     "(n,n)->(n,n)",
     public=False,
-    partials=lambda A, i, j, p, q: [adjugate(A)[i, j] * inv(A)[q, p], -det(A) * inv(A)[i, p] * inv(A)[q, j]],
+    partials=_adjugate_partials,
     has_poles=True,
     commutes_with_transpose=True,
     factorisation=lu,
     arrays=Arrays("{0}.adjugate()", exported="adjugate(xp, {0})"),
     cost=4 / 3,
+)
+
+assert lu.arrays
+deflation = Op(
+    "deflate",
+    "(n,n)->(n,n)",
+    public=False,
+    noun="parts",
+    arrays=Arrays(
+        f"{lu.arrays.default}.deflated()",
+        numpy=f"{lu.arrays.numpy}.deflated()",
+        torch=f"{lu.arrays.torch}.deflated()",
+        exported="deflated(xp, {0})",
+    ),
+    cost=2,
+)
+
+
+def _part_of_deflation(name: str, position: int, partials: Callable[..., Any], in_print: Callable[..., Any]) -> Op:
+    """One of the matrices of `_adjugate_partials`. Any R will do there, so it is constant, and in print it is 0."""
+    arrays = Arrays(f"{{0}}[{position}].copy()", torch=f"{{0}}[{position}].clone()")
+    return Op(
+        name,
+        "(n,n)->(n,n)",
+        public=False,
+        partials=partials,
+        in_print=in_print,
+        has_poles=True,
+        factorisation=deflation,
+        arrays=arrays,
+        cost=0,
+    )
+
+
+deflated_adjugate: Op = _part_of_deflation(
+    "deflated_adjugate", 0, _adjugate_partials, lambda A, i, j: adjugate(A)[i, j]
+)
+deflated_inverse: Op = _part_of_deflation("deflated_inverse", 1, _inverse_partials, lambda A, i, j: inv(A)[i, j])
+residue: Op = _part_of_deflation(
+    "residue", 2, lambda A, i, j, p, q: [residue(A)[i, j] * inv(A)[q, p]], lambda A, i, j: 0
 )
 
 

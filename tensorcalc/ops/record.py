@@ -126,6 +126,8 @@ class Op:
     typeset: Typeset = Typeset()
     sympy: Callable[..., Any] | None = None
     """`sympy(sp, *args)` is its value in the module sp; for an array, `sympy(sp, A, *entry)`. None declines."""
+    in_print: Callable[..., Any] | None = None
+    """For a function of an array that is only for computing, `in_print(A, *entry)` is what formulas and proofs use."""
     derivative_of: tuple[str, int] | None = None
     """Another function and a number of primes, to write it where a spec has taken its name: cos is sin'."""
     infix: str = ""

@@ -50,7 +50,10 @@ class Algebra:
         """A tensor with every diff worked out."""
         with self.lock:
             node = self.written(name)
-            return node if isinstance(node, Input) else self.derivation.tensor(node)
+            if isinstance(node, Input):
+                return node
+            tensor = self.derivation.tensor(node)
+            return tensor if self._lowering.for_computing else self.derivation.in_print(tensor)
 
     def plain_values(self, names: Iterable[str]) -> list[Expr]:
         """The parts of these tensors that the user wrote and that hold no diff, as they stand in the derived graph."""
