@@ -134,3 +134,10 @@ def test_the_third_derivative_of_det_does_not_depend_on_the_deflation(least):
     A = np.diag([2, 1, least])
     got = tc.parse("y[i,j,k] = diff(det(A), A[0,i], A[1,j], A[2,k])")["y"](A=A + np.triu(np.ones((3, 3)), 1))
     np.testing.assert_allclose(got, tc.parse("y[i,j,k] = levi_civita[i,j,k]")["y"](), atol=1e-4)
+
+
+def test_a_scaled_inverse_is_still_a_solve():
+    K, w = kernel_matrix(12), np.linspace(1, 2, 12)
+    B = K @ np.random.default_rng(0).uniform(size=(12, 200))
+    y = tc.parse("y[i,c] = s * w[i] * inv(K)[i,j] * w[j] * B[j,c]")["y"](K=K, B=B / w[:, None], w=w, s=3)
+    assert abs(K @ (y / w[:, None] / 3) - B).max() < 1e-12

@@ -257,27 +257,44 @@ def _layout(
     return batch + (own + others if own_first else others + own)
 
 
-def _solve(builder: PlanBuilder, inverse: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
-    """inv(A) @ B as a solve, for one matrix A or for each of a stack; or None, if it is no such product."""
+def _solve(builder: PlanBuilder, matrix: Operand, other: Operand, over: Sequence[Index]) -> Operand | None:
+    """inv(A) @ B as a solve, for one matrix A or for each of a stack; or None, if it is no such product.
+
+    In `s * inv(A)[i,j] * B[j,k]`, the inverse may have been scaled first. Then B or the solution is scaled instead.
+    """
+    inverse, weights = _without_weights(builder, matrix)
     step = builder.source.get(inverse.value)
     if not (isinstance(step, plan.Call) and step.op is ops.inv):
         return None
     *batch, row, column = inverse.labels
     free, summed = (row, column) if column in over else (column, row)
-    if summed not in over or free in other.labels:
+    if summed not in over or free in other.labels or any({row, column} <= {*weight.labels} for weight in weights):
         return None
+    other = _product(builder, [Multiplier(other), *(weight for weight in weights if summed in weight.labels)])
     factors = Operand(step.args[0].value, inverse.labels)
     if builder.time in batch and builder.in_loop([other]):  # factors cannot be sliced, so each pass makes its own
         whole = builder.source[factors.value]
         assert isinstance(whole, plan.Factorise)
-        matrix = Operand(whole.args[0].value, inverse.labels)
         details = whole.op, whole.symmetric, whole.name, whole.guarded
-        factors = builder.emit(plan.Factorise, inverse.labels, (matrix,), *details, kind="factors", inside=True)
+        stack = Operand(whole.args[0].value, inverse.labels)
+        factors = builder.emit(plan.Factorise, stack.labels, (stack,), *details, kind="factors", inside=True)
         batch = list(factors.labels[:-2])
     labels = [*batch, free, *(label for label in other.labels if label not in inverse.labels)]
     solution = builder.emit(plan.Solve, labels, (factors, builder.spread(other, batch)), free is not row)
-    summed_batch = [label for label in batch if label in over]
-    return builder.fold("sum", solution, summed_batch) if summed_batch else solution
+    solution = _product(builder, [Multiplier(solution), *(weight for weight in weights if summed not in weight.labels)])
+    return builder.fold("sum", solution, [label for label in batch if label in over])
+
+
+def _without_weights(builder: PlanBuilder, operand: Operand) -> tuple[Operand, list[Multiplier]]:
+    """The array that an operand is a multiple of, and the multipliers, each of which has fewer labels."""
+    weights = []
+    while factors := [Multiplier(*factor) for factor in builder.factors(operand)]:
+        weight, array = sorted(factors, key=lambda factor: len(factor.labels))
+        if array.divides or not {*weight.labels} < {*array.labels}:
+            break
+        operand = array.operand
+        weights.append(weight)
+    return operand, weights
 
 
 def _gram(
