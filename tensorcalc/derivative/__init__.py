@@ -6,11 +6,13 @@
 - `singularities` mends a sweep's result where the chain rule fails: at `kinks` that cancel, which a small numerical
   `model` finds, and at the `poles` in the slopes of roots. A second derivative there needs `limits` too.
 - `derivation` replaces each `diff` in a spec by its result.
+- `stability` does so for computing, and first mends what would overflow, with the help of `exponentials`.
 - `expansion` afterwards writes out the functions that have a formula.
 """
 
 from .derivation import Derivation
 from .expansion import expand_functions, instantiate
 from .records import definition
+from .stability import StableDerivation
 
-__all__ = ["Derivation", "definition", "expand_functions", "instantiate"]
+__all__ = ["Derivation", "StableDerivation", "definition", "expand_functions", "instantiate"]

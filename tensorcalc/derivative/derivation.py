@@ -196,7 +196,7 @@ class Derivation:
 
     def _also_pinning(self, nodes: frozenset[Node]) -> tuple[Derivation, dict[Node, Expr]]:
         if nodes not in self._pinning:
-            self._pinning[nodes] = Derivation(self._pinned | nodes, self.hints), {}
+            self._pinning[nodes] = type(self)(self._pinned | nodes, self.hints), {}
         return self._pinning[nodes]
 
     def _can_perturb(self, node: Node) -> bool:

@@ -6,7 +6,7 @@ Only those that some identity or plan names are imported here by name.
 from collections.abc import Callable
 from typing import Any
 
-from . import arithmetic, elementary, matrix, piecewise, special
+from . import arithmetic, elementary, matrix, piecewise, special, stable
 from .arithmetic import (
     COMPARISONS,
     absorb,
@@ -35,7 +35,7 @@ from .symbolic import Symbolic
 RECORDS: tuple[Op, ...] = tuple(
     dict.fromkeys(
         member
-        for module in (elementary, special, piecewise, matrix, arithmetic)
+        for module in (elementary, special, piecewise, matrix, arithmetic, stable)
         for member in vars(module).values()
         if isinstance(member, Op)
     )

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable
 
 from ..algebra.nodes import Expr, Input, Named
-from ..derivative import Derivation
+from ..derivative import Derivation, StableDerivation
 from .analysis import Analysis
 from .lowering import Lowering
 from .sizes import SummationRange
@@ -26,8 +26,7 @@ class Algebra:
         self._lowered: set[str] = set()
         self._variants: dict[frozenset[int], Algebra] = {}
         self.lock: threading.RLock = base.lock if base else threading.RLock()
-        # Most specs give the same nodes for computing as for printing, so the derivatives are taken once for both.
-        self.derivation: Derivation = base.derivation if base and not empty else Derivation()
+        self.derivation: Derivation = StableDerivation() if base else Derivation()
 
     def for_computing(self, empty: Iterable[SummationRange] = ()) -> Algebra:
         """The variant that respects floating point, for sizes at which these summation ranges are `empty`."""
