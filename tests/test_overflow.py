@@ -33,6 +33,19 @@ CASES = {
     ),
     "twelfth power": ("r = diff(A / x**12, x)", {"x": 1.2e3, "A": 1e30}),
     "odd power": ("r = diff(A / x**2.3, x)", {"x": 1e15, "A": 1e30}),
+    "logistic growth": (
+        "n[-1] = start; n[t] = n[t-1] + a[t] * n[t-1] * (1 - n[t-1] / K); r = diff(sum[t](n[t]), K)",
+        {"start": 1e20, "K": 5e20, "a": V / 4},
+    ),
+    "two populations": (
+        "L = sum[t](n[t] * (1 - n[t] / K)) + sum[u](m[u] * (1 - m[u] / K)); r = diff(L, K) + K * diff(L, K, K) / 4",
+        {"n": 1e20 * LONG, "m": 1e20 * V, "K": 5e20},
+    ),
+    "a batch of populations": (
+        "n[-1,b] = start[b]; n[t,b] = n[t-1,b] + a[t] * n[t-1,b] * (1 - n[t-1,b] / K[b]);"
+        "r[b] = diff(sum[t,b](n[t,b]), K[b])",
+        {"start": 1e20 * V, "K": 5e20 * V, "a": V / 4},
+    ),
     "logistic rates": ("r = diff(sum[t](a * n[t] * (1 - n[t] / K)), K)", {"n": 1e20 * LONG, "K": 5e20, "a": 0.3}),
     "Michaelis-Menten": (
         "r = diff(sum[n](v * S[n] / (K + S[n])), K)",
@@ -83,6 +96,12 @@ def test_single_precision_stays_in_range(name):
     want = computed(text, np.float64, inputs)
     assert_close(computed(text, np.float32, inputs), want)
     assert_close(exported(text)(**{name: np.array(x, np.float32) for name, x in inputs.items()}), want)
+
+
+@pytest.mark.parametrize("name", ["gravity", "quotient", "quotient twice", "Michaelis-Menten", "tidal tensor"])
+def test_xla_does_not_merge_the_divisors(name):
+    jnp, (text, inputs) = pytest.importorskip("jax.numpy"), CASES[name]
+    assert_close(computed(text, np.float32, inputs, jnp.asarray), computed(text, np.float64, inputs))
 
 
 def test_double_precision_stays_in_range():

@@ -52,7 +52,7 @@ def plan_graph(
     A value that happens to be one of the `known` tensors gets its name.
     """
     extents = Extents(sizes, general, assumed)
-    builder = PlanBuilder(extents, integers, settings)
+    builder = PlanBuilder(extents, integers, settings, may_merge_divisors=not native and not general)
     groups = list(components([expr.node for _, expr, _ in outputs]))
     planner = _NodePlanner(builder, [node for group in groups for node in group], outputs, native)
     for group in groups:
