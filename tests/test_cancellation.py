@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from forcing import OPENED, compile_with
 from libraries import CONVERTERS
+from scipy.special import softmax
 
 import tensorcalc as tc
 from tensorcalc.planning.settings import DEFAULTS
@@ -19,10 +20,10 @@ def drawn(*shape, mean=0.0, centred_along=None):
     return values.astype(np.float32).astype(float)
 
 
-def assert_keeps_digits(text, inputs, expected, settings=DEFAULTS, convert=np.asarray):
+def assert_keeps_digits(text, inputs, expected, settings=DEFAULTS, convert=np.asarray, tolerance=1e-3):
     spec = tc.parse(text)
     result = compile_with(settings, spec, "R")(**{name: convert(np.float32(inputs[name])) for name in spec.inputs})
-    np.testing.assert_allclose(result, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
+    np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance * np.abs(expected).max())
 
 
 either_plan = pytest.mark.parametrize("settings", [DEFAULTS, OPENED], ids=["cheapest", "opened"])
@@ -57,6 +58,45 @@ VARIANCE, HESSIAN = SCORES + "L = mean[n]((z[n] - m)**2); ", "R[a,b] = diff(L, w
 )  # fmt: skip
 def test_a_second_derivative_centres_both_factors(text, expected, settings):
     assert_keeps_digits(text, SAMPLE, expected, settings)
+
+
+FEW = {"X": SAMPLE["X"][:200], "w": np.ones(4) / 3, "v": SAMPLE["v"]}
+APART, CENTRED = (FEW["X"][:, None] - FEW["X"]).reshape(-1, 4), FEW["X"] - FEW["X"].mean(0)
+r = APART @ FEW["w"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("L = sum[i,j]((z[i] - z[j])**2); " + HESSIAN, 2 * APART.T @ APART),
+        ("L = sum[i,j]((z[i] - z[j])**2); R[a] = diff(L, w[a], w[b]) * v[b]", 2 * APART.T @ APART @ FEW["v"]),
+        ("L = sum[i,j: i!=j]((z[i] - z[j])**4); " + HESSIAN, 12 * APART.T * r**2 @ APART),
+        ("L = sum[i,j](exp(-(z[i] - z[j])**2)); " + HESSIAN, APART.T * (4 * r**2 - 2) * np.exp(-(r**2)) @ APART),
+    ],
+)
+def test_a_hessian_over_pairs_takes_the_differences_first(text, expected):
+    assert_keeps_digits("z[n] = X[n,d] * w[d]; " + text, FEW, expected)
+
+
+def test_a_third_derivative_centres_all_three_factors():
+    text = SCORES + "L = sum[n]((z[n] - m)**3); R[a,b,c] = diff(L, w[a], w[b], w[c])"
+    assert_keeps_digits(text, FEW, 6 * np.einsum("na,nb,nc->abc", CENTRED, CENTRED, CENTRED), tolerance=1e-2)
+
+
+@pytest.mark.parametrize("loss", ["-t[n,k] * log_softmax[k](z[n,k])", "sum[n](logsumexp[k](z[n,k]) - z[n,0])"])
+@pytest.mark.parametrize(("result", "entries"), [("R[a,k,b,l]", "W[a,k], W[b,l]"), ("R[a,k]", "W[a,k], W[a,k]")])
+@pytest.mark.parametrize("margin", [1, 30])
+def test_the_hessian_of_a_saturated_softmax_is_not_noise(loss, result, entries, margin):
+    X, W = drawn(300, 3, mean=20), np.zeros((3, 4))
+    W[0, 0] = margin / 16
+    p = softmax(X @ W, axis=1)
+    covariances = np.einsum("nk,nl->nkl", p, p) * (np.eye(4) - 1)
+    covariances -= np.eye(4) * covariances.sum(2, keepdims=True)
+    H = np.einsum("na,nkl,nb->akbl", X, covariances, X)
+    text = f"z[n,k] = X[n,d] * W[d,k]; L = {loss}; {result} = diff(L, {entries})"
+    inputs, expected = {"X": X, "W": W, "t": np.eye(4)[[0] * 300]}, H if "l" in result else np.einsum("akak->ak", H)
+    # At the larger margin 1 - p rounds to 0, as it does in autodiff, so the largest entries are lost but not exceeded.
+    assert_keeps_digits(text, inputs, expected, tolerance=1e-5 if margin == 1 else 1.01)
 
 
 SEQUENCES = {"X": drawn(8, 3, 300, mean=1000), "Y": drawn(8, 3, 300, mean=1000), "e": drawn(8, 3, 200, centred_along=1)}

@@ -11,12 +11,13 @@ infinite slope.
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from itertools import combinations
 
 from ..algebra import build
 from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index
-from ..algebra.nodes import Expr, Named, Product, Sum
+from ..algebra.nodes import Expr, Named, Node, Product, Sum
 from ..algebra.powers import Factor, Powers
 from ..algebra.sums import summed_nodes
 from ..algebra.terms import Term
@@ -67,6 +68,7 @@ def accumulate(terms: Sequence[Expr], keep_conds: bool) -> list[Expr]:
 
 def _factored_sum(terms: list[Powers]) -> Expr:
     """The sum of the terms, with the factors and conditions that all have taken out."""
+    _share_brackets(terms)
     common: list[Factor] = []
     for base, exponent in terms[0].factors:
         exponents = [term.exponents.get(base, 0) for term in terms]
@@ -84,6 +86,17 @@ def _factored_sum(terms: list[Powers]) -> Expr:
         own_conds = [cond for cond in term.conds if cond not in conds]
         rests.append(build.scale(build.product([*term.factors, *inverse], own_conds), term.coef))
     return build.product([*common, (build.add(*_with_brackets_kept(rests)), 1)], conds)
+
+
+def _share_brackets(terms: list[Powers]) -> None:
+    """Where one term reads a bracket through its helper, make all do so. It can then be seen to be a common factor."""
+    bases = [base.node for term in terms for base in term.exponents]
+    shared = {node.body.node for node in bases if isinstance(node, Named) and not node.name}
+    for term in terms:
+        for base, exponent in term.factors:
+            if isinstance(base.node, Sum) and base.node in shared and exponent == 1:
+                del term.exponents[base]
+                term.multiply(build.share(base))
 
 
 def _with_brackets_kept(terms: list[Expr]) -> list[Expr]:
@@ -146,6 +159,30 @@ def _as_helper(factors: list[Factor]) -> Factor:
     [(base, exponent)] = factors
     could_be_opened = exponent == 1 and isinstance(base.node, Sum | Product)
     return build.share(base) if could_be_opened else base, exponent
+
+
+def as_differences(adjoint: list[Expr], node: Node) -> list[Expr]:
+    """The adjoint u[i] of a node that sums an antisymmetric B[i,j] over j, as (u[i] - u[j]) / 2. Any other stays.
+
+    The gradient of sum[i,j]((z[i] - z[j])**2) has such a node, in which the sums over rows and columns have merged.
+    Apart, they would hand B this difference, which is exact however large the mean of u is.
+    """
+    bound = node.bound if isinstance(node, Product) else ()
+    for i, j in [(i, j) for i in node.axes for j in bound if i.dim is j.dim and not i.dim.time]:
+        body = build.product(zip(node.children, node.op), node.conds)
+        if build.substitute(body, {i: j, j: i}) == build.scale(body, -1):
+            return [_difference(term, i, j) for term in adjoint]
+    return adjoint
+
+
+def _difference(term: Expr, i: Index, j: Index) -> Expr:
+    powers = build.factors_of(term)
+    if i not in term.indices or any(i in cond.indices for cond in powers.conds):
+        return term
+    varying = build.product([(base, p) for base, p in powers.factors if i in base.indices])
+    others = [(base, p) for base, p in powers.factors if i not in base.indices]
+    difference = build.share(build.subtract(varying, build.substitute(varying, {i: j})))
+    return build.scale(build.product([(difference, 1), *others], powers.conds), Fraction(powers.coef, 2))
 
 
 def times_inside_sums(term: Expr, weights: Sequence[Factor]) -> list[Expr]:

@@ -16,7 +16,7 @@ from ..algebra.indices import Index, Sub, combine, indices_in, rename
 from ..algebra.nodes import Expr, Named, Node, Product, State, Tensor
 from ..algebra.powers import Powers
 from . import rules
-from .accumulation import accumulate, is_long, is_open, times_inside_sums, with_helpers
+from .accumulation import accumulate, as_differences, is_long, is_open, times_inside_sums, with_helpers
 from .rules import Partial
 
 
@@ -210,7 +210,7 @@ class Reverse(Sweep):
             for partial in rules.partials(parent, position):
                 kept = partial.child.indices
                 is_summed = partial.bound or any(axis not in kept for axis in parent.axes)
-                adjoint = self._with_helpers(parent) if is_summed else self._derivatives[parent]
+                adjoint = as_differences(self._with_helpers(parent), parent) if is_summed else self._derivatives[parent]
                 if not is_summed and _has_pole(partial):
                     adjoint = [piece for term in adjoint for piece in times_inside_sums(term, partial.weights)]
                     partial = partial._replace(weights=())

@@ -12,6 +12,7 @@ from ..algebra.nodes import Apply, Expr, Input, Size
 from ..derivative import expand_functions
 from ..syntax.sizes import SummationRange
 from ..text.bindings import binding
+from .complements import with_complements
 from .divisors import with_divisors_inside
 from .loops import without_shifted_copies
 from .nodes import plan_graph
@@ -105,8 +106,8 @@ class Planner:
 
         The other arguments are those of `plan_graph`.
         """
-        exprs = without_shifted_copies(restructure(self.exprs, self._written, sizes, self.settings))
-        exprs = with_divisors_inside(exprs)
+        exprs = with_complements(restructure(self.exprs, self._written, sizes, self.settings))
+        exprs = with_divisors_inside(without_shifted_copies(exprs))
         outputs = [(name, expr, tensor.axes) for name, expr, tensor in zip(self.names, exprs, self.tensors)]
         outputs += [("out_of_range", count, ()) for count in counts]
         integers = {name: self.program.dims[name] for name in self.program.integers}
