@@ -196,6 +196,11 @@ def test_a_smooth_function_of_a_norm_has_its_curvature_at_zero(function, curvatu
     assert spec.check().ok
 
 
+def test_the_slope_of_a_norm_is_still_proved():
+    [claim] = tc.parse("r = sqrt(v[d] * v[d]); claim diff(r, v[d]) == v[d] / r").check().claims
+    assert claim.verdict == "proved"
+
+
 def test_a_true_pole_stays():
     assert tc.parse("g = diff(sqrt(x), x)")["g"](x=0.0) == math.inf
     assert tc.parse("g = diff(sqrt(minimum(x, 5)), x)")["g"](x=0.0) == math.inf

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
 
-from ..algebra import build, graph
+from ..algebra import build, graph, identities
 from ..algebra.indices import Index
-from ..algebra.nodes import ARGUMENT, ONE, Apply, Expr, Named, Node
+from ..algebra.nodes import ARGUMENT, ONE, Apply, Expr, Named, Node, Product
 from ..ops import UserFunction
+from ..ops.arithmetic import off_pole, off_zero
+from ..ops.piecewise import only_nan
 from .kinks import is_kink, source, unnamed_if_changed
 from .records import definition, kink
 from .singularities import Singularities
@@ -15,12 +17,19 @@ from .sweeps import Forward
 
 
 def expand_functions(exprs: Iterable[Expr], formulas: Mapping[str, Expr] | None = None) -> list[Expr]:
-    """The expressions in operations that array libraries have. `formulas` binds unknown functions; others stay."""
+    """The expressions in operations that array libraries have. `formulas` binds unknown functions; others stay.
+
+    If it is None, the result is for a proof, and so loses the guards that act only at a pole or a NaN.
+    """
 
     def rule(node: Node, args: list[Expr]) -> Expr | None:
+        if isinstance(node, Product):
+            return _with_shared_roots(node, args)
         if not isinstance(node, Apply):
             return None
         op = node.op
+        if formulas is None and op in (off_zero, off_pole, only_nan):
+            return definition(op, args)
         if not isinstance(op, UserFunction):
             return definition(op, args, expand=True) if op.definition and not op.arrays else None
         formula = op.formula or (formulas or {}).get(op.name)
@@ -29,6 +38,16 @@ def expand_functions(exprs: Iterable[Expr], formulas: Mapping[str, Expr] | None 
         return instantiate(expand_functions([_derivative(formula, op.primes)], formulas)[0], args[0])
 
     return graph.rewrite(exprs, rule)
+
+
+def _with_shared_roots(node: Product, bases: list[Expr]) -> Expr | None:
+    """1 / sqrt(off_zero(s)) as 1 / off_zero(sqrt(s)), since the function itself has taken that root already."""
+    factors = given = list(zip(bases, node.op))
+    for base, p in given:
+        if 2 * p == -1 and (square := identities.argument(base, off_zero)):
+            divisor = build.apply(off_zero, build.power(square, -p))
+            factors = [(divisor, -1) if factor == (base, p) else factor for factor in factors]
+    return None if factors is given else build.product(factors, node.conds, node.bound)
 
 
 def with_kinks_in_sight(expr: Expr) -> Expr:
@@ -49,7 +68,7 @@ def with_kinks_in_sight(expr: Expr) -> Expr:
 
     def rule(node: Node, children: list[Expr]) -> Expr | None:
         if node in opened:
-            return instantiate(expand_functions([build.apply(node.op, ARGUMENT)])[0], children[0])
+            return instantiate(expand_functions([build.apply(node.op, ARGUMENT)], {})[0], children[0])
         return unnamed_if_changed(node, children)
 
     return graph.rewrite([expr], rule)[0] if opened else expr

@@ -33,7 +33,7 @@ def with_limits(node: Node, children: list[Expr]) -> Expr | None:
             continue
         in_root = {factor: _in_root(factor[0], factor[1], square) for factor in factors if factor[0] != pole}
         own = [factor for factor, value in in_root.items() if ARGUMENT.node in graph.walk([value.node])]
-        [numerator] = expand_functions([build.mul(*(in_root[factor] for factor in own))])
+        [numerator] = expand_functions([build.mul(*(in_root[factor] for factor in own))], {})
         if own and _has_simple_zero(numerator):
             quotient = build.product([*own, (build.apply(off_pole, square, build.number(-1)), exponent)])
             is_zero = build.share(build.subtract(ONE, build.apply(ops.step, square)))
