@@ -140,6 +140,8 @@ GRADIENT = LAYER + "L = sum[n,k](Y[n,k]**2); R[d,k] = diff(L, W[d,k])"
         (LAYER + "L = sum[n,k](p[n] * Y[n,k]**2); R[d,k] = diff(L, W[d,k])", 2 * X.T * TALL["p"] @ XW),
         (LAYER + "L = sum[n,k](Y[n,k]**2); R[d,k] = diff(L, W[d,k], W[c,l]) * V[c,l]", 2 * X.T @ XV),
         (LAYER + "U[n,k] = X[n,d] * V[d,k]; R[k,l] = Y[n,k] * U[n,l]", XW.T @ XV),
+        ("R[k,l] = sum[n](sum[d](X[n,d] * W[d,k]) * sum[d](X[n,d] * V[d,l]))", XW.T @ XV),
+        ("R[c,k] = sum[n](X[n,c] * sum[d](X[n,d] * W[d,k]))", X.T @ XW),
         (LAYER + "U[n,d] = p[n] * X[n,d]; R[d,k] = U[n,d] * Y[n,k]", X.T * TALL["p"] @ XW),
     ],
 )

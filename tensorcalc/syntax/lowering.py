@@ -12,6 +12,7 @@ from ..algebra.conditions import Cond, compare, decide, in_range
 from ..algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms_in, combine, last, shifted
 from ..algebra.nodes import ARGUMENT, ONE, ZERO, Expr, Input, Named, State
 from ..algebra.powers import Factor
+from ..algebra.terms import with_sums_apart
 from ..derivative import instantiate
 from . import limits, numerical
 from . import tree as s
@@ -156,7 +157,7 @@ class Lowering:
         parts = numerical.in_written_order(node) if isinstance(node, s.Mul) else [(node, 1)]
         factors = [factor for part, sign in parts for factor in self._factors(part, sign, location)]
         if self.for_computing:
-            factors = numerical.product_in_order(factors)
+            factors = with_sums_apart(numerical.product_in_order(factors), bound)
         result = build.product(factors, conds, bound)
         limits.check_constant(result.coef, node.span)
         return result
