@@ -374,7 +374,7 @@ class _NodePlanner:
     def _of_array(self, node: nodes.Apply) -> Operand:
         """Two steps: the factorisation, which other functions of this array share, and this function of it."""
         builder, body, op = self.builder, node.body, node.op
-        assert op.factorisation and op.arrays, f"no array library has {op}"
+        assert op.factorisation and op.arrays, f"the record of {op} needs a `factorisation` and `arrays`"
         array = builder.spread(self.operand(body), node.bound)
         axes = list(node.bound)
         if op.commutes_with_transpose:  # so the matrix may be taken as it lies in memory

@@ -56,12 +56,10 @@ class Tame:
 
 class Hard(Tame):
     expect = staticmethod(hard.expectations)
+    fault = staticmethod(hard.disagreement)
 
     def make(self, rng):
         return hard.hardened(generate(rng), rng)
-
-    def fault(self, case, route, expected):
-        return fault(case, route, expected, hard.beyond_the_rule)
 
     def describe(self, case):
         data = {tensor.name: case.data[tensor.name].tolist() for tensor in case.inputs}

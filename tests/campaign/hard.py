@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from .oracle import Oracle, Unsuitable, evaluate
-from .routes import Fault
-from .tree import Call, Matrix, Operator, Read, Reduce, atoms
+from .routes import Fault, fault
+from .tree import Call, Diff, Matrix, Operator, Read, Reduce, atoms
 
 FACTOR = 100
 EPSILON, TINY = float(np.finfo(np.float32).eps), float(np.finfo(np.float32).tiny)
@@ -105,8 +105,14 @@ class HardOracle(Oracle):
         )
         return largest.detach().nan_to_num(0, 0, 0)
 
+    def call(self, name, args, frame):
+        """PyTorch's comparisons and sign give 0 at NaN. Ours pass it on."""
+        return torch.where(args[-1].isnan(), math.nan, super().call(name, args, frame))
+
     def value(self, node, frame):
         value = super().value(node, frame)
+        if isinstance(node, Diff):  # what is not finite has no derivative, though autodiff may report a 0
+            value = torch.where(self.value(node.args[0], frame).isfinite(), value, math.nan)
         is_exact = isinstance(node, Call | Reduce) and node.name in EXACT
         if not self.salt or is_exact or not isinstance(node, Operator | Call | Reduce | Matrix):
             return value
@@ -136,6 +142,21 @@ def expectations(case):
     if not any(entry.known.any() for entry in expected.values()):
         raise Unsuitable
     return expected
+
+
+def is_singular_in_float32(case):
+    """Whether a matrix that is inverted has a condition number of which a hundred roundings leave no digit."""
+    values = evaluate(case, HardOracle)
+    stacks = [values[node.tensor.name] for node in case.nodes if isinstance(node, Matrix)]
+    return any(np.isfinite(A).all() and (np.linalg.cond(A) * EPSILON * FACTOR > 1).any() for A in stacks)
+
+
+def disagreement(case, route, expected):
+    """How a route breaks the rule, or None. It may refuse a matrix that is singular to rounding."""
+    found = fault(case, route, expected, beyond_the_rule)
+    if found and "is singular" in found.detail and is_singular_in_float32(case):
+        raise Unsuitable
+    return found
 
 
 def beyond_the_rule(results, expected):

@@ -59,7 +59,8 @@ def as_inputs(case, block):
     """The case with a block's values given as data."""
     values = evaluate(case, HardOracle)
     dtype = np.float32 if any(x.dtype == np.float32 for x in case.data.values()) else np.float64
-    data = case.data | {tensor.name: np.asarray(values[tensor.name], dtype) for tensor in block.tensors}
+    with np.errstate(over="ignore"):
+        data = case.data | {tensor.name: np.asarray(values[tensor.name], dtype) for tensor in block.tensors}
     return replace(case, blocks=tuple(b for b in case.blocks if b != block), data=data)
 
 
