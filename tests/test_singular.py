@@ -105,6 +105,14 @@ def test_a_solve_in_a_recurrence_leaves_a_residual_of_rounding_size(route):
     assert abs(y[1:] @ K - x[1:] - y[:-1].mean(1, keepdims=True) * x[0]).max() < 1e-12
 
 
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_total_of_quadratic_forms_is_a_solve(route):
+    K = kernel_matrix(12)
+    X = np.random.default_rng(0).uniform(size=(12, 50))
+    total = evaluate(route, "y = B[i,c] * inv(K)[i,j] * B[j,c]", K=K, B=K @ X)
+    assert total == pytest.approx((X * (K @ X)).sum(), rel=1e-13)
+
+
 def hessian_of_det(A):
     """The determinant is linear in each entry, so a difference with steps of 1 is exact."""
     steps = np.eye(A.size).reshape(-1, *A.shape)

@@ -62,7 +62,7 @@ def _in_cheapest_order(
     counts = [Multiplier(builder.number(1, [(label.dim, 1)])) for label in summed if label not in present]
     scale, scalars, arrays = _split_scalars(builder, scale, [*counts, *multipliers])
     keep = [*kept, *([builder.time] if builder.time else [])]
-    arrays = _merged(builder, arrays, keep)
+    arrays = _merged(builder, _with_solves(builder, arrays, keep), keep)
     if not arrays:
         return _scaled(builder, scale, scalars)
     shapes = [frozenset(_cost_labels(builder, multiplier)) for multiplier in arrays]
@@ -155,6 +155,29 @@ def _merged(builder: PlanBuilder, multipliers: Sequence[Multiplier], keep: Seque
             group.insert(0, _multiply(builder, a, b))
         merged.append(_pair(builder, group[0], group[1], needed) if group[1:] else _summed(builder, group[0], needed))
     return merged if len(merged) == len(multipliers) else _merged(builder, merged, keep)
+
+
+def _with_solves(builder: PlanBuilder, arrays: list[Multiplier], keep: Sequence[Index]) -> list[Multiplier]:
+    """The arrays, where an inverse that is summed on both sides has met one side, as in B[a,c] * inv(K)[a,b] * B[b,c].
+
+    The cheapest order would form B Bᵀ, and multiply it entry by entry with the explicit inverse.
+    """
+    for matrix in arrays:
+        if matrix.divides or not _inverse_step(builder, matrix.operand) or not set(matrix.labels[-2:]).isdisjoint(keep):
+            continue
+        others = [array for array in arrays if array is not matrix]
+        rows, columns = ([array for array in others if label in array.labels] for label in matrix.labels[-2:])
+        if len(rows) == len(columns) == 1 and rows[0] is not columns[0]:
+            side = min(rows + columns, key=lambda array: builder.extents.volume(array.labels))
+            rest = [array for array in others if array is not side]
+            solution = _pair(builder, matrix, side, [*keep, *union(array.operand for array in rest)])
+            return _with_solves(builder, [solution, *rest], keep)
+    return arrays
+
+
+def _inverse_step(builder: PlanBuilder, operand: Operand) -> plan.Call | None:
+    step = builder.source.get(operand.value)
+    return step if isinstance(step, plan.Call) and step.op is ops.inv else None
 
 
 def _path(builder: PlanBuilder, shapes: Sequence[frozenset[Index]], keep: Sequence[Index]) -> Sequence[tuple[int, ...]]:
@@ -263,8 +286,8 @@ def _solve(builder: PlanBuilder, matrix: Operand, other: Operand, over: Sequence
     In `s * inv(A)[i,j] * B[j,k]`, the inverse may have been scaled first. Then B or the solution is scaled instead.
     """
     inverse, weights = _without_weights(builder, matrix)
-    step = builder.source.get(inverse.value)
-    if not (isinstance(step, plan.Call) and step.op is ops.inv):
+    step = _inverse_step(builder, inverse)
+    if step is None:
         return None
     *batch, row, column = inverse.labels
     free, summed = (row, column) if column in over else (column, row)
