@@ -237,3 +237,10 @@ def test_the_log_of_a_determinant_prints_as_written():
 def test_polygamma_at_negative_arguments(route):
     text, x = "a[i] = polygamma(1, x[i]); b[i] = polygamma(2, x[i])", np.array([-30.5, -2.25, -1e-3, 0.5, 7])
     assert_close(results(text, "ab", route, x=x), [scipy.special.polygamma(order, x) for order in (1, 2)], 1e-9)
+
+
+@pytest.mark.parametrize("p", [0.5, -0.5, 1.5, -1])
+def test_the_slope_of_a_power_of_cosh_is_real_on_both_sides(p):
+    x = np.array([-2.0, 0.0, 0.5])
+    slope = tc.parse(f"g[i] = diff(cosh(x[i])**({p}), x[i])")["g"](x=x)
+    np.testing.assert_allclose(slope, p * np.cosh(x) ** (p - 1) * np.sinh(x))

@@ -193,8 +193,8 @@ def _absorb_exp(powers: Powers, sigmoid: Expr, exponent: Rational) -> bool:
 
 
 def _to_tanh(powers: Powers, cosh: Expr, exponent: Rational) -> bool:
-    """sinh(u) / cosh(u), the slope of log(cosh(u)), is tanh(u)."""
-    if exponent > 0:
+    """sinh(u) / cosh(u), the slope of log(cosh(u)), is tanh(u). A root of cosh stays, since sinh may have none."""
+    if exponent > 0 or exponent.denominator > 1:
         return False
     [u] = builder.opened(cosh).children
     return _exchange(powers, [(cosh, -1), (apply(ops.sinh, u), 1)], apply(ops.tanh, u))

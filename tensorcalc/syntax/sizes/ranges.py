@@ -18,7 +18,6 @@ from ...algebra.indices import Affine, Dim, Index, Lookup, Sub, as_affine, atoms
 from ...algebra.nodes import Expr
 from ...errors import Span, TensorCalcError
 from .. import tree as s
-from ..advice import CHOOSE_BY_VALUE
 from ..dependencies import Dependencies
 from ..printer import unparse
 from ..sites import Site, StatementReads
@@ -233,9 +232,7 @@ class Ranges:
                     yield indices, conds, f"the subscript {unparse(use.sub)} falls outside {use.place}"
 
 
-LOOKUP_FIX = (
-    f"Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…). {CHOOSE_BY_VALUE}"
-)
+LOOKUP_FIX = "Positions count from 0 and never wrap around. To skip an entry, use a condition or pad(…)."
 
 
 def _all_indices(conds: Iterable[Cond]) -> list[Index]:
