@@ -100,6 +100,16 @@ def test_a_factor_before_a_sum_is_a_product():
     assert verdicts(r"$y = \lambda (a + b)$, $\frac{\partial y}{\partial \lambda} = a + b$") == [True]
 
 
+@pytest.mark.parametrize("term", [r"\sin \omega t", r"\ln\cosh\beta J", r"\ln 2\cosh(h)", r"\exp a_i b_i"])
+def test_a_function_before_two_factors_is_refused(term):
+    assert "without brackets" in refusal(f"$y = {term}$").cause
+
+
+@pytest.mark.parametrize("term", [r"\sin a \, b", r"\sin a \cos b", r"\sin a \cdot b", r"\log a b"])
+def test_a_function_takes_one_factor_where_that_is_plain(term):
+    assert "(a) * " in str(tc.parse_latex(f"$y = {term}$"))
+
+
 SQUARE = r" $$S = (P + tQ)^2$$ $$\frac{dS}{dt} = 2 (P + tQ) Q$$"
 
 

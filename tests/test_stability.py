@@ -242,5 +242,5 @@ def test_polygamma_at_negative_arguments(route):
 @pytest.mark.parametrize("p", [0.5, -0.5, 1.5, -1])
 def test_the_slope_of_a_power_of_cosh_is_real_on_both_sides(p):
     x = np.array([-2.0, 0.0, 0.5])
-    slope = tc.parse(f"g[i] = diff(cosh(x[i])**({p}), x[i])")["g"](x=x)
+    slope = tc.parse(f"y[i] = cosh(x[i])**({p}); g[i] = diff(y[i], x[i])")["g"](x=x)
     np.testing.assert_allclose(slope, p * np.cosh(x) ** (p - 1) * np.sinh(x))

@@ -99,11 +99,10 @@ def _call_builtin(reader: EquationReader, name: str, symbol: Tex, pending: deque
         return _finished(reader, s.Call(name, (matrix,), subs=subs), symbol, powers, bracket)
     if bracket and bracket.scripts and name == "log":
         raise two_readings("a power after a logarithm's bracket", bracket.span, r"Write (\log x)^2, or \log(x^2).")
-    if not bracket and len(pending) > 1 and pending[0].kind == "number" and pending[1].kind == "symbol":
-        function, number, other = symbol.written, pending[0].written, pending[1].written
-        if pending[1].style != "command":
-            fix = f"Write {function}({number} {other}), or {function}({number}) {other}."
-            raise two_readings(f"{function} of a product without brackets", symbol.span.to(pending[1].span), fix)
+    if not bracket and len(pending) > 1 and _may_be_one_argument(name, pending[0], pending[1]):
+        function, first, second = symbol.written, pending[0].written, pending[1].written
+        fix = f"Write {function}({first} {second}), or {function}({first}) {second}."
+        raise two_readings(f"{function} of a product without brackets", symbol.span.to(pending[1].span), fix)
     args = tuple(map(reader.expression, bracket.body.cells)) if bracket else (reader.factor(pending),)
     value = _applied(name, args, primes, symbol)
     if below:
@@ -111,6 +110,20 @@ def _call_builtin(reader: EquationReader, name: str, symbol: Tex, pending: deque
             (value.replace(span=symbol.span),), (s.Call("log", (reader.expression(below),), span=below.span),)
         )
     return _finished(reader, value, symbol, powers, bracket)
+
+
+def _may_be_one_argument(function: str, first: Tex, second: Tex) -> bool:
+    r"""Whether a reader could take both factors for the argument, as in \log 2\pi, \ln 2\cosh x and \sin \omega t.
+
+    After a logarithm, a letter is taken alone: \log p_k t_k. So is any that a space such as \, sets apart.
+    """
+    if second.kind != "symbol":
+        return False
+    is_apart = bool(first.span.text[first.span.end : second.span.start].strip())
+    if first.kind == "number":
+        return second.style != "command" or (function == "log" and not is_apart)
+    are_letters = first.kind == "symbol" and not {first.style, second.style} & {"command", "word", "mark"}
+    return are_letters and function != "log" and ops.builtin(function) is not None and not is_apart
 
 
 def _applied(name: str, args: tuple[s.Node, ...], primes: int, symbol: Tex) -> s.Node:
