@@ -111,10 +111,28 @@ def checked_inverse(xp: Any, matrix: Any) -> Any:
     return checked(xp, inverse, is_singular(xp, matrix, inverse), "a matrix is singular, so it has no inverse")
 
 
-def checked_solve(xp: Any, matrix: Any, b: Any) -> Any:
-    """The library's solve, with the check of `checked_inverse`."""
-    singular = is_singular(xp, matrix, xp.linalg.inv(matrix))
-    solution = xp.linalg.solve(matrix, b)
+def refined_solve(matrix: Any, inverse: Any, b: Any, transposed: bool) -> Any:
+    """A solve by the inverse, with two steps of iterative refinement that bring its residual down to rounding.
+
+    All the solves with a stack then share one inverse. Under XLA they must: two batched LAPACK calls that run side by
+    side can wait for each other's threads for ever.
+    """
+    if transposed:
+        matrix, inverse = matrix.swapaxes(-2, -1), inverse.swapaxes(-2, -1)
+    x = inverse @ b
+    for _ in range(2):
+        x = x + inverse @ (b - matrix @ x)
+    return x
+
+
+def checked_solve(xp: Any, matrix: Any, b: Any, transposed: bool = False) -> Any:
+    """A solve, with the check of `checked_inverse`."""
+    inverse = xp.linalg.inv(matrix)
+    if matrix.ndim > 2:
+        solution = refined_solve(matrix, inverse, b, transposed)
+    else:
+        solution = xp.linalg.solve(matrix.swapaxes(-2, -1) if transposed else matrix, b)
+    singular = is_singular(xp, matrix, inverse)
     return checked(xp, solution, singular if b.ndim > 1 else singular[0], "a matrix is singular, so it has no inverse")
 
 
@@ -160,7 +178,7 @@ class Factors:
         return self.unless_singular(inverse, lambda: inverse)
 
     def solve(self, b: Any, transposed: bool = False) -> Any:
-        """inv(A) @ b, or inv(A).T @ b. It is never such a product, whose residual grows with the condition number."""
+        """inv(A) @ b, or inv(A).T @ b. Never just that product, whose residual grows with the condition number."""
         if 0 in b.shape:
             return b
         solution = self.substitute(b, transposed) if self.is_factorised else self.solve_stack(b, transposed)
@@ -248,7 +266,7 @@ class Factors:
 
     def solve_stack(self, b: Any, transposed: bool) -> Any:
         """The solution for each matrix, without factors. It is not finite for one that is exactly singular."""
-        return self.xp.linalg.solve(self.matrix.swapaxes(-2, -1) if transposed else self.matrix, b)
+        return refined_solve(self.matrix, self.invert_stack(), b, transposed)
 
     def substitute(self, b: Any, transposed: bool) -> Any:
         """Solve by forward and back substitution in the factors."""

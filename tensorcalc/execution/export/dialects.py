@@ -18,7 +18,7 @@ from ..codegen.torch_emitter import TorchEmitter
 _CHECKS = {"checked": "checked(xp, {0}, {1}, {2})", "positions": "valid_positions(xp, {0})"}
 _PLAIN_SOLVES = {
     "solve": "checked_solve(xp, {0}, {1})",
-    "solve_transposed": "checked_solve(xp, {0}.mT, {1})",
+    "solve_transposed": "checked_solve(xp, {0}, {1}, transposed=True)",
 }
 
 
