@@ -267,6 +267,11 @@ class PlanBuilder:
         renaming = {label: Index(label.dim) for label in union(step.args)} | dict(zip(step.out.labels, operand.labels))
         return [Operand(arg.value, tuple([renaming[label] for label in arg.labels])) for arg in step.args]
 
+    def inversion(self, operand: Operand) -> plan.Call | None:
+        """The step that makes the operand, if it is the inverse of a matrix."""
+        step = self.source.get(operand.value)
+        return step if isinstance(step, plan.Call) and step.op is ops.inv else None
+
     def factors(self, operand: Operand) -> list[tuple[Operand, bool]]:
         """The two factors of an elementwise product or quotient, each with whether it divides; else none."""
         if quotient := self.arguments(operand, ops.divide):

@@ -163,7 +163,7 @@ def _with_solves(builder: PlanBuilder, arrays: list[Multiplier], keep: Sequence[
     The cheapest order would form B Bᵀ, and multiply it entry by entry with the explicit inverse.
     """
     for matrix in arrays:
-        if matrix.divides or not _inverse_step(builder, matrix.operand) or not set(matrix.labels[-2:]).isdisjoint(keep):
+        if matrix.divides or not builder.inversion(matrix.operand) or not set(matrix.labels[-2:]).isdisjoint(keep):
             continue
         others = [array for array in arrays if array is not matrix]
         rows, columns = ([array for array in others if label in array.labels] for label in matrix.labels[-2:])
@@ -173,11 +173,6 @@ def _with_solves(builder: PlanBuilder, arrays: list[Multiplier], keep: Sequence[
             solution = _pair(builder, matrix, side, [*keep, *union(array.operand for array in rest)])
             return _with_solves(builder, [solution, *rest], keep)
     return arrays
-
-
-def _inverse_step(builder: PlanBuilder, operand: Operand) -> plan.Call | None:
-    step = builder.source.get(operand.value)
-    return step if isinstance(step, plan.Call) and step.op is ops.inv else None
 
 
 def _path(builder: PlanBuilder, shapes: Sequence[frozenset[Index]], keep: Sequence[Index]) -> Sequence[tuple[int, ...]]:
@@ -286,7 +281,7 @@ def _solve(builder: PlanBuilder, matrix: Operand, other: Operand, over: Sequence
     In `s * inv(A)[i,j] * B[j,k]`, the inverse may have been scaled first. Then B or the solution is scaled instead.
     """
     inverse, weights = _without_weights(builder, matrix)
-    step = _inverse_step(builder, inverse)
+    step = builder.inversion(inverse)
     if step is None:
         return None
     *batch, row, column = inverse.labels

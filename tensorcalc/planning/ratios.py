@@ -13,7 +13,6 @@ from typing import NamedTuple
 from .. import ops
 from ..algebra.indices import Index
 from ..algebra.nodes import Rational
-from . import plan
 from .builder import PlanBuilder, to_float, union
 from .degrees import Degree
 from .plan import Operand
@@ -123,9 +122,7 @@ def _mismatch(top: Degree, bottom: Degree) -> tuple[float, float]:
 def _can_divide(builder: PlanBuilder, top: Operand, bottom: Operand) -> bool:
     """Whether the quotient is no larger than both, and hides no inverse that should become a solve."""
     above, below = set(top.labels), set(bottom.labels)
-    step = builder.source.get(top.value)
-    is_inverse = isinstance(step, plan.Call) and step.op is ops.inv
-    return (above <= below or below <= above) and not is_inverse
+    return (above <= below or below <= above) and not builder.inversion(top)
 
 
 def _entries(builder: PlanBuilder, *operands: Operand) -> int:

@@ -34,14 +34,10 @@ def call(reader: EquationReader, symbol: Tex, pending: deque[Tex]) -> s.Node | N
         reader.functions.setdefault(reference.name, symbol.span)
         value = s.Call(reference.name, (reader.expression(after.body),), len(reference.marks))
         return _finished(reader, value, symbol, reference.powers, pending.popleft())
-    # As a product, f(x) or f(g(x)) would need no bracket; and as an input, f would not be differentiated.
-    kinds = [part.kind for part in after.body.factors]
-    is_nested = kinds == ["symbol", "bracket"] and names.is_function(
-        names.reference(after.body.body, reader.equation).name
-    )
-    is_lone = not after.scripts and (kinds in (["symbol"], ["list"]) or (is_nested and not after.body.body.style))
     is_defined = reference.tensor in names.defined_names
-    if (is_lone and not reference.powers) or (reference.tensor in names.differentiated and not is_defined):
+    looks_like_a_call = _holds_only_arguments(reader, after) and not reference.powers
+    is_differentiated_input = reference.tensor in names.differentiated and not is_defined
+    if looks_like_a_call or is_differentiated_input:
         fix = rf"For a product, write {symbol.written} \cdot {after.written}; "
         if is_defined:
             fix += f"for the value that is defined, {symbol.written} alone."
@@ -53,6 +49,17 @@ def call(reader: EquationReader, symbol: Tex, pending: deque[Tex]) -> s.Node | N
             )
         raise two_readings(symbol.written + after.written, symbol.span.to(after.span), fix)
     return None
+
+
+def _holds_only_arguments(reader: EquationReader, bracket: Tex) -> bool:
+    """Whether it is like (x), (x, y) or (g(x)), where a product would need no bracket."""
+    if bracket.scripts:
+        return False
+    kinds = [factor.kind for factor in bracket.body.factors]
+    if kinds == ["symbol", "bracket"]:
+        inner = bracket.body.factors[0]
+        return not inner.style and reader.names.is_function(reader.names.reference(inner, reader.equation).name)
+    return kinds in (["symbol"], ["list"])
 
 
 def _builtin(names: Names, symbol: Tex, reference: Reference, after: Tex) -> str | None:
